@@ -1,0 +1,26 @@
+//! `partialcp._core`: borrows arrays, releases the GIL and maps errors. The work is in the core.
+
+mod arguments;
+mod call;
+mod lists;
+mod passes;
+mod sets;
+
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::call::use_portable_kernels;
+    #[pymodule_export]
+    use crate::lists::{encode_lists, text_ids};
+    #[pymodule_export]
+    use crate::passes::{DebiasedSums, Plan, Search, Summary, debiased_sums, scan};
+    #[pymodule_export]
+    use crate::sets::{canonical, overlap, p_values, predict, sizes};
+
+    #[pymodule_export]
+    const MAX_CLASSES: usize = partialcp_core::MAX_CLASSES;
+    #[pymodule_export]
+    const ROW_WEIGHT: u64 = partialcp_core::ROW_WEIGHT;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

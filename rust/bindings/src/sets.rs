@@ -1,0 +1,78 @@
+//! Making, checking and measuring label sets. Outputs are NumPy's, which asks for huge pages.
+
+use std::num::NonZeroUsize;
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
+use partialcp_core::{self as core, Cuts, Scoring};
+use pyo3::prelude::*;
+
+use crate::arguments::{self, Rows, SetsArgument, with_batch};
+use crate::call::{detached, raise};
+
+pub type Ragged<'py> = (Bound<'py, PyArray1<i32>>, Bound<'py, PyArray1<i64>>);
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn predict(
+    py: Python,
+    rows: Rows,
+    #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
+    cuts: PyReadonlyArray1<f64>,
+    per_class: bool,
+    allow_empty: bool,
+    mut out: PyReadwriteArray1<u8>,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<()> {
+    let cuts = match per_class {
+        true => Cuts::PerClass(cuts.as_slice()?),
+        false => Cuts::PerGroup(cuts.as_slice()?),
+    };
+    let out = out.as_slice_mut()?;
+    with_batch!(rows, batch => detached(py, threads, |runtime| {
+        core::predict(batch, scoring, cuts, allow_empty, out, runtime)
+    }))
+}
+
+#[pyfunction]
+pub fn p_values(
+    py: Python,
+    rows: Rows,
+    #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
+    references: Vec<PyReadonlyArray1<f64>>,
+    mut out: PyReadwriteArray1<f64>,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<()> {
+    let references = references.iter().map(|fits| fits.as_slice());
+    let references = references.collect::<Result<Vec<_>, _>>()?;
+    let out = out.as_slice_mut()?;
+    with_batch!(rows, batch => detached(py, threads, |runtime| {
+        core::p_values(batch, scoring, &references, out, runtime)
+    }))
+}
+
+#[pyfunction]
+pub fn sizes(py: Python, sets: SetsArgument, mut out: PyReadwriteArray1<i64>) -> PyResult<()> {
+    let (sets, out) = (sets.borrow()?, out.as_slice_mut()?);
+    detached(py, None, |runtime| sets.sizes(out, runtime))
+}
+
+#[pyfunction]
+pub fn overlap(py: Python, sets: SetsArgument, truth: SetsArgument) -> PyResult<(u64, u64)> {
+    let (sets, truth) = (sets.borrow()?, truth.borrow()?);
+    let overlap = detached(py, None, |runtime| sets.overlap(&truth, runtime))?;
+    Ok((overlap.contained, overlap.touched))
+}
+
+#[pyfunction]
+pub fn canonical<'py>(
+    py: Python<'py>,
+    indices: PyReadonlyArray1<i32>,
+    offsets: PyReadonlyArray1<i64>,
+    n_classes: usize,
+) -> PyResult<Option<Ragged<'py>>> {
+    let (indices, offsets) = (indices.as_slice()?, offsets.as_slice()?);
+    let mended = py.detach(|| core::canonical(indices, offsets, n_classes));
+    let arrays =
+        |(indices, offsets): (Vec<_>, Vec<_>)| (indices.into_pyarray(py), offsets.into_pyarray(py));
+    Ok(mended.map_err(raise)?.map(arrays))
+}

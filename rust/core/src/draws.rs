@@ -1,0 +1,67 @@
+//! The uniform draw of each row, for randomised scores.
+
+/// Where a row's `u` comes from.
+#[derive(Clone, Copy, Default)]
+pub enum Draws<'a> {
+    /// `u = 1`: no randomisation.
+    #[default]
+    Fixed,
+    /// The user's own draws, one per row.
+    Given(&'a [f64]),
+    /// A function of a stream and of the row's position in the whole input.
+    ByPosition {
+        /// From [`Draws::stream`].
+        stream: u64,
+        /// The position of the batch's first row.
+        first_row: u64,
+    },
+    /// A function of a stream and of the row's id.
+    ById {
+        /// From [`Draws::stream`].
+        stream: u64,
+        /// One id per row.
+        ids: &'a [u64],
+    },
+}
+
+impl Draws<'_> {
+    /// The stream of a seed. Calibration and prediction never share one.
+    pub fn stream(seed: u64, predicting: bool) -> u64 {
+        mix(mix(seed).wrapping_add(u64::from(predicting)))
+    }
+
+    pub(crate) fn len(&self) -> Option<usize> {
+        match self {
+            Self::Given(draws) => Some(draws.len()),
+            Self::ById { ids, .. } => Some(ids.len()),
+            Self::Fixed | Self::ByPosition { .. } => None,
+        }
+    }
+
+    pub(crate) fn at(&self, row: usize) -> f64 {
+        let (stream, id) = match *self {
+            Self::Fixed => return 1.0,
+            Self::Given(draws) => return draws[row],
+            Self::ByPosition { stream, first_row } => (stream, first_row.wrapping_add(row as u64)),
+            Self::ById { stream, ids } => (stream, ids[row]),
+        };
+        (mix(stream ^ mix(id)) >> 11) as f64 / (1u64 << 53) as f64
+    }
+}
+
+/// The numeric id of a text id. `"7"` is 7, so that a CSV and a Parquet file draw alike.
+pub fn text_id(text: &str) -> u64 {
+    match text.parse::<i128>() {
+        Ok(number) if number.to_string() == text => number as u64,
+        _ => text.bytes().fold(0, |id, byte| mix(id ^ u64::from(byte))),
+    }
+}
+
+/// One step of SplitMix64. Saved calibrations depend on it: it must never change.
+#[inline]
+pub(crate) fn mix(value: u64) -> u64 {
+    let z = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ (z >> 31)
+}

@@ -1,0 +1,110 @@
+//! What can go wrong, and where.
+
+/// The result of every fallible call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A problem and its place. The caller words the place: it knows the file and the class names.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{problem}")]
+pub struct Error {
+    /// What is wrong.
+    pub problem: Problem,
+    /// The row within the batch.
+    pub row: Option<usize>,
+    /// The class column.
+    pub column: Option<usize>,
+}
+
+/// Each message names the likely mend.
+#[allow(missing_docs, reason = "the messages are the documentation")]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Problem {
+    #[error("the value is NaN or missing; fill it in or drop the row")]
+    NotANumber,
+    #[error(
+        "{0} is not a probability in [0, 1]; for raw model outputs pass logits=True, \
+         and for scores of your own score=\"precomputed\""
+    )]
+    NotAProbability(f64),
+    #[error("a logit is +inf; clip the logits or pass probabilities")]
+    InfiniteLogit,
+    #[error("every logit is -inf; at least one class must be possible")]
+    NoFiniteLogit,
+    #[error(
+        "the probabilities sum to {0:.6}, not 1; check for a missing or extra class column, \
+         or pass score=\"membership\" if each class has a probability of its own"
+    )]
+    RowSum(f64),
+    #[error("an infinite score cannot be averaged; clip the scores or use rule=\"max\"")]
+    InfiniteScore,
+    #[error("the candidate set is empty; list every class if nothing is known of the label")]
+    NoCandidate,
+    #[error(
+        "label {label} is not a column index from 0 to {}; \
+         pass classes= with the label of each column", .n_classes.saturating_sub(1)
+    )]
+    UnknownLabel { label: i64, n_classes: usize },
+    #[error(
+        "the offsets are broken; they must start at 0, never fall, and end at the number of indices"
+    )]
+    BrokenOffsets,
+    #[error("the labels are out of order; do not write to arrays that a LabelSets was built from")]
+    UnsortedLabels,
+    #[error("{0} is not a weight; weights must be finite and at least 0")]
+    BadWeight(f64),
+    #[error("a label outside the candidates has weight; add it to them, or set its weight to 0")]
+    WeightOutsideCandidates,
+    #[error("the weights sum to 0; give at least one candidate a positive weight")]
+    NoWeight,
+    #[error("got {expected} {unit} of probabilities but {found} of {what}; they pair by position")]
+    Shape {
+        what: &'static str,
+        unit: &'static str,
+        expected: usize,
+        found: usize,
+    },
+    #[error("got {0} classes; pass from 1 to {max} class columns", max = crate::MAX_CLASSES)]
+    ClassCount(usize),
+    #[error(
+        "the data changed between passes; the source must give the same rows each time, \
+         from a fresh iterator (for data seen once, use Calibrator)"
+    )]
+    Changed,
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Problem {
+    pub(crate) fn in_row(self, row: usize) -> Error {
+        Error {
+            row: Some(row),
+            ..self.into()
+        }
+    }
+
+    pub(crate) fn in_cell(self, row: usize, column: usize) -> Error {
+        Error {
+            column: Some(column),
+            ..self.in_row(row)
+        }
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self {
+            problem,
+            row: None,
+            column: None,
+        }
+    }
+}
+
+/// Fails with `message` unless `condition` holds.
+pub(crate) fn ensure(condition: bool, message: &'static str) -> Result<()> {
+    condition
+        .then_some(())
+        .ok_or_else(|| Problem::Invalid(message).into())
+}

@@ -1,0 +1,133 @@
+//! From stored sets to cell positions, without a branch per member.
+
+use fearless_simd::{Simd, dispatch, prelude::*, u8x64, u32x8};
+
+use super::{Kernels, LANES};
+
+/// For each byte, the positions of its set bits.
+static BIT_POSITIONS: [[u32; LANES]; 256] = {
+    let mut table = [[0; LANES]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut bits, mut count) = (byte as u8, 0);
+        while bits != 0 {
+            table[byte][count] = bits.trailing_zeros();
+            bits &= bits - 1;
+            count += 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+impl Kernels {
+    /// Lists the nonzero cells of `mask`, and where each row's begin.
+    ///
+    /// `cells` needs 64 spare places, and `words` one place per 64 cells and one more.
+    pub(crate) fn mask_cells(
+        self,
+        mask: &[u8],
+        width: usize,
+        words: &mut [(u64, u32)],
+        cells: &mut [u32],
+        bounds: &mut [u32],
+    ) {
+        dispatch!(self.0, simd => mask_cells(simd, mask, width, words, cells, bounds));
+    }
+
+    /// The same for ragged sets. False if the offsets or indices are unsound.
+    ///
+    /// `indices` begins at `offsets[0]`; `cells` needs [`LANES`] spare places.
+    pub(crate) fn ragged_cells(
+        self,
+        indices: &[i32],
+        offsets: &[i64],
+        width: usize,
+        cells: &mut [u32],
+        bounds: &mut [u32],
+    ) -> bool {
+        dispatch!(self.0, simd => ragged_cells(simd, indices, offsets, width, cells, bounds))
+    }
+}
+
+#[inline(always)]
+fn mask_cells<S: Simd>(
+    simd: S,
+    mask: &[u8],
+    width: usize,
+    words: &mut [(u64, u32)],
+    cells: &mut [u32],
+    bounds: &mut [u32],
+) {
+    let (whole, rest) = mask.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut count = 0;
+    let mut base = u32x8::splat(simd, 0);
+    for (index, word) in words.iter_mut().enumerate() {
+        let bytes = u8x64::from_slice(simd, whole.get(index).unwrap_or(&last));
+        let bits = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
+        *word = (bits, count);
+        let out = &mut cells[count as usize..][..64];
+        let mut written = 0;
+        for byte in bits.to_le_bytes() {
+            let positions = u32x8::from_slice(simd, &BIT_POSITIONS[usize::from(byte)]) + base;
+            positions.store_slice(&mut out[written..][..LANES]);
+            written += byte.count_ones() as usize;
+            base += LANES as u32;
+        }
+        count += written as u32;
+    }
+    for (row, bound) in bounds.iter_mut().enumerate() {
+        let cell = row * width;
+        let (bits, before) = words[cell / 64];
+        *bound = before + (bits & ((1 << (cell % 64)) - 1)).count_ones();
+    }
+}
+
+#[inline(always)]
+fn ragged_cells<S: Simd>(
+    simd: S,
+    indices: &[i32],
+    offsets: &[i64],
+    width: usize,
+    cells: &mut [u32],
+    bounds: &mut [u32],
+) -> bool {
+    let mut sound = true;
+    for (start, end) in offsets.iter().zip(&offsets[1..]) {
+        sound &= start <= end;
+    }
+    let mut largest = 0;
+    for &index in indices {
+        largest = largest.max(index as u32);
+    }
+    if !sound || largest as usize >= width {
+        return false;
+    }
+    for (bound, offset) in bounds.iter_mut().zip(offsets) {
+        *bound = (offset - offsets[0]) as u32;
+    }
+    // Each row writes its first cell's position a whole vector at a time; the next row overwrites
+    // the excess.
+    let mut base = u32x8::splat(simd, 0);
+    for ends in bounds.windows(2) {
+        let mut at = ends[0] as usize;
+        loop {
+            base.store_slice(&mut cells[at..at + LANES]);
+            at += LANES;
+            if at >= ends[1] as usize {
+                break;
+            }
+        }
+        base += width as u32;
+    }
+    let cells = &mut cells[..indices.len()];
+    for (cell, &index) in cells.iter_mut().zip(indices) {
+        *cell += index as u32;
+    }
+    for (cell, next) in cells.iter().zip(cells.get(1..).unwrap_or_default()) {
+        sound &= cell < next;
+    }
+    sound
+}

@@ -1,0 +1,45 @@
+//! The SIMD loops. Each is written once, compiled for every instruction set, and chosen at run time.
+
+mod cells;
+mod compare;
+mod mass;
+mod reduce;
+
+use fearless_simd::{Level, Simd, SimdBase};
+
+use crate::real::Real;
+
+/// The width of every vector. A kernel may read or write this far past its data where it says so.
+pub(crate) const LANES: usize = 8;
+
+/// An instruction set. All of them give the same bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernels(Level);
+
+impl Kernels {
+    /// The widest set that this processor has.
+    pub fn best() -> Self {
+        Self(Level::new())
+    }
+
+    /// Scalar code that runs anywhere.
+    pub fn portable() -> Self {
+        Self(Level::fallback())
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd, T: Real>(simd: S, values: &[T]) -> T::Lanes<S> {
+    T::Lanes::<S>::from_slice(simd, &values[..LANES])
+}
+
+#[inline(always)]
+fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
+    T::Lanes::<S>::splat(simd, value)
+}
+
+/// Adds the lanes in one fixed order, which `reduce_sum` does not promise.
+#[inline(always)]
+fn sum_lanes([a, b, c, d, e, f, g, h]: [f64; LANES]) -> f64 {
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
+}

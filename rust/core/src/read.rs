@@ -1,0 +1,204 @@
+//! Reading a batch in checked blocks that fit the first-level cache.
+
+use std::ops::Range;
+
+use crate::batch::Batch;
+use crate::candidates::Candidates;
+use crate::check::{Domain, check_sum};
+use crate::draws::Draws;
+use crate::error::{Problem, Result};
+use crate::kernels::Kernels;
+use crate::real::{Real, room};
+use crate::runtime::split;
+use crate::score::Score;
+use crate::sets::Sets;
+
+/// The fast check sums at least this many rows of a batch, evenly spaced.
+const SUMMED_ROWS: usize = 2048;
+
+/// How to read and score a batch's values.
+#[derive(Debug, Clone, Copy)]
+pub struct Scoring {
+    /// The score.
+    pub score: Score,
+    /// Whether the values are logits: for a softmax, or for a sigmoid with `Membership`.
+    pub logits: bool,
+    /// Whether to check every cell and row sum, not just the cells read and a sample of sums.
+    pub full_check: bool,
+    /// How far from 1 a row may sum.
+    pub sum_tolerance: f64,
+}
+
+impl Scoring {
+    /// Probabilities under the fast check.
+    pub fn new(score: Score) -> Self {
+        Self {
+            score,
+            logits: false,
+            full_check: false,
+            sum_tolerance: 1e-3,
+        }
+    }
+
+    pub(crate) fn domain(&self) -> Domain {
+        match self.score {
+            Score::Precomputed => Domain::Scores,
+            _ if self.logits => Domain::Logits,
+            _ => Domain::Probabilities,
+        }
+    }
+}
+
+/// Consecutive rows, as probabilities or precomputed scores.
+pub(crate) struct Block<'a, T> {
+    pub rows: Range<usize>,
+    pub width: usize,
+    /// Row-major.
+    pub values: &'a [T],
+    /// False where the visitor must check the values that it reads.
+    pub checked: bool,
+    /// No row's set is empty.
+    pub candidates: Option<&'a mut Candidates>,
+    pub groups: Option<&'a [u32]>,
+    pub draws: Draws<'a>,
+}
+
+impl<T> Block<'_, T> {
+    pub fn group(&self, row_in_block: usize) -> usize {
+        self.groups.map_or(0, |codes| codes[row_in_block] as usize)
+    }
+}
+
+/// The next stage. It is generic because logits arrive as float64 whatever their type was.
+pub(crate) trait Visitor {
+    /// Whether it reads the candidates' cells alone when the score is cellwise.
+    const SPARSE: bool = false;
+
+    fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()>;
+}
+
+pub(crate) fn block_rows(n_classes: usize) -> usize {
+    (2560 / n_classes).clamp(1, 512)
+}
+
+/// One thread's view of a batch.
+pub(crate) struct Reader<'a, 'data, T> {
+    batch: &'a Batch<'data, T>,
+    scoring: Scoring,
+    kernels: Kernels,
+    candidates: Candidates,
+    copied: Vec<T>,
+    probabilities: Vec<f64>,
+}
+
+impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
+    pub fn new(batch: &'a Batch<'data, T>, scoring: Scoring, kernels: Kernels) -> Self {
+        Self {
+            batch,
+            scoring,
+            kernels,
+            candidates: Candidates::default(),
+            copied: Vec::new(),
+            probabilities: Vec::new(),
+        }
+    }
+
+    pub fn read<V: Visitor>(&mut self, rows: Range<usize>, visitor: &mut V) -> Result<()> {
+        let Scoring {
+            score,
+            logits,
+            full_check,
+            ..
+        } = self.scoring;
+        let masked = matches!(self.batch.candidates, Some(Sets::Mask(_)));
+        let sparse = V::SPARSE && score.is_cellwise() && !(masked || logits || full_check);
+        let step = match self.batch.values.row_major() {
+            // Many scattered reads in flight hide the latency of each.
+            Some(_) if sparse => 256,
+            _ => block_rows(self.batch.n_classes()),
+        };
+        split(rows, step).try_for_each(|rows| self.read_block(rows, !sparse, visitor))
+    }
+
+    fn read_block(
+        &mut self,
+        rows: Range<usize>,
+        checked: bool,
+        visitor: &mut impl Visitor,
+    ) -> Result<()> {
+        let (batch, scoring, kernels) = (self.batch, self.scoring, self.kernels);
+        let width = batch.n_classes();
+        let values = batch.values.rows(rows.clone(), &mut self.copied);
+        if checked {
+            let place = |cell| (rows.start + cell / width, cell % width);
+            scoring.domain().check(values, kernels, place)?;
+        }
+        let stride = match scoring.full_check {
+            true => 1,
+            false => (batch.n_rows() / SUMMED_ROWS).max(1),
+        };
+        if scoring.score.rows_sum_to_one() && !scoring.logits {
+            for row in (rows.start.next_multiple_of(stride)..rows.end).step_by(stride) {
+                let cells = &values[(row - rows.start) * width..][..width];
+                if !checked {
+                    Domain::Probabilities.check(cells, kernels, |column| (row, column))?;
+                }
+                check_sum(cells, row, scoring.sum_tolerance)?;
+            }
+        }
+        let mut candidates = None;
+        if let Some(sets) = &batch.candidates {
+            self.candidates.load(sets, rows.clone(), kernels)?;
+            self.candidates.require_members(rows.start)?;
+            candidates = Some(&mut self.candidates);
+        }
+        let groups = batch.groups.map(|groups| &groups.codes[rows.clone()]);
+        macro_rules! block {
+            ($values:expr) => {
+                Block {
+                    values: $values,
+                    rows,
+                    width,
+                    checked,
+                    candidates,
+                    groups,
+                    draws: batch.draws,
+                }
+            };
+        }
+        if !scoring.logits {
+            return visitor.visit(block!(values));
+        }
+        let probabilities = room(&mut self.probabilities, values.len());
+        let pairs = values.chunks(width).zip(probabilities.chunks_mut(width));
+        for ((logits, out), row) in pairs.zip(rows.clone()) {
+            match scoring.score {
+                Score::Membership => sigmoid(logits, out),
+                _ => softmax(logits, out).map_err(|problem| problem.in_row(row))?,
+            }
+        }
+        visitor.visit(block!(&*probabilities))
+    }
+}
+
+// Both use libm's `exp`, which gives the same bits on every platform; the system's does not.
+
+fn softmax<T: Real>(logits: &[T], out: &mut [f64]) -> std::result::Result<(), Problem> {
+    let widened = || logits.iter().map(|&logit| logit.into());
+    let top = widened().fold(f64::NEG_INFINITY, f64::max);
+    if top == f64::NEG_INFINITY {
+        return Err(Problem::NoFiniteLogit);
+    }
+    for (p, logit) in out.iter_mut().zip(widened()) {
+        *p = libm::exp(logit - top);
+    }
+    let total: f64 = out.iter().sum();
+    out.iter_mut().for_each(|p| *p /= total);
+    Ok(())
+}
+
+fn sigmoid<T: Real>(logits: &[T], out: &mut [f64]) {
+    for (p, &logit) in out.iter_mut().zip(logits) {
+        *p = 1.0 / (1.0 + libm::exp(-logit.into()));
+    }
+}

@@ -1,0 +1,84 @@
+//! The two float types that the core reads without a copy.
+
+use std::ops::Neg;
+
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x8, f64x8};
+
+/// `f32` or `f64`.
+pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync + 'static {
+    /// Eight lanes on every instruction set, so that sums run in one order everywhere.
+    type Lanes<S: Simd>: SimdFloat<S, Element = Self>;
+
+    /// Eight times `-inf`, then eight times `+inf`: a window on it marks the end of a short row.
+    const PADDING: &'static [Self; 16];
+
+    /// The smallest value of this type at or above `bound`.
+    fn at_least(bound: f64) -> Self;
+
+    /// The largest value of this type at or below `bound`.
+    fn at_most(bound: f64) -> Self {
+        -Self::at_least(-bound)
+    }
+
+    /// The buffer of this type.
+    fn buffer(buffers: &mut Buffers) -> &mut Vec<Self>;
+}
+
+/// Reusable space for either float type.
+#[derive(Default)]
+pub struct Buffers {
+    single: Vec<f32>,
+    double: Vec<f64>,
+}
+
+macro_rules! padding {
+    ($float:ty) => {{
+        let mut values = [<$float>::INFINITY; 16];
+        let mut lane = 0;
+        while lane < 8 {
+            values[lane] = <$float>::NEG_INFINITY;
+            lane += 1;
+        }
+        values
+    }};
+}
+
+impl Real for f32 {
+    type Lanes<S: Simd> = f32x8<S>;
+    const PADDING: &'static [Self; 16] = &padding!(f32);
+
+    fn at_least(bound: f64) -> Self {
+        let nearest = bound as f32;
+        if f64::from(nearest) < bound {
+            nearest.next_up()
+        } else {
+            nearest
+        }
+    }
+
+    fn buffer(buffers: &mut Buffers) -> &mut Vec<Self> {
+        &mut buffers.single
+    }
+}
+
+impl Real for f64 {
+    type Lanes<S: Simd> = f64x8<S>;
+    const PADDING: &'static [Self; 16] = &padding!(f64);
+
+    fn at_least(bound: f64) -> Self {
+        bound
+    }
+
+    fn buffer(buffers: &mut Buffers) -> &mut Vec<Self> {
+        &mut buffers.double
+    }
+}
+
+/// The first `len` items of `buffer`, which grows as needed and keeps stale contents.
+#[inline]
+pub(crate) fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+    &mut buffer[..len]
+}

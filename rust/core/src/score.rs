@@ -1,0 +1,99 @@
+//! Scores: how well a label fits a row.
+//!
+//! Within a row, no score may prefer a label to one that ranks before it. The `max` rule and
+//! prediction rely on that to score a few labels in place of all.
+
+use crate::kernels::Kernels;
+use crate::read::Block;
+use crate::real::Real;
+
+/// A nonconformity score. Labels rank by falling probability, and ties by rising index.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Score {
+    /// `1 - p`; the fit is `p`.
+    Lac,
+    /// As `Lac`, on probabilities that need not sum to 1.
+    Membership,
+    /// The user's own scores; the fit is their negative, as it is for all below but `Aps`.
+    Precomputed,
+    /// One minus the tail mass; the fit is the tail mass.
+    Aps,
+    /// The mass ranked before the label, and a penalty for each rank past `free_ranks`.
+    Raps {
+        /// The penalty per rank.
+        penalty: f64,
+        /// The ranks that go unpenalised.
+        free_ranks: usize,
+    },
+    /// The top probability, and a penalty per rank.
+    Saps {
+        /// The penalty per rank.
+        penalty: f64,
+    },
+    /// The largest other probability minus the label's.
+    Margin,
+}
+
+impl Score {
+    /// Whether a label's fit depends on its own cell alone.
+    pub(crate) fn is_cellwise(self) -> bool {
+        matches!(self, Self::Lac | Self::Membership | Self::Precomputed)
+    }
+
+    pub(crate) fn rows_sum_to_one(self) -> bool {
+        !matches!(self, Self::Membership | Self::Precomputed)
+    }
+
+    /// The fit of every cell of a block.
+    pub(crate) fn fit_all<T: Real>(self, block: &Block<T>, kernels: Kernels, fits: &mut [f64]) {
+        if self.is_cellwise() {
+            let sign = if self == Self::Precomputed { -1.0 } else { 1.0 };
+            for (fit, &value) in fits.iter_mut().zip(block.values) {
+                *fit = sign * value.into();
+            }
+            return;
+        }
+        let rows = block.values.chunks(block.width).zip(block.rows.clone());
+        for ((values, row), fits) in rows.zip(fits.chunks_mut(block.width)) {
+            let u = block.draws.at(row);
+            for (label, fit) in fits.iter_mut().enumerate() {
+                *fit = self.fit(values, label, u, kernels);
+            }
+        }
+    }
+
+    /// The fit of `label` in `row`, whose uniform draw is `u`.
+    #[inline]
+    pub(crate) fn fit<T: Real>(self, row: &[T], label: usize, u: f64, kernels: Kernels) -> f64 {
+        let p: f64 = row[label].into();
+        match self {
+            Self::Lac | Self::Membership => p,
+            Self::Precomputed => -p,
+            Self::Aps => kernels.mass_after(row, label, (1.0 - u) * p),
+            Self::Raps {
+                penalty,
+                free_ranks,
+            } => {
+                let excess = rank(row, label).saturating_sub(free_ranks) as f64;
+                -(kernels.mass_before(row, label, u * p) + penalty * excess)
+            }
+            Self::Saps { penalty } => match rank(row, label) {
+                1 => -(u * p),
+                rank => -(largest(row) + ((rank - 2) as f64 + u) * penalty),
+            },
+            Self::Margin => p - largest(&row[..label]).max(largest(&row[label + 1..])),
+        }
+    }
+}
+
+/// Counted from 1.
+fn rank<T: Real>(row: &[T], label: usize) -> usize {
+    let p = row[label];
+    let earlier = row[..label].iter().filter(|&&other| other >= p).count();
+    1 + earlier + row[label..].iter().filter(|&&other| other > p).count()
+}
+
+fn largest<T: Real>(probabilities: &[T]) -> f64 {
+    let larger = |largest: T, &p: &T| if p > largest { p } else { largest };
+    probabilities.iter().fold(T::default(), larger).into()
+}

@@ -1,0 +1,239 @@
+//! What a pass learns about all its rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::plan::{Memory, Plan};
+use super::tally::Tally;
+use super::window::{fit, key};
+use crate::draws::mix;
+use crate::error::{Problem, Result, ensure};
+use crate::kernels::Kernels;
+use crate::real::Real;
+
+/// The most quantiles in one pass: groups, times classes and levels if calibrating per class.
+const MAX_STRATA: usize = 1 << 22;
+
+/// Values that enter the quantiles.
+pub(crate) struct Entries<'a, T> {
+    pub fits: &'a [T],
+    /// `None` puts all in stratum 0.
+    pub strata: Option<&'a [u32]>,
+    /// `None` gives each the weight 1.
+    pub weights: Option<&'a [u64]>,
+}
+
+impl<'a, T> Entries<'a, T> {
+    pub fn new(fits: &'a [T], strata: Option<&'a [u32]>) -> Self {
+        Self {
+            fits,
+            strata,
+            weights: None,
+        }
+    }
+}
+
+/// The totals of one stratum, which every pass over the same data finds alike.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// How many values entered.
+    pub values: u64,
+    /// Their total weight.
+    pub weight: u128,
+    checksum: u64,
+}
+
+/// The values that share one quantile.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Stratum {
+    pub counts: Counts,
+    pub tallies: Vec<Tally>,
+}
+
+/// The result of a pass over some rows. Summaries of one plan merge in any order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Summary {
+    pub(super) memory: Memory,
+    pub(super) strata_per_group: usize,
+    pub(super) rows: Vec<u64>,
+    pub(super) strata: Vec<Stratum>,
+    #[serde(skip)]
+    inside: Vec<u32>,
+}
+
+impl Summary {
+    pub(crate) fn new(plan: &Plan, n_groups: usize, strata_per_group: usize) -> Result<Self> {
+        let new_stratum = |index| Stratum {
+            counts: Counts::default(),
+            tallies: (plan.windows_of(index).iter())
+                .map(|&window| Tally::new(window, plan.room))
+                .collect(),
+        };
+        Ok(Self {
+            memory: plan.memory,
+            strata_per_group,
+            strata: (0..n_strata(n_groups, strata_per_group)?)
+                .map(new_stratum)
+                .collect(),
+            rows: vec![0; n_groups],
+            inside: Vec::new(),
+        })
+    }
+
+    /// The number of rows in each group.
+    pub fn rows(&self) -> &[u64] {
+        &self.rows
+    }
+
+    /// The totals of each stratum.
+    pub fn counts(&self) -> impl Iterator<Item = Counts> {
+        self.strata.iter().map(|stratum| stratum.counts)
+    }
+
+    /// A stratum's fits in rising order: all of them, after a pass with [`Memory::Everything`].
+    pub fn sorted_fits(&self, stratum: usize) -> Vec<f64> {
+        let tally = self.strata.get(stratum).and_then(|s| s.tallies.first());
+        let listed = tally.into_iter().flat_map(Tally::listed);
+        let mut fits: Vec<_> = listed.map(|(key, _)| fit(key)).collect();
+        fits.sort_unstable_by(f64::total_cmp);
+        fits
+    }
+
+    pub(crate) fn count_rows(&mut self, n_rows: usize, groups: Option<&[u32]>) {
+        match groups {
+            Some(codes) => codes.iter().for_each(|&code| self.rows[code as usize] += 1),
+            None => self.rows[0] += n_rows as u64,
+        }
+    }
+
+    pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
+        let Entries { fits, weights, .. } = entries;
+        let weight_at = |index: usize| weights.map_or(1, |weights| weights[index]);
+        let summed = matches!(self.memory, Memory::Stream | Memory::Cluster);
+        let checksum =
+            |index: usize| mix(key(fits[index].into()) ^ weight_at(index).reverse_bits());
+        if let Some(strata) = entries.strata {
+            for (index, &stratum) in strata.iter().enumerate() {
+                let Stratum { counts, tallies } = &mut self.strata[stratum as usize];
+                let (key, weight) = (key(fits[index].into()), weight_at(index));
+                counts.values += 1;
+                counts.weight += u128::from(weight);
+                if summed {
+                    counts.checksum = counts.checksum.wrapping_add(checksum(index));
+                }
+                tallies.iter_mut().for_each(|tally| tally.add(key, weight));
+            }
+            return;
+        }
+        let Stratum { counts, tallies } = &mut self.strata[0];
+        counts.values += fits.len() as u64;
+        counts.weight += weights.map_or(fits.len() as u128, |weights| kernels.total(weights));
+        if summed {
+            let checksums = (0..fits.len()).map(checksum);
+            counts.checksum = checksums.fold(counts.checksum, u64::wrapping_add);
+        }
+        for tally in tallies {
+            let (low, high) = tally.window.fits();
+            let above = kernels.sift(fits, low, high, &mut self.inside);
+            tally.before += weights.map_or(above.into(), |weights| {
+                kernels.weight_above(fits, weights, high)
+            });
+            if tally.window.first == tally.window.last && weights.is_none() {
+                tally.bin(tally.window.first, self.inside.len() as u128);
+                continue;
+            }
+            for &index in &self.inside {
+                tally.insert(key(fits[index as usize].into()), weight_at(index as usize));
+            }
+        }
+    }
+
+    /// Adds `other`, whose group `g` is group `groups[g]` here. `None` keeps the numbering.
+    ///
+    /// On an error nothing has changed.
+    pub fn merge(&mut self, other: &Self, groups: Option<&[u32]>) -> Result<()> {
+        const UNLIKE: &str = "these summaries come from different passes or settings";
+        let width = self.strata_per_group;
+        let alike = (self.memory, width) == (other.memory, other.strata_per_group);
+        let mapped = groups.is_none_or(|groups| groups.len() == other.rows.len());
+        ensure(alike && mapped, UNLIKE)?;
+        let group = |index: usize| groups.map_or(index, |groups| groups[index] as usize);
+        let place = |index: usize| group(index / width) * width + index % width;
+        let largest = (0..other.rows.len()).map(group).max();
+        let n_groups = largest.map_or(0, |group| group + 1).max(self.rows.len());
+        let n_strata = n_strata(n_groups, width)?;
+        for (index, theirs) in other.strata.iter().enumerate() {
+            if let Some(ours) = self.strata.get(place(index)).filter(|s| !s.is_blank()) {
+                let mut pairs = ours.tallies.iter().zip(&theirs.tallies);
+                let same_windows = ours.tallies.len() == theirs.tallies.len()
+                    && pairs.all(|(ours, theirs)| ours.matches(theirs));
+                ensure(same_windows || theirs.is_blank(), UNLIKE)?;
+            }
+        }
+        self.rows.resize(n_groups, 0);
+        self.strata.resize_with(n_strata, Stratum::blank);
+        for (index, &rows) in other.rows.iter().enumerate() {
+            self.rows[group(index)] = self.rows[group(index)].wrapping_add(rows);
+        }
+        for (index, theirs) in other.strata.iter().enumerate() {
+            self.strata[place(index)].merge(theirs);
+        }
+        Ok(())
+    }
+
+    /// Encodes the summary for a process that runs the same version.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).unwrap_or_default()
+    }
+
+    /// Decodes [`Summary::to_bytes`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        const DAMAGED: &str = "the summary is damaged, or from another version of partialcp";
+        let summary: Self = postcard::from_bytes(bytes).map_err(|_| Problem::Invalid(DAMAGED))?;
+        let n_strata = n_strata(summary.rows.len(), summary.strata_per_group);
+        let mut tallies = summary.strata.iter().flat_map(|stratum| &stratum.tallies);
+        let sound = n_strata == Ok(summary.strata.len()) && tallies.all(Tally::is_sound);
+        ensure(sound, DAMAGED)?;
+        Ok(summary)
+    }
+}
+
+impl Stratum {
+    fn blank() -> Self {
+        Self {
+            counts: Counts::default(),
+            tallies: Vec::new(),
+        }
+    }
+
+    fn is_blank(&self) -> bool {
+        self.counts.values == 0
+    }
+
+    fn merge(&mut self, other: &Self) {
+        if other.is_blank() {
+            return;
+        }
+        if self.is_blank() {
+            self.clone_from(other);
+            return;
+        }
+        let (ours, theirs) = (&mut self.counts, other.counts);
+        ours.values = ours.values.wrapping_add(theirs.values);
+        ours.weight = ours.weight.wrapping_add(theirs.weight);
+        ours.checksum = ours.checksum.wrapping_add(theirs.checksum);
+        for (ours, theirs) in self.tallies.iter_mut().zip(&other.tallies) {
+            if ours.matches(theirs) {
+                ours.merge(theirs);
+            }
+        }
+    }
+}
+
+fn n_strata(n_groups: usize, strata_per_group: usize) -> Result<usize> {
+    let n_strata = n_groups.saturating_mul(strata_per_group);
+    ensure(
+        strata_per_group > 0 && n_strata.max(strata_per_group) <= MAX_STRATA,
+        "more than 4,194,304 thresholds are needed; use fewer groups, or drop per_class",
+    )?;
+    Ok(n_strata)
+}
