@@ -1,0 +1,207 @@
+"""Other libraries' containers as NumPy arrays. None of those libraries is imported here."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from partialcp._errors import InputError, brief
+from partialcp._native import Array, Values
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+# A few rounding errors of the type; float32 leaves room for fast softmax kernels.
+_SUM_TOLERANCE = 1e-3
+_COARSE_TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
+
+
+class Matrix(NamedTuple):
+    """Floats that the core can read in place."""
+
+    values: Values
+    n_rows: int
+    n_columns: int
+    names: tuple[Hashable, ...] | None = None
+    sum_tolerance: float = _SUM_TOLERANCE
+
+    def columns(self) -> list[Array]:
+        return self.values if isinstance(self.values, list) else list(self.values.T)
+
+    def dense(self) -> Array:
+        return np.stack(self.values, axis=1) if isinstance(self.values, list) else self.values
+
+
+def is_a(value: object, module: str, *types: str) -> bool:
+    """`isinstance`, without importing the module: if it is not loaded, nothing is of its types."""
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, name, ())) for name in types) if loaded else False
+
+
+def is_sparse(value: object) -> bool:
+    return is_a(value, "scipy.sparse", "sparray", "spmatrix")
+
+
+def as_arrow(value: Any) -> Any:
+    """One Arrow array, if `value` is a column that Arrow or Polars holds; else None."""
+    if is_a(value, "polars", "Series"):
+        value = value.to_arrow()
+    elif is_a(getattr(value, "dtype", None), "pandas", "ArrowDtype", "CategoricalDtype"):
+        import pyarrow as pa
+
+        try:
+            value = pa.array(value)
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            return None
+    if is_a(value, "pyarrow", "ChunkedArray"):
+        value = value.chunk(0) if value.num_chunks == 1 else value.combine_chunks()
+    return value if is_a(value, "pyarrow", "Array") else None
+
+
+def is_arrow_list(array: Any) -> bool:
+    return hasattr(array.type, "value_field")
+
+
+def as_array(value: Any, what: str) -> Array:
+    """An array of any type and shape. What is masked or null becomes NaN or None."""
+    if type(value) is np.ndarray:
+        return value
+    if is_a(value, "torch", "Tensor"):
+        tensor = value.detach().cpu().to_dense()
+        lacks_numpy_type = tensor.is_floating_point() and tensor.element_size() < 4
+        return np.asarray((tensor.float() if lacks_numpy_type else tensor).numpy(force=True))
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.where(np.ma.getmaskarray(value), np.array(None), value.data)
+    if is_sparse(value):
+        return np.asarray(value.toarray())
+    if is_a(value, "dask.array", "Array") or is_a(value, "dask.dataframe", "DataFrame", "Series"):
+        raise InputError(f"{what} is a Dask collection; use partialcp.dask, or call .compute()")
+    if value is None or isinstance(value, str | bytes | Mapping | Set | Iterator):
+        raise InputError(f"{what} must be an array or a list of rows, not {type(value).__name__}")
+    try:
+        return np.asarray(value)
+    except (ValueError, RuntimeError, TypeError) as error:
+        raise _uneven_rows(value, what, error) from None
+
+
+def _uneven_rows(rows: Any, what: str, error: Exception) -> InputError:
+    lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            problem = f"{what} has {length} values here but {lengths[0]} in the first row"
+            return InputError(f"{problem}; give one value per class", row)
+    return InputError(f"{what} cannot be read as an array ({error}); stack its rows into one")
+
+
+def readable(array: Array, dtype: DTypeLike) -> Array:
+    """A vector as the core needs it: contiguous, aligned and of this native type."""
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    return np.array(array, dtype=dtype, order="C")
+
+
+def as_floats(array: Array, what: str) -> Array:
+    """float32 or float64 with any strides, copied only if it must be."""
+    if array.dtype in (_SINGLE, _DOUBLE) and array.flags.aligned:
+        return array
+    if array.dtype.kind == "O":
+        return _objects_as_floats(array, what)
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}; convert it to float")
+    fits_single = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
+    return array.astype(_SINGLE if fits_single else _DOUBLE)
+
+
+def _objects_as_floats(array: Array, what: str) -> Array:
+    try:
+        return array.astype(_DOUBLE)
+    except (TypeError, ValueError):
+        for index, cell in np.ndenumerate(array):
+            try:
+                np.array(cell, dtype=_DOUBLE).item()
+            except (TypeError, ValueError):
+                problem = f"{brief(cell)} in {what} is not a number; keep only the class columns"
+                raise InputError(problem, *index[:2]) from None
+        raise InputError(f"{what} must hold one number per cell") from None
+
+
+def as_matrix(value: Any, what: str = "proba") -> Matrix:
+    """Rows by classes, with the column names if `value` is a data frame."""
+    if isinstance(value, Matrix):
+        return value
+    if type(value) is not np.ndarray:
+        if frame := frame_columns(value):
+            return _frame_matrix(*frame, what)
+        if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
+            value = _arrow_rows(arrow, what)
+    array = as_array(value, what)
+    if array.ndim == 1 and array.dtype.kind == "O" and len(array) and np.ndim(array[0]):
+        array = as_array(array.tolist(), what)
+    if array.ndim != 2:
+        if array.size == 0:
+            raise InputError(f"{what} has no rows; pass a matrix of rows by classes")
+        raise InputError(
+            f"{what} must be a matrix of rows by classes, but has shape {array.shape}; "
+            "write one row as [row], and a binary model's p as the two columns 1 - p and p"
+        )
+    values = as_floats(array, what)
+    tolerance = _SUM_TOLERANCE if values is value else _tolerance(getattr(value, "dtype", None))
+    return Matrix(values, len(array), array.shape[1], None, tolerance)
+
+
+def _tolerance(dtype: object) -> float:
+    name = getattr(dtype, "name", str(dtype)).removeprefix("torch.")
+    return _COARSE_TOLERANCES.get(name, _SUM_TOLERANCE)
+
+
+def frame_columns(value: Any) -> tuple[tuple[Hashable, ...] | None, list[Array]] | None:
+    """A data frame's names and columns. A library's default names count as none."""
+    if is_a(value, "pandas", "DataFrame"):
+        names = tuple(value.columns.tolist())
+        unnamed = is_a(value.columns, "pandas", "RangeIndex") and names == tuple(range(len(names)))
+        columns = [column.to_numpy() for _, column in value.items()]
+    elif is_a(value, "polars", "DataFrame"):
+        names = tuple(value.columns)
+        unnamed = all(name == f"column_{index}" for index, name in enumerate(names))
+        columns = [column.to_numpy() for column in value.get_columns()]
+    elif is_a(value, "pyarrow", "Table", "RecordBatch"):
+        names, unnamed = tuple(value.column_names), False
+        columns = [column.to_numpy(zero_copy_only=False) for column in value.columns]
+    else:
+        return None
+    return (None if unnamed else names), columns
+
+
+def _frame_matrix(names: tuple[Hashable, ...] | None, columns: list[Array], what: str) -> Matrix:
+    if not columns:
+        raise InputError(f"{what} has no columns; give one per class")
+    floats = []
+    for name, column in zip(names or range(len(columns)), columns, strict=True):
+        try:
+            floats.append(as_floats(column, what))
+        except InputError as error:
+            raise InputError(error.problem, error.row, name) from None
+    if any(column.dtype != floats[0].dtype for column in floats):
+        floats = [column.astype(_DOUBLE, copy=False) for column in floats]
+    tolerance = max(map(_tolerance, {column.dtype for column in columns}))
+    return Matrix(floats, len(floats[0]), len(floats), names, tolerance)
+
+
+def _arrow_rows(lists: Any, what: str) -> Array:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_fixed_size_list(lists.type) and not lists.null_count:
+        width = lists.type.list_size
+    else:
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        width = int(lengths[0]) if len(lengths) else 0
+        if len(uneven := np.flatnonzero((lengths != width) | (lengths == 0))):
+            row = int(uneven[0])
+            problem = f"{what} has {lengths[row]} values here"
+            problem += f" but {width} in earlier rows" if row else ""
+            raise InputError(f"{problem}; give one value per class", row)
+    return np.asarray(lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), width))

@@ -1,0 +1,104 @@
+"""Rows as the user gives them, and as the core takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from partialcp._arrays import Matrix, as_floats, as_matrix, is_sparse, readable
+from partialcp._candidates import as_sets
+from partialcp._classes import Classes
+from partialcp._errors import InputError, brief
+from partialcp._native import Array, Draws, Groups, Rows, SparseWeights
+from partialcp._vectors import as_draws, as_ids
+
+
+@dataclass
+class Batch:
+    """Some rows for `calibrate_chunks`. Each field is as in `calibrate`; rows pair by position."""
+
+    __module__ = "partialcp"
+
+    proba: Any
+    candidates: Any = None
+    weights: Any = None
+    groups: Any = None
+    ids: Any = None
+    draws: Any = None
+    #: Words the place in a file of a row, or of the whole batch.
+    _place: Callable[[int | None], str] | None = field(
+        default=None, init=False, repr=False, compare=False
+    )
+
+
+def as_batch(item: Any) -> Batch:
+    if isinstance(item, Batch):
+        return item
+    names = [each.name for each in fields(Batch) if each.init]
+    if isinstance(item, Mapping) and "proba" in item and item.keys() <= set(names):
+        return Batch(**item)
+    if isinstance(item, tuple | list) and 2 <= len(item) <= len(names):
+        return Batch(*item)
+    raise InputError(
+        f"a chunk must be a pair (proba, candidates) or a partialcp.Batch, not {brief(item)}"
+    )
+
+
+def native_rows(
+    batch: Batch,
+    matrix: Matrix,
+    classes: Classes,
+    groups: Groups | None,
+    seed: int | None,
+    *,
+    predicting: bool,
+    first_row: int,
+) -> Rows:
+    """`matrix` is the batch's own, already aligned with `classes`."""
+    draws = None
+    if seed is not None:
+        ids = None if batch.ids is None else as_ids(batch.ids)
+        given = None if batch.draws is None else as_draws(batch.draws)
+        draws = Draws(seed, predicting, first_row, ids, given)
+    elif batch.draws is not None:
+        raise InputError("draws need a randomised score; calibrate with randomized=True")
+    return Rows(
+        matrix.values,
+        None if batch.candidates is None else as_sets(batch.candidates, classes),
+        None if batch.weights is None else _weights(batch.weights, classes),
+        groups,
+        draws,
+    )
+
+
+def _weights(weights: Any, classes: Classes) -> Array | SparseWeights:
+    if is_sparse(weights) and weights.ndim == 2:
+        rows = weights.tocsr()
+        return SparseWeights(
+            readable(as_floats(rows.data, "weights"), np.float64),
+            readable(rows.indices, np.int32),
+            readable(rows.indptr, np.int64),
+            rows.shape[1],
+        )
+    matrix = classes.align(as_matrix(weights, "weights"), "weights")
+    return matrix.dense().astype(np.float64, copy=False)
+
+
+def located(
+    error: InputError, batch: Batch, first_row: int, classes: Classes | None = None
+) -> InputError:
+    """The error with its place in the whole input, and its column's name."""
+    if error.place is not None:
+        return error
+    column: Hashable = error.column
+    if classes and classes.names and isinstance(column, int) and 0 <= column < classes.count:
+        column = (classes.columns or classes.names)[column]
+    return InputError(
+        error.problem,
+        None if error.row is None else first_row + error.row,
+        column,
+        batch._place(error.row) if batch._place else None,
+    )

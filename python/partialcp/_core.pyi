@@ -1,0 +1,100 @@
+from collections.abc import Callable, Hashable
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Self
+
+from partialcp._native import Rows, Rule, Scoring, Sets
+
+__all__ = [
+    "MAX_CLASSES",
+    "ROW_WEIGHT",
+    "VERSION",
+    "DebiasedSums",
+    "Plan",
+    "Search",
+    "Summary",
+    "canonical",
+    "debiased_sums",
+    "encode_lists",
+    "overlap",
+    "p_values",
+    "predict",
+    "scan",
+    "sizes",
+    "text_ids",
+    "use_portable_kernels",
+]
+
+MAX_CLASSES: int
+ROW_WEIGHT: int
+VERSION: str
+
+@final
+class Plan:
+    def __new__(cls, encoded: bytes) -> Self: ...
+    def __getnewargs__(self) -> tuple[bytes]: ...
+    @staticmethod
+    def first(memory: str, expected_strata: int) -> Plan: ...
+    def cramped(self, values: int, bits: int) -> Plan: ...
+
+@final
+class Summary:
+    def __new__(cls, encoded: bytes) -> Self: ...
+    def __getnewargs__(self) -> tuple[bytes]: ...
+    def merge(self, other: Summary, groups: list[int] | None) -> None: ...
+    def rows(self) -> list[int]: ...
+    def counts(self) -> list[tuple[int, int]]: ...
+    def sorted_fits(self, stratum: int) -> NDArray[np.float64]: ...
+    def bracket(self, targets: list[tuple[int, int]]) -> Plan: ...
+
+@final
+class Search:
+    def __new__(cls, summary: Summary, targets: list[tuple[int, int]]) -> Self: ...
+    def advance(self, summary: Summary) -> Plan | None: ...
+    def answers(self) -> list[float]: ...
+
+@final
+class DebiasedSums:
+    def __new__(cls, encoded: bytes) -> Self: ...
+    def __getnewargs__(self) -> tuple[bytes]: ...
+    def merge(self, other: DebiasedSums, groups: list[int] | None) -> None: ...
+    def by_group(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]: ...
+
+def scan(
+    rows: Rows, scoring: Scoring, rule: Rule, plan: Plan, sample: bool, threads: int | None
+) -> Summary: ...
+def debiased_sums(
+    rows: Rows, scoring: Scoring, cuts: list[float], threads: int | None
+) -> DebiasedSums: ...
+def predict(
+    rows: Rows,
+    scoring: Scoring,
+    cuts: NDArray[np.float64],
+    per_class: bool,
+    allow_empty: bool,
+    out: NDArray[np.uint8],
+    threads: int | None,
+) -> None: ...
+def p_values(
+    rows: Rows,
+    scoring: Scoring,
+    references: list[NDArray[np.float64]],
+    out: NDArray[np.float64],
+    threads: int | None,
+) -> None: ...
+def sizes(sets: Sets, out: NDArray[np.int64]) -> None: ...
+def overlap(sets: Sets, truth: Sets) -> tuple[int, int]: ...
+def canonical(
+    indices: NDArray[np.int32], offsets: NDArray[np.int64], n_classes: int
+) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None: ...
+def encode_lists(
+    rows: list[Any],
+    plain_below: int,
+    known: dict[Hashable, int],
+    index_of: Callable[[Any, int], int],
+    labels_of: Callable[[Any, int], list[Any]],
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+def text_ids(texts: list[str]) -> NDArray[np.uint64]: ...
+def use_portable_kernels(portable: bool) -> None: ...

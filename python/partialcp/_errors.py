@@ -1,0 +1,83 @@
+"""Errors and warnings."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import warnings
+from collections.abc import Collection, Hashable
+from itertools import islice
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place and the likely mend.
+
+    Attributes:
+        problem: The message without its place.
+        row: The row, counted from 0 in the whole input, or None.
+        column: The column's name if it has one, else its index, or None.
+        place: Where the row lies in a file, such as `"cal.csv, line 7"`, or None.
+    """
+
+    # Pickles and tracebacks use the public path, so that private modules are free to move.
+    __module__ = "partialcp"
+
+    def __init__(
+        self,
+        problem: str,
+        row: int | None = None,
+        column: Hashable = None,
+        place: str | None = None,
+    ) -> None:
+        super().__init__(problem, row, column, place)
+        self.problem, self.row, self.column, self.place = problem, row, column, place
+
+    def __str__(self) -> str:
+        row = self.place or (None if self.row is None else f"row {self.row}")
+        column = None if self.column is None else f"column {self.column!r}"
+        where = ", ".join(filter(None, (row, column)))
+        return f"{where}: {self.problem}" if where else self.problem
+
+
+class AssumptionError(ValueError):
+    """The data contradict what the chosen rule assumes."""
+
+    __module__ = "partialcp"
+
+
+class CalibrationWarning(UserWarning):
+    """The guarantee holds, but only because some sets hold every class."""
+
+    __module__ = "partialcp"
+
+
+def warn(message: str) -> None:
+    """Warns at the nearest frame outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] == "partialcp":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CalibrationWarning, stacklevel=level)
+
+
+def preview(items: Collection[object], limit: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(map(brief, islice(items, limit)))
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def brief(item: object) -> str:
+    text = repr(item)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module.split('.')[0]}; install partialcp[{extra}], "
+            f'for example with `pip install ".[{extra}]"` in a checkout',
+            name=module,
+        ) from error
