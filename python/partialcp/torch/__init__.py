@@ -1,0 +1,28 @@
+"""Training from candidate sets in PyTorch, and calibration straight from a model.
+
+A model maps a batch of features to one logit per class. A *membership model* returns a pair: those
+logits, and logits of each class being a candidate, for `score="membership"`.
+"""
+
+from partialcp._errors import require
+
+for _module in ("torch", "safetensors", "tqdm"):
+    require(_module, "torch")
+
+from partialcp.torch._inference import calibrate, predict, predict_proba  # noqa: E402
+from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss  # noqa: E402
+from partialcp.torch._models import MLP, Linear  # noqa: E402
+from partialcp.torch._train import History, train  # noqa: E402
+
+__all__ = [
+    "MLP",
+    "CCLoss",
+    "History",
+    "Linear",
+    "OptimisticLoss",
+    "ProdenLoss",
+    "calibrate",
+    "predict",
+    "predict_proba",
+    "train",
+]

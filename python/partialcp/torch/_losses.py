@@ -1,0 +1,99 @@
+"""Losses that learn from candidate sets. All work in log space, in at least float32."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from partialcp._errors import InputError
+from partialcp._label_sets import LabelSets
+from partialcp.torch._data import CandidateRows, require_members
+
+# Differences and batch sums of logits this large still fit float32.
+_LOGIT_LIMIT = 1e30
+# A smaller weight is set to 0: it teaches nothing, and denormal gradients slow a CPU badly.
+_SMALLEST_LOG_WEIGHT = -40.0
+
+
+def finite_logits(logits: Tensor) -> Tensor:
+    wide = logits if logits.dtype == torch.float64 else logits.float()
+    return wide.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)
+
+
+def _candidate_log_proba(logits: Tensor, candidates: Any) -> Tensor:
+    """Log probabilities, with `-inf` outside the candidates."""
+    if isinstance(candidates, LabelSets):
+        candidates = candidates.to_mask()
+    mask = torch.as_tensor(candidates, device=logits.device) != 0
+    if mask.ndim != 2 or mask.shape != logits.shape:
+        raise InputError(
+            f"logits have shape {tuple(logits.shape)} but candidates {tuple(mask.shape)}; "
+            "give both as rows by classes"
+        )
+    if not (filled := mask.any(dim=1)).all():
+        require_members(filled.cpu().numpy())
+    return finite_logits(logits).log_softmax(dim=1).masked_fill(~mask, -math.inf)
+
+
+class OptimisticLoss(nn.Module):
+    """The cross-entropy of each row's most probable candidate."""
+
+    __module__ = "partialcp.torch"
+
+    def forward(self, logits: Tensor, candidates: Any) -> Tensor:
+        """The mean loss; `candidates` is a mask with the shape of `logits`."""
+        return -_candidate_log_proba(logits, candidates).amax(dim=1).mean()
+
+
+class CCLoss(nn.Module):
+    """Minus the log of the candidates' total probability."""
+
+    __module__ = "partialcp.torch"
+
+    def forward(self, logits: Tensor, candidates: Any) -> Tensor:
+        """The mean loss; `candidates` is a mask with the shape of `logits`."""
+        return -_candidate_log_proba(logits, candidates).logsumexp(dim=1).mean()
+
+
+class ProdenLoss(nn.Module):
+    """PRODEN: cross-entropy against weights over each row's candidates, which follow the model.
+
+    The weights start uniform. In training mode, each call resets those of its rows to the model's
+    probabilities, renormalised over the candidates. They are in the state dict, one per candidate.
+
+    Args:
+        candidates: Those of the whole training set, as a `LabelSets` or a mask.
+    """
+
+    __module__ = "partialcp.torch"
+
+    weights: Tensor
+
+    def __init__(self, candidates: Any) -> None:
+        super().__init__()
+        sets = candidates if isinstance(candidates, LabelSets) else LabelSets.from_mask(candidates)
+        self.candidates = CandidateRows(sets)
+        sizes = self.candidates.offsets.diff()
+        self.register_buffer("weights", (1 / sizes).float().repeat_interleave(sizes))
+
+    def forward(self, logits: Tensor, rows: Any) -> Tensor:
+        """The mean loss; `rows` holds each row's index in the training set."""
+        self.to(logits.device)
+        rows = torch.as_tensor(rows, device=logits.device)
+        self.candidates.check_batch(logits, rows)
+        owners, labels, places = self.candidates.locate(rows)
+        log_proba = finite_logits(logits).log_softmax(dim=1)
+        own = log_proba[owners, labels]
+        loss = -(self.weights[places] * own).sum() / len(rows)
+        if self.training:
+            with torch.no_grad():
+                within = torch.full_like(log_proba, -math.inf).index_put_((owners, labels), own)
+                logs = within.log_softmax(dim=1)[owners, labels]
+                fresh = logs.masked_fill(logs < _SMALLEST_LOG_WEIGHT, -math.inf).exp()
+                # Mixed precision skips a step that overflows; the weights must survive it too.
+                stale = self.weights[places]
+                self.weights[places] = torch.where(fresh.isnan(), stale, fresh.to(stale.dtype))
+        return loss
