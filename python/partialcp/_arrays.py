@@ -134,7 +134,7 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
         return value
     if type(value) is not np.ndarray:
         if frame := frame_columns(value):
-            return _frame_matrix(*frame, what)
+            return matrix_of_columns(*frame, what)
         if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
             value = _arrow_rows(arrow, what)
     array = as_array(value, what)
@@ -175,7 +175,7 @@ def frame_columns(value: Any) -> tuple[tuple[Hashable, ...] | None, list[Array]]
     return (None if unnamed else names), columns
 
 
-def _frame_matrix(names: tuple[Hashable, ...] | None, columns: list[Array], what: str) -> Matrix:
+def matrix_of_columns(names: tuple[Hashable, ...] | None, columns: list[Array], what: str) -> Matrix:
     if not columns:
         raise InputError(f"{what} has no columns; give one per class")
     floats = []

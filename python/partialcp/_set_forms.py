@@ -86,7 +86,7 @@ def _from_sparse(matrix: Any, what: str) -> Ragged:
     if entries.dtype.kind == "f" and len(bad := np.flatnonzero(entries != abs(entries.round()))):
         raise InputError(
             f"a mask holds only 0 and 1, but {what} holds {entries[bad[0]]}; pass `matrix > 0`",
-            _row_at(matrix.indptr, int(bad[0])),
+            row_at(matrix.indptr, int(bad[0])),
             int(matrix.indices[bad[0]]),
         )
     if not entries.all():
@@ -116,7 +116,7 @@ def _canonical(indices: NDArray[np.int32], offsets: NDArray[np.int64], n_classes
     return Ragged(*(_core.canonical(indices, offsets, n_classes) or (indices, offsets)), n_classes)
 
 
-def _row_at(offsets: Array, position: int) -> int:
+def row_at(offsets: Array, position: int) -> int:
     return int(np.searchsorted(offsets, position, side="right")) - 1
 
 
@@ -125,7 +125,7 @@ def from_flat_labels(labels: Any, offsets: Array, classes: Classes, what: str) -
     try:
         indices = classes.encode(labels, what)
     except InputError as error:
-        row = None if error.row is None else _row_at(offsets, error.row)
+        row = None if error.row is None else row_at(offsets, error.row)
         raise InputError(error.problem, row) from None
     return _canonical(indices, offsets, classes.count)
 

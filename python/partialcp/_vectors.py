@@ -52,10 +52,15 @@ def first_row_of(codes: Array, code: int) -> int:
 
 def _factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
     if (arrow := as_arrow(values)) is not None and not is_arrow_list(arrow):
-        if hasattr(arrow, "dictionary_decode"):
-            arrow = arrow.dictionary_decode()  # Its dictionary may hold unused values.
-        encoded = arrow.dictionary_encode(null_encoding="encode")
-        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        if hasattr(arrow, "dictionary"):
+            # A dictionary may hold unused or repeated values.
+            used = arrow.indices.dictionary_encode(null_encoding="encode")
+            codes, distinct = _factorize(arrow.dictionary.take(used.dictionary), what)
+            return codes[used.indices.to_numpy()], distinct
+        if arrow.null_count < len(arrow) and not arrow.type.num_fields:
+            encoded = arrow.dictionary_encode(null_encoding="encode")
+            return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        values = arrow.to_pylist()
     array = as_vector(values, what)
     if array.dtype.kind in "iu" and len(array):
         lowest, highest = int(array.min()), int(array.max())

@@ -20,7 +20,14 @@ from partialcp.experiments._results import ALPHA, PAPER_RULES, Setup
 from partialcp.torch import MLP, Linear, predict_proba, train
 
 _TEST_SHARE, _CALIBRATION_SHARE = 0.2, 0.1
-_ANNOTATOR_EPOCHS = 10
+
+# For the network behind instance-dependent candidates. These settings give the slides' set sizes.
+_CLEAN_TRAINING: dict[str, Any] = {
+    "loss": "cc",
+    "optimizer": "sgd",
+    "learning_rate": 0.1,
+    "epochs": 20,
+}
 
 _IMAGE_DECAY = {"mnist": 1e-3, "kmnist": 1e-4, "fashion-mnist": 1e-5}
 #: The learning rate, the weight decay, and whether rows are scaled to unit length.
@@ -82,10 +89,9 @@ def _contaminate(setup: Setup, features: Array, labels: Array, seen: Array, seed
     if setup.contamination != "instance":
         rate = float(setup.contamination.removeprefix("random-"))
         return random_contamination(labels, 10, rate, seed=seed)
-    annotator = MLP(features.shape[1], 10, (100,), batch_norm=False, seed=seed)
-    options: dict[str, Any] = {"loss": "cc", "optimizer": "sgd", "epochs": _ANNOTATOR_EPOCHS}
-    train(annotator, features[seen], labels[seen], seed=seed, **options)
-    return instance_dependent_contamination(labels, predict_proba(annotator, features), seed=seed)
+    clean = MLP(features.shape[1], 10, (100,), batch_norm=False, seed=seed)
+    train(clean, features[seen], labels[seen], seed=seed, **_CLEAN_TRAINING)
+    return instance_dependent_contamination(labels, predict_proba(clean, features), seed=seed)
 
 
 def fit(setup: Setup, rows: Part, seed: int, *, membership: bool = False, **options: Any) -> MLP:

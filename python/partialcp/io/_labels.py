@@ -1,0 +1,139 @@
+"""Columns of candidates, labels and groups, also where they are typed as text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partialcp import _set_forms
+from partialcp._arrays import is_arrow_list
+from partialcp._candidates import as_sets
+from partialcp._classes import Classes
+from partialcp._errors import InputError, brief, preview
+from partialcp._label_sets import LabelSets
+from partialcp._native import Array, Ragged, Sets
+from partialcp._vectors import as_text, factorize, first_row_of
+from partialcp.io._numbers import is_text
+from partialcp.io._spelling import Spelling, split_labels
+
+
+class Labels:
+    """Reads labels as columns of `classes`."""
+
+    def __init__(self, classes: Classes) -> None:
+        self.classes, self._spelling = classes, Spelling(classes.labels)
+
+    def _column(self, text: str) -> int:
+        if (found := self._spelling.find(text)) is not None:
+            return found
+        if not text.strip():
+            raise InputError("the label is missing; fill it in or drop the row")
+        mend = "correct it" if self.classes.names else "name the classes with classes="
+        known = preview(self.classes.labels)
+        raise InputError(f"label {brief(text)} is not one of the classes ({known}); {mend}")
+
+    def _encode(self, column: Any) -> Array:
+        if self.classes._numbered and pa.types.is_integer(column.type):
+            return self.classes.encode(column, "labels")
+        codes, columns = _map_distinct(column, "labels", self._column)
+        return np.array(columns, np.int32)[codes]
+
+    def labels(self, column: Any) -> LabelSets:
+        return LabelSets._of(Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes)
+
+    def sets(self, column: Any) -> LabelSets:
+        return LabelSets._of(self._sets(column), self.classes)
+
+    def _sets(self, column: Any) -> Sets:
+        if isinstance(column, np.ndarray) and column.ndim != 1:
+            return as_sets(column, self.classes)
+        column = _arrow(column)
+        if is_arrow_list(column):
+            cells = column.flatten()
+            if is_text(cells) or pa.types.is_dictionary(cells.type):
+                return self._from_flat(cells, _set_forms.arrow_offsets(column))
+            return as_sets(column, self.classes)
+        if is_text(column) and (plain := self._bar_separated(column.cast(pa.string()))):
+            return plain
+        codes, lists = _map_distinct(column, "candidates", self._parse)
+        return _set_forms.take(LabelSets.from_lists(lists, self.classes.count)._sets, codes)
+
+    def _from_flat(self, cells: Any, offsets: Array) -> Ragged:
+        try:
+            indices = self._encode(cells)
+        except InputError as error:
+            raise InputError(error.problem, _set_forms.row_at(offsets, error.row or 0)) from None
+        return _set_forms.from_offsets(indices, offsets, self.classes.count)
+
+    def _bar_separated(self, texts: pa.Array) -> Ragged | None:
+        """The usual spelling, without a step in Python; None if any row has another."""
+        names = self._spelling.texts
+        if texts.null_count or any(mark in name for name in names for mark in "|;,"):
+            return None
+        lists = pc.split_pattern(texts, "|")
+        indices = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
+        if indices.null_count:
+            return None
+        offsets = _set_forms.arrow_offsets(lists)
+        return _set_forms.from_offsets(indices.to_numpy(), offsets, self.classes.count)
+
+    def _parse(self, text: str) -> list[int]:
+        parts = split_labels(text, self._spelling)
+        if len(parts) == self.classes.count > 2 and set(parts) <= {"0", "1"}:
+            raise InputError(f"{brief(text)} looks like a mask; list the candidates' labels")
+        return [self._column(part) for part in parts]
+
+
+def _arrow(column: Any) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.ndim != 1:
+        raise InputError(f"this must have one value per row, but has shape {column.shape}")
+    native = column.astype(str if column.dtype.kind == "S" else column.dtype.newbyteorder("="))
+    return pa.array(native)
+
+
+def _map_distinct(column: Any, what: str, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
+    """Reads each distinct value's text once. An error gets the first row that has the value."""
+    codes, distinct = factorize(column, what)
+    results = []
+    for code, value in enumerate(distinct):
+        try:
+            results.append(read(as_text(value)))
+        except InputError as error:
+            raise InputError(error.problem, first_row_of(codes, code)) from None
+    return codes, results
+
+
+def as_groups(column: Any) -> pa.Array:
+    """Groups as text, so that every format names them alike."""
+
+    def name(text: str) -> str:
+        if not text.strip():
+            raise InputError("the group is missing; fill it in or drop the row")
+        return text.strip()
+
+    codes, names = _map_distinct(_arrow(column), "groups", name)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
+
+
+def discover(columns: Iterable[Any]) -> Classes:
+    """The classes that some columns of candidates mention, in order."""
+    found: set[str] = set()
+    for column in columns:
+        if isinstance(column, np.ndarray) and column.ndim == 2:
+            return Classes(column.shape[1])
+        if is_arrow_list(column := _arrow(column)):
+            if pa.types.is_boolean(column.type.value_type):
+                return Classes(len(column[0]))
+            found.update(map(as_text, pc.unique(column.flatten()).drop_null().to_pylist()))
+        else:
+            texts = map(as_text, pc.unique(column).drop_null().to_pylist())
+            found.update(label for text in texts for label in split_labels(text))
+    numbered = all(text.isdecimal() and str(int(text)) == text for text in found)
+    names = tuple(sorted(map(int, found)) if numbered else sorted(found))
+    return Classes(len(names), names)

@@ -1,0 +1,82 @@
+"""Names and candidate sets as people type them."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from partialcp._errors import InputError, brief
+from partialcp._vectors import as_text
+
+_SEPARATORS = ("|", ";", ",")
+_BRACKETS = {"[": "]", "{": "}", "(": ")"}
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_QUOTED_LIST = re.compile(rf"\s*(?:{_QUOTED}\s*(?:[,;]\s*)?)+", re.DOTALL)
+
+
+def loose(name: str) -> str:
+    """What is left of a name without its case and spacing."""
+    spaced = unicodedata.normalize("NFKC", name).replace("_", " ").replace("\ufeff", "")
+    return " ".join(spaced.casefold().split())
+
+
+class Spelling:
+    """Finds a name by its exact text, or else by a loose spelling that fits no other."""
+
+    def __init__(self, names: Iterable[object]) -> None:
+        self.texts = [as_text(name) for name in names]
+        self._exact = {text: at for at, text in enumerate(self.texts)}
+        self._loose: dict[str, int | None] = {}
+        for at, text in enumerate(map(loose, self.texts)):
+            self._loose[text] = None if text in self._loose else at
+
+    def find(self, text: str) -> int | None:
+        for spelling in (text, text.strip()):
+            if spelling in self._exact:
+                return self._exact[spelling]
+        found = self._loose.get(loose(text))
+        # pandas writes a column of whole numbers as floats once a value is missing.
+        whole = re.fullmatch(r"\s*(-?\d+)\.0+\s*", text)
+        return self._exact.get(whole[1]) if found is None and whole else found
+
+
+def split_labels(text: str, known: Spelling | None = None) -> list[str]:
+    """The labels in `a|b`, `a;b`, `a, b` or `['a', 'b']`. `known` labels may hold separators."""
+    body = text.strip()
+    whole = known is not None and known.find(text) is not None
+    bracketed = len(body) > 1 and _BRACKETS.get(body[0]) == body[-1]
+    readings = _readings(body[1:-1] if bracketed else body, bracketed)
+    if known is None:
+        return readings[0]
+    fitting = [parts for parts in readings if all(known.find(p) is not None for p in parts)]
+    if not whole:
+        return (fitting or readings)[0]
+    if fitting and len(fitting[0]) > 1 and any(mark in body for mark in _SEPARATORS):
+        raise InputError(
+            f"{brief(text)} is one class and also a list of classes; write a JSON list, "
+            f"such as {json.dumps([text], ensure_ascii=False)}"
+        )
+    return [text]
+
+
+def _readings(body: str, bracketed: bool) -> list[list[str]]:
+    """The ways to split `body`, the likeliest first."""
+    if _QUOTED_LIST.fullmatch(body):
+        return [[_unquoted(token) for token in re.findall(_QUOTED, body, re.DOTALL)]]
+    if bracketed and re.fullmatch(r"[-\d.\s]*", body):
+        return [body.split()]  # NumPy prints numbers with spaces alone between them.
+    splits = [body.split(mark) for mark in _SEPARATORS if mark in body]
+    splits += [re.split("[|;,]", body), body.split()]
+    return [[part.strip() for part in parts if part.strip()] for parts in splits]
+
+
+def _unquoted(token: str) -> str:
+    if token[0] == "'":
+        swapped = {"\\'": "'", '"': '\\"'}
+        token = '"' + re.sub(r'\\.|"', lambda m: swapped.get(m[0], m[0]), token[1:-1]) + '"'
+    try:
+        return str(json.loads(token, strict=False))
+    except ValueError:
+        return token[1:-1]
