@@ -175,7 +175,9 @@ def frame_columns(value: Any) -> tuple[tuple[Hashable, ...] | None, list[Array]]
     return (None if unnamed else names), columns
 
 
-def matrix_of_columns(names: tuple[Hashable, ...] | None, columns: list[Array], what: str) -> Matrix:
+def matrix_of_columns(
+    names: tuple[Hashable, ...] | None, columns: list[Array], what: str
+) -> Matrix:
     if not columns:
         raise InputError(f"{what} has no columns; give one per class")
     floats = []

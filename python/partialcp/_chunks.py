@@ -125,15 +125,17 @@ class Calibrator(Generic[_Result]):
         draws: Any = None,
     ) -> Self:
         """Adds rows, given as in `calibrate`. After an error, none of them has been added."""
-        batch = Batch(proba, candidates, weights, groups, ids, draws)
+        self._add(Batch(proba, candidates, weights, groups, ids, draws))
+        return self
+
+    def _add(self, batch: Batch) -> None:
         with self._lock:
             before = self.n_rows
             self._digest = digest_chunks(
                 [batch], self._settings, Pass("everything"), before, self._digest
             )
-            by_position = self._settings.score.seed is not None and ids is None and draws is None
-            self._drew_by_position |= by_position and self.n_rows > before
-        return self
+            if self._settings.score.seed is not None and self.n_rows > before:
+                self._drew_by_position |= batch.ids is None and batch.draws is None
 
     def merge(self, other: Calibrator[Any]) -> Self:
         """Adds the rows of a calibrator with the same settings, which stays as it is."""

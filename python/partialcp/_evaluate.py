@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from partialcp import _core, _set_forms
-from partialcp._candidates import as_sets
+from partialcp._candidates import as_sets, is_precise
 from partialcp._errors import InputError
 from partialcp._label_sets import LabelSets
 from partialcp._native import Sets
@@ -84,7 +84,10 @@ def count(sets: Any, labels: Any, candidates: Any) -> Counter[str]:
     total = sum(size * rows for size, rows in enumerate(sizes))
     counts = Counter(rows=len(sets), size=total, empty=sizes[0], singletons=sizes[1])
     if labels is not None:
-        truth = _set_forms.from_labels(labels, sets._classes, "labels")
+        if isinstance(labels, LabelSets) and is_precise(labels._sets):
+            truth = labels._aligned(sets._classes, "labels")
+        else:
+            truth = _set_forms.from_labels(labels, sets._classes, "labels")
         counts["covered"], _ = _overlap(sets, truth, "labels")
     if candidates is not None:
         possible = as_sets(candidates, sets._classes)

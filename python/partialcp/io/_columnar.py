@@ -38,7 +38,10 @@ def read_parquet(
     path: Path, layout: Layout, choose: Choose, groups: range | None = None, first_row: int = 0
 ) -> Iterator[Piece]:
     """`groups` limits it to some row groups, of which the first starts at `first_row`."""
-    with _reading(path, "Parquet"), pq.ParquetFile(path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
+    with (
+        _reading(path, "Parquet"),
+        pq.ParquetFile(path, buffer_size=_READ_BUFFER, pre_buffer=False) as file,
+    ):
         needed = choose(file.schema_arrow.names)
         if file.metadata.num_rows:
             group = file.metadata.row_group(0)

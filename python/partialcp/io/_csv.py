@@ -154,7 +154,9 @@ def _parse_regular(text: str, delimiter: str, width: int) -> pa.Table | None:
     return table.filter(pc.invert(blank))
 
 
-def _parse_irregular(text: str, delimiter: str, names: list[str], path: Path, line: int) -> pa.Table:
+def _parse_irregular(
+    text: str, delimiter: str, names: list[str], path: Path, line: int
+) -> pa.Table:
     width = max(at for at, name in enumerate(names) if name.strip()) + 1
     rows = []
     try:

@@ -29,7 +29,9 @@ def read(path: Path, layout: Layout, choose: Choose) -> Iterator[Piece]:
             table = _parse_irregular(text, path, line)
         needed = needed or choose(table.column_names)
         columns = {
-            name: table[name].combine_chunks() if name in table.column_names else pa.nulls(len(table))
+            name: table[name].combine_chunks()
+            if name in table.column_names
+            else pa.nulls(len(table))
             for name in needed
         }
         yield Piece(columns, partial(_place, path, line, text), from_text=True)
@@ -62,7 +64,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _parse_regular(text: str, path: Path, line: int) -> pa.Table | None:
     first, data = next(_objects(text, path, line)), text.encode()
     # Arrow would read text that looks like a date as one, and a huge id as a float.
-    texts = pa.schema([(name, pa.string()) for name, cell in first.items() if isinstance(cell, str)])
+    texts = pa.schema(
+        [(name, pa.string()) for name, cell in first.items() if isinstance(cell, str)]
+    )
     if any(type(cell) is int and abs(cell) >= 2**63 for cell in first.values()):
         return None
     try:
@@ -86,12 +90,16 @@ def _parse_irregular(text: str, path: Path, line: int) -> pa.Table:
         try:
             return pa.array(cells)
         except (pa.ArrowException, OverflowError):
-            return pa.array([c if c is None or isinstance(c, str) else json.dumps(c) for c in cells])
+            return pa.array(
+                [c if c is None or isinstance(c, str) else json.dumps(c) for c in cells]
+            )
 
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
     return pa.table({name: column([row.get(name) for row in rows]) for name in names})
 
 
 def _place(path: Path, line: int, text: str, row: int | None) -> str:
-    found = None if row is None else next(itertools.islice(_filled_lines(text, line), row, None), None)
+    found = (
+        None if row is None else next(itertools.islice(_filled_lines(text, line), row, None), None)
+    )
     return _lines.at_line(path, found[0]) if found else str(path)

@@ -43,7 +43,9 @@ class Labels:
         return np.array(columns, np.int32)[codes]
 
     def labels(self, column: Any) -> LabelSets:
-        return LabelSets._of(Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes)
+        return LabelSets._of(
+            Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes
+        )
 
     def sets(self, column: Any) -> LabelSets:
         return LabelSets._of(self._sets(column), self.classes)

@@ -46,7 +46,9 @@ def expand(paths: Paths) -> list[Path]:
     for file in files:
         reader(file)
         if file.resolve() in seen:
-            raise InputError("this file is named twice; its rows would count twice", place=str(file))
+            raise InputError(
+                "this file is named twice; its rows would count twice", place=str(file)
+            )
         seen.add(file.resolve())
     return files
 
@@ -72,7 +74,11 @@ def _folder(folder: Path) -> list[Path]:
     files = sorted(filter(is_table, folder.rglob("*")), key=_natural)
     if len({reader(file) for file in files}) != 1:
         kinds = preview(sorted({*map(suffix, files)}))
-        problem = f"this folder mixes {kinds}; choose with a glob" if files else "this folder has no tables"
+        problem = (
+            f"this folder mixes {kinds}; choose with a glob"
+            if files
+            else "this folder has no tables"
+        )
         raise InputError(problem, place=str(folder))
     return files
 

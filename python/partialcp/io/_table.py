@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from partialcp._batch import Batch
 from partialcp._classes import Classes, Names, as_names
 from partialcp._errors import InputError, preview
 from partialcp._label_sets import LabelSets
+from partialcp._native import Array
 from partialcp.io import _paths
 from partialcp.io._labels import Labels, as_groups
 from partialcp.io._layout import Columns, Layout, resolve
@@ -73,6 +75,21 @@ class Chunk:
             matrix = header.align(matrix, "the table")._replace(names=header.names)
         return matrix._replace(sum_tolerance=_TEXT_SUM_TOLERANCE) if piece.from_text else matrix
 
+    def features(self) -> Array:
+        """The numbers as one array, all finite."""
+        values = self.numbers().dense()
+        if not (finite := np.isfinite(values)).all():
+            row, column = map(int, np.argwhere(~finite)[0])
+            name = self._table.header and self._table.header.labels[column]
+            problem = "a feature is NaN, missing or infinite; fill it in"
+            raise InputError(problem, row, name, self._piece.place(row))
+        return values
+
+    def raw(self, *roles: str) -> Any:
+        """The column of the first role that the file has, as it is."""
+        role = next(role for role in roles if role in self._columns.roles)
+        return self._piece.columns[self._columns.roles[role][0]]
+
     def _in_file_order(self, classes: Classes) -> Classes:
         """The classes as this file lists them, which is the order of its masks and weights."""
         order = self._columns.order
@@ -127,12 +144,20 @@ class Chunk:
 class Table:
     """The rows of some files. It can be read any number of times."""
 
-    def __init__(self, layout: Layout, required: Sequence[str] = ()) -> None:
-        """Every file must have one of the `required` roles."""
+    def __init__(self, layout: Layout, *required: Sequence[str]) -> None:
+        """Every file must have one role from each of the `required` lists."""
         self.layout, self._required = layout, required
         #: The names of the numbers' columns: those expected, or else the first file's.
         self.header = layout.expected
         self._labels: dict[Classes, Labels] = {}
+
+    def expect_features(self, features: Classes | None) -> None:
+        """Makes the numbers a model's features, with these names if they are known."""
+        given = self.layout.proba
+        self.layout = replace(
+            self.layout, numbers="features", expected=features, features=given, proba=None
+        )
+        self.header = features
 
     def labels_of(self, classes: Classes) -> Labels:
         if classes not in self._labels:
@@ -141,8 +166,7 @@ class Table:
 
     def chunks(self, files: Sequence[Path]) -> Iterator[Chunk]:
         for path in files:
-            reader = _paths.reader(path)
-            yield from self.read(lambda choose: reader(path, self.layout, choose), path)  # noqa: B023
+            yield from self.read(partial(_paths.reader(path), path, self.layout), path)
 
     def read(self, pieces: Callable[[Choose], Iterator[Piece]], source: object) -> Iterator[Chunk]:
         found: list[Columns] = []
@@ -159,13 +183,12 @@ class Table:
 
     def _columns(self, header: list[str]) -> Columns:
         columns = resolve(header, replace(self.layout, expected=self.header))
-        present = [role for role in self._required if role in columns.roles]
-        if self._required and not present:
-            role = self._required[0]
-            raise InputError(
-                f"there is no column {' or '.join(map(repr, self._required))} among "
-                f'{preview(header, 20)}; name it with {role}="..."'
-            )
+        for roles in self._required:
+            if not columns.roles.keys() & roles:
+                raise InputError(
+                    f"there is no column {' or '.join(map(repr, roles))} among "
+                    f'{preview(header, 20)}; name it with {roles[0]}="NAME"'
+                )
         strays = {*header} - {*columns.needed()}
         if self.layout.expected is None and self.header is not None and not columns.packed:
             # The first file set the classes, and a later one must not have more.
@@ -186,8 +209,8 @@ def calibration_layout(
     known: Names | None = None if classes is None else as_names(classes)
     wanted = {"candidates", "label", "group", "id"}
     return Layout(
-        expected=known and Classes(len(known), known) or None,
-        wanted=frozenset(wanted | ({"weights"} if weighted or names.get("weights") else set())),
+        expected=Classes(len(known), known) if known else None,
+        wanted=frozenset(wanted | ({"weights"} if weighted else set())),
         ids=(ids,) if isinstance(ids, str) else tuple(ids),
         ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore),
         **names,
@@ -223,6 +246,8 @@ def read_batches(
         encoding: That of text files, if it is neither Unicode nor Windows-1252.
     """
     names = {"proba": proba, "candidates": candidates, "label": label, "group": group}
-    layout = calibration_layout(classes, ids, ignore, weights=weights, encoding=encoding, **names)
+    layout = calibration_layout(
+        classes, ids, ignore, weighted=bool(weights), weights=weights, encoding=encoding, **names
+    )
     chunks = Table(layout, ("candidates", "label")).chunks(_paths.expand(paths))
     return (chunk.calibration_batch() for chunk in chunks)

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,9 @@ from numpy.lib import format as npy
 
 from partialcp._atomic import replacing
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
 from partialcp._vectors import as_text
 from partialcp.io._paths import suffix
+from partialcp.io._predict import Predicted
 
 # What a spreadsheet would run. Numbers and plain words after a sign, such as -4 or -x1, are inert.
 _FORMULA = r"^[\s]*(=|[-+@].*[^\w.+-])"
@@ -29,12 +29,7 @@ _FORMULA = r"^[\s]*(=|[-+@].*[^\w.+-])"
 _FRAGILE_NAME = re.compile(r"^[\s=+@\[{(-]|^0\d|[|;,]|\s$|^$")
 
 
-class Predicted(NamedTuple):
-    ids: dict[str, Any]
-    sets: LabelSets
-
-
-def _records(parts: Iterable[Predicted], as_texts: bool = False) -> Iterator[pa.RecordBatch]:
+def records(parts: Iterable[Predicted], as_texts: bool = False) -> Iterator[pa.RecordBatch]:
     schema = None
     for ids, sets in parts:
         if clash := ids.keys() & {"set", "size"}:
@@ -82,7 +77,7 @@ def _inert(column: pa.Array) -> list[Any]:
 
 def write_csv(parts: Iterable[Predicted], file: IO[str], delimiter: str = ",") -> None:
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    for index, batch in enumerate(_records(parts, as_texts=True)):
+    for index, batch in enumerate(records(parts, as_texts=True)):
         if index == 0:
             writer.writerow(_inert(pa.array(batch.schema.names)))
         writer.writerows(zip(*map(_inert, batch.columns), strict=True))
@@ -90,12 +85,12 @@ def write_csv(parts: Iterable[Predicted], file: IO[str], delimiter: str = ",") -
 
 def _write_jsonl(parts: Iterable[Predicted], file: IO[str]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
-    for batch in _records(parts):
+    for batch in records(parts):
         file.writelines(f"{encode(row)}\n" for row in batch.to_pylist())
 
 
 def _write_columnar(parts: Iterable[Predicted], file: IO[bytes], open_writer: Any) -> None:
-    batches = _records(parts)
+    batches = records(parts)
     with open_writer(file, (first := next(batches)).schema) as writer:
         writer.write_batch(first)
         for batch in batches:
@@ -135,7 +130,9 @@ def write(parts: Iterable[Predicted], path: Path) -> None:
     """Writes at least one part, in the format that the path's suffix names."""
     kind = suffix(path)
     if kind not in _BINARY_WRITERS and kind.removesuffix(".gz") not in _TEXT_WRITERS:
-        problem = "unknown output type; end the name in .parquet, .arrow, .csv, .tsv, .jsonl or .npy"
+        problem = (
+            "unknown output type; end the name in .parquet, .arrow, .csv, .tsv, .jsonl or .npy"
+        )
         raise InputError(problem, place=str(path))
     with replacing(path) as temporary, temporary.open("wb") as file:
         if kind in _BINARY_WRITERS:

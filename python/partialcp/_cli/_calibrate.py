@@ -1,0 +1,141 @@
+"""`partialcp calibrate`."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from partialcp import _settings
+from partialcp._calibration import Calibration
+from partialcp._chunks import Calibrator, calibrate_chunks
+from partialcp._cli._command import as_flags, print_json, refuse_overwriting
+from partialcp._cli._options import Columns, Data, Json, Method, Model, Running, Scheduler, listed
+from partialcp._cli._rows import Rows, load_model
+from partialcp._errors import InputError
+from partialcp._settings import RULES, Rates
+from partialcp.io._table import Table, calibration_layout
+
+if TYPE_CHECKING:
+    from partialcp.torch._ensemble import Ensemble
+
+_SHOWN_THRESHOLDS = 20
+
+
+def calibrate(
+    data: Data,
+    *,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Where to save it, as JSON.")
+    ] = None,
+    alpha: Annotated[float, Option(help="The share of misses to allow.")] = 0.1,
+    rule: Annotated[str, Option(help=f"{', '.join(RULES)}.")] = "max",
+    method: Method,
+    columns: Columns,
+    model: Model = None,
+    scheduler: Scheduler = None,
+    running: Running,
+    json: Json = False,
+) -> None:
+    """Find the threshold from probabilities and candidate sets.
+
+    A table has a column per class, or a list column `proba`, and a column `candidates` with lists
+    or text such as cat|dog. With a column `group`, each group is calibrated apart.
+
+    \b
+    Examples:
+      partialcp calibrate cal.csv --alpha 0.1 -o cal.json
+      partialcp calibrate 'scores/*.parquet' --rule weighted --weights votes -o cal.json
+      partialcp calibrate features.csv --model model.safetensors -o cal.json
+    """
+    method.require_weighted([rule])
+    source = Source(data, method, columns, running, model, scheduler)
+    refuse_overwriting(output, [*source.rows(rule).files, model])
+    [calibration] = source.calibrate([alpha], rule=rule, **source.keywords(rule))
+    if output is not None:
+        calibration.save(output)
+    if json:
+        print_json(_summary(calibration))
+    else:
+        print(_describe(calibration))
+
+
+class Source:
+    """Calibration rows in files."""
+
+    def __init__(
+        self,
+        data: list[str],
+        method: Method,
+        columns: Columns,
+        running: Running,
+        model: Path | None,
+        scheduler: str | None,
+    ) -> None:
+        self._data, self._method, self._columns = data, method, columns
+        self._running, self._scheduler = running, scheduler
+        self.model: Ensemble | None = load_model(model, scheduler)
+        if self.model and (method.logits or method.classes or method.score == "precomputed"):
+            raise InputError(
+                "the model gives probabilities of its own classes; drop --logits, --classes "
+                "and --score precomputed"
+            )
+
+    def keywords(self, rule: str | None) -> dict[str, Any]:
+        # A model's best score is the best under `max`.
+        score = self.model.best_score if self.model and rule == "max" else "lac"
+        return self._method.keywords(score) | asdict(self._running)
+
+    def rows(self, rule: str) -> Rows:
+        weighted = rule == "weighted"
+        layout = calibration_layout(
+            listed(self._method.classes),
+            weighted=weighted,
+            weights=self._method.weights,
+            **self._columns.keywords(),
+        )
+        return Rows(self._data, Table(layout, ("candidates", "label")), self.model)
+
+    def calibrate(self, alphas: Rates, **options: Any) -> list[Calibration]:
+        rows, score = self.rows(options["rule"]), options["score"]
+        if self._scheduler is not None:
+            from partialcp.dask._calibrate import calibrate_table
+
+            settings = _settings.parse(alphas, **options)
+            found = calibrate_table(rows.files, rows.table, settings, self._scheduler)
+            return found if isinstance(found, list) else [found]
+        if self.model is None:
+            return calibrate_chunks(lambda: rows.calibration_batches(score), alphas, **options)
+        # Running the model again would cost far more than keeping a value per row.
+        calibrator = Calibrator(alphas, **options)
+        for batch in rows.calibration_batches(score):
+            calibrator._add(batch)
+        return calibrator.finish()
+
+
+def _summary(calibration: Calibration) -> dict[str, Any]:
+    names = ("threshold", "n_rows", "rule", "alpha", "score", "classes")
+    summary = {name: getattr(calibration, name) for name in names}
+    if None not in (thresholds := calibration.thresholds):
+        summary["thresholds"] = [{"of": key, "threshold": t} for key, t in thresholds.items()]
+    return summary | {"guarantee": asdict(calibration.guarantee)}
+
+
+def _describe(calibration: Calibration) -> str:
+    lines = [
+        f"rows       {calibration.n_rows:,}",
+        f"classes    {len(calibration.classes):,}",
+        f"method     rule {calibration.rule}, score {calibration.score}, "
+        f"alpha {calibration.alpha:g}",
+    ]
+    thresholds = calibration.thresholds
+    for key, threshold in islice(thresholds.items(), _SHOWN_THRESHOLDS):
+        lines.append(f"threshold  {threshold:.12g}{'' if key is None else f' for {key!r}'}")
+    if len(thresholds) > _SHOWN_THRESHOLDS:
+        lines.append(f"           and {len(thresholds) - _SHOWN_THRESHOLDS:,} more; see --json")
+    text = f"guarantee  {as_flags(str(calibration.guarantee))}"
+    return "\n".join([*lines, textwrap.fill(text, 80, subsequent_indent=" " * 11)])

@@ -1,0 +1,68 @@
+"""`partialcp compare`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from partialcp._cli._calibrate import Source
+from partialcp._cli._command import as_flags, print_json, refuse_overwriting
+from partialcp._cli._options import Columns, Json, Method, Model, Running, Scheduler, listed
+from partialcp._cli._predict import measure
+from partialcp._compare import compare_rules
+from partialcp._settings import RULES
+
+_CURVE = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3]
+
+
+def compare(
+    data: Annotated[str, Argument(help="The calibration rows: a file, a folder or a glob.")],
+    test: Annotated[str, Argument(help="The test rows, with labels or candidates if known.")],
+    *,
+    alpha: Annotated[
+        list[float] | None,
+        Option(help="Repeatable. By default 0.1, or with --plot from 0.01 to 0.3."),
+    ] = None,
+    rule: Annotated[
+        list[str] | None, Option("--rule", "--rules", help="Repeatable; all by default.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw size and coverage against alpha.")
+    ] = None,
+    method: Method,
+    columns: Columns,
+    model: Model = None,
+    scheduler: Scheduler = None,
+    running: Running,
+    json: Json = False,
+) -> None:
+    """Put the rules side by side: set size, coverage and guarantee.
+
+    \b
+    Examples:
+      partialcp compare cal.csv test.csv
+      partialcp compare cal.csv test.csv --rule max --rule weighted --plot rules.png
+    """
+    rules = rule and [name for names in rule for name in listed(names) or ()]
+    method.require_weighted(rules or list(RULES))
+    if plot is not None:
+        from partialcp import _plots
+
+        _plots.image_format(plot)
+        refuse_overwriting(plot, [])
+    source = Source([data], method, columns, running, model, scheduler)
+    on_test = partial(
+        measure, data=[test], columns=columns, model=source.model, options=asdict(running)
+    )
+    alphas = alpha or (_CURVE if plot else [0.1])
+    comparison = compare_rules(source.calibrate, on_test, alphas, rules, source.keywords(None))
+    if plot is not None:
+        _plots.save(comparison.plot(), plot)
+    if json:
+        print_json({"rows": comparison.rows})
+    else:
+        print(as_flags(str(comparison)))

@@ -1,0 +1,154 @@
+"""Each pass is a task per partition, and a tree of merges."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, overload
+
+from partialcp import _settings
+from partialcp._arrays import is_a
+from partialcp._calibration import Calibration
+from partialcp._chunks import digest_chunks
+from partialcp._digest import Digest, Pass
+from partialcp._errors import InputError
+from partialcp._passes import calibrate_in_passes
+from partialcp._settings import Options, Rate, Rates, Settings
+from partialcp.dask import _partitions
+from partialcp.dask._partitions import Partition
+from partialcp.dask._scheduler import connected, task
+from partialcp.io._table import Chunk, Table, calibration_layout
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_MERGED_AT_ONCE = 8
+
+
+class _DaskOptions(Options, total=False):
+    weights: Any
+    groups: Any
+    ids: Any
+    draws: Any
+    proba_column: str | None
+    ignore: str | Sequence[str]
+    scheduler: Any
+
+
+@overload
+def calibrate(
+    proba: Any, candidates: Any = None, alpha: Rate = 0.1, **options: Unpack[_DaskOptions]
+) -> Calibration: ...
+@overload
+def calibrate(
+    proba: Any, candidates: Any = None, *, alpha: Rates, **options: Unpack[_DaskOptions]
+) -> list[Calibration]: ...
+def calibrate(
+    proba: Any,
+    candidates: Any = None,
+    alpha: Rate | Rates = 0.1,
+    *,
+    weights: Any = None,
+    groups: Any = None,
+    ids: Any = None,
+    draws: Any = None,
+    proba_column: str | None = None,
+    ignore: str | Sequence[str] = (),
+    scheduler: Any = None,
+    **options: Unpack[Options],
+) -> Calibration | list[Calibration]:
+    """Gives exactly the result of `partialcp.calibrate`, whose other keywords it takes.
+
+    The data is computed once per pass, so persist what is costly or random.
+
+    Args:
+        proba: A Dask array of rows by classes; or a table, laid out as in docs/files.md: a Dask
+            data frame, or paths that every worker can read.
+        candidates: With an array, an array: a mask or precise labels. With a table, the name of
+            their column, if it is not `candidates`; with a data frame, also a Dask series.
+        alpha: One or several.
+        weights: An array or a column, like `candidates`.
+        groups: An array or a column.
+        ids: An array, or the names of columns.
+        draws: An array; for a table use `ids`.
+        proba_column: A table's column of lists of probabilities, if it is not `proba`.
+        ignore: A table's columns to skip.
+        scheduler: A `distributed.Client` or a scheduler's address. By default the current client,
+            or else Dask's local scheduler.
+    """
+    options["randomized"] = options.get("randomized", False) or draws is not None
+    settings = _settings.parse(alpha, **options)
+    if _partitions.is_array(proba):
+        others = {"weights": weights, "groups": groups, "ids": ids, "draws": draws}
+        with connected(scheduler) as running:
+            arrays = _partitions.of_arrays(proba, running, candidates=candidates, **others)
+            return _calibrate(arrays, settings, running)
+    if draws is not None:
+        raise InputError("draws need a Dask array; in a table, name the rows with ids=")
+    proba, names = named_columns(proba, candidates=candidates, weights=weights, group=groups)
+    weighted = weights is not None or settings.method.rule == "weighted"
+    layout = calibration_layout(
+        settings.classes, ids or (), ignore, weighted=weighted, proba=proba_column, **names
+    )
+    return calibrate_table(proba, Table(layout, ("candidates", "label")), settings, scheduler)
+
+
+def calibrate_table(
+    data: Any, table: Table, settings: Settings, scheduler: Any
+) -> Calibration | list[Calibration]:
+    partitions = _partitions.of_table(data, table)
+    with connected(scheduler) as running:
+        return _calibrate(partitions, settings, running)
+
+
+def named_columns(data: Any, **columns: Any) -> tuple[Any, dict[str, Any]]:
+    """The table, with each series made a column of it; and the name of each role's column."""
+    for role, column in columns.items():
+        if _partitions.is_frame(data) and is_a(column, "dask.dataframe", "Series"):
+            owned = column.name in data.columns
+            columns[role] = str(column.name) if owned else role
+            data = data.assign(**{columns[role]: column})
+        elif not isinstance(column, str | None):
+            raise InputError(f"with a table, {role} must name a column, or be a Dask series")
+    return data, columns
+
+
+def _calibrate(
+    partitions: Sequence[Partition[Any]], settings: Settings, scheduler: Any
+) -> Calibration | list[Calibration]:
+    # Dask already keeps every core busy.
+    settings = replace(settings, threads=settings.threads or 1)
+    starts = [0] * len(partitions)
+    if settings.score.seed is not None or all(part.n_rows is not None for part in partitions):
+        starts = _partitions.first_rows(partitions, scheduler)[:-1]
+
+    def run_pass(step: Pass) -> Digest | None:
+        level = [
+            task(_digest, settings, step, start, part.read)(*part.inputs)
+            for part, start in zip(partitions, starts, strict=True)
+        ]
+        while len(level) > 1:
+            runs = range(0, len(level), _MERGED_AT_ONCE)
+            level = [task(_merge)(*level[at : at + _MERGED_AT_ONCE]) for at in runs]
+        return level[0].compute(scheduler=scheduler) if level else None
+
+    return calibrate_in_passes(settings, run_pass, Pass("cluster"))
+
+
+def _digest(
+    settings: Settings, step: Pass, first_row: int, read: Callable[..., Iterator[Any]], *inputs: Any
+) -> Digest | None:
+    items = read(*inputs)
+    batches = (item.calibration_batch() if isinstance(item, Chunk) else item for item in items)
+    return digest_chunks(batches, settings, step, first_row)
+
+
+def _merge(*digests: Digest | None) -> Digest | None:
+    total = None
+    for digest in filter(None, digests):
+        if total is None:
+            total = copy.deepcopy(digest)  # If a worker dies, Dask uses a task's inputs again.
+        else:
+            total.merge(digest)
+    return total

@@ -1,0 +1,133 @@
+"""Prediction, a task per partition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+
+from partialcp._batch import Batch
+from partialcp._calibration import Calibration
+from partialcp._native import Array
+from partialcp.dask import _partitions
+from partialcp.dask._calibrate import named_columns
+from partialcp.dask._partitions import Partition
+from partialcp.dask._scheduler import connected, task
+from partialcp.io._predict import Predicted, predict_chunks, prediction_table
+from partialcp.io._table import Chunk, Table
+from partialcp.io._write import records
+
+_PARTITIONS_IN_FLIGHT = 16
+
+
+def predict(
+    calibration: Calibration,
+    proba: Any,
+    *,
+    candidates: Any = None,
+    allow_empty: bool = True,
+    groups: Any = None,
+    seed: int | None = None,
+    ids: Any = None,
+    proba_column: str | None = None,
+    ignore: str | Sequence[str] = (),
+    check: str = "fast",
+) -> Any:
+    """The sets of `Calibration.predict`, whose keywords it takes, as a lazy Dask collection.
+
+    A Dask array gives a bool array of rows by classes. A data frame or paths give a data frame
+    with the id columns, `set` and `size`. Data and columns are named as in `calibrate`; a table's
+    candidates narrow the sets only if they are named.
+    """
+    options = {"allow_empty": allow_empty, "seed": seed, "check": check, "threads": 1}
+    if _partitions.is_array(proba):
+        import dask.array as da
+
+        arrays = _partitions.of_arrays(proba, None, candidates=candidates, groups=groups, ids=ids)
+        masks = _tasks(_mask, calibration, arrays, options, None)
+        shapes = [(part.n_rows, len(calibration.classes)) for part in arrays]
+        return da.concatenate([*map(da.from_delayed, masks, shapes, [bool] * len(masks))])
+
+    import dask.dataframe as dd
+
+    proba, names = named_columns(proba, candidates=candidates, group=groups)
+    table = prediction_table(calibration, ids=ids or (), ignore=ignore, proba=proba_column, **names)
+    tables = _partitions.of_table(proba, table)
+    parts = _tasks(_parts, calibration, tables, options, None)
+    # The id columns' types are known only from rows.
+    firsts = (task(_schema)(part).compute() for part in parts)
+    schema = next(filter(None, firsts), pa.schema({"set": pa.null(), "size": pa.int64()}))
+    # Dask would turn the lists into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed([*map(task(_frame, schema), parts)], _frame(schema, []))
+
+
+def predict_table(
+    calibration: Calibration, data: Any, table: Table, options: dict[str, Any], scheduler: Any
+) -> Iterator[Predicted]:
+    """The sets in order, fetched a few partitions at a time."""
+    partitions = _partitions.of_table(data, table)
+    with connected(scheduler) as running:
+        tasks = _tasks(_parts, calibration, partitions, options, running)
+        for at in range(0, len(tasks), _PARTITIONS_IN_FLIGHT):
+            for parts in dask.compute(*tasks[at : at + _PARTITIONS_IN_FLIGHT], scheduler=running):
+                yield from parts
+
+
+def _tasks(
+    function: Callable[..., Any],
+    calibration: Calibration,
+    partitions: Sequence[Partition[Any]],
+    options: dict[str, Any],
+    scheduler: Any,
+) -> list[Any]:
+    starts, drawn = [0] * (len(partitions) + 1), 0
+    randomized = calibration._fitted.score.seed is not None
+    if randomized or all(part.n_rows is not None for part in partitions):
+        starts = _partitions.first_rows(partitions, scheduler)
+    if options["seed"] is None:
+        drawn = calibration._reserve_draws(starts[-1])
+    shared = dask.delayed(calibration, traverse=False)
+    return [
+        task(function, options, start, drawn + start, part.read)(shared, *part.inputs)
+        for part, start in zip(partitions, starts, strict=False)
+    ]
+
+
+def _mask(
+    options: dict[str, Any],
+    first_row: int,
+    drawn: int,
+    read: Callable[..., Iterator[Batch]],
+    calibration: Calibration,
+    *inputs: Any,
+) -> Array:
+    own = Calibration._of(calibration._fitted, drawn)
+    sets = (own._predict(batch, first_row=first_row, **options) for batch in read(*inputs))
+    return np.concatenate([*map(np.asarray, sets)])
+
+
+def _parts(
+    options: dict[str, Any],
+    first_row: int,
+    drawn: int,
+    read: Callable[..., Iterator[Chunk]],
+    calibration: Calibration,
+    *inputs: Any,
+) -> list[Predicted]:
+    own = Calibration._of(calibration._fitted, drawn)
+    return list(predict_chunks(own, read(*inputs), first_row=first_row, **options))
+
+
+def _schema(parts: list[Predicted]) -> pa.Schema | None:
+    return next((batch.schema for batch in records(parts)), None)
+
+
+def _frame(schema: pa.Schema, parts: list[Predicted]) -> Any:
+    import pandas as pd
+
+    table = pa.Table.from_batches([batch.cast(schema) for batch in records(parts)], schema)
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
