@@ -15,7 +15,7 @@ from partialcp._compare import Comparison
 
 _INTRODUCTION = (
     "A network learnt FashionMNIST's 10 classes from simulated candidate sets. Each rule "
-    "calibrates on {:,} rows' candidates, aiming at 90% coverage, and is measured on {:,} test rows."
+    "calibrates on {:,} rows' candidates, aiming at 90% coverage, and is tested on {:,} more."
 )
 _TITLES = {
     "instance": "1. False candidates look like the true class, as an annotator's would",

@@ -84,7 +84,7 @@ class Method:
     per_class: Annotated[bool, Option("--per-class", help="For max: cover each class.")] = False
     miss_rate: Annotated[
         float | None,
-        Option(help="For max: the most candidate sets that lack the truth, as a share."),
+        Option(help="For max: a bound on the share of sets that lack the truth."),
     ] = None
     grid: Annotated[
         str | None, Option(metavar="T,T,...", help="For debiased: the thresholds to try.")

@@ -91,7 +91,8 @@ def of_arrays(proba: Any, scheduler: Any, **others: Any) -> list[Partition[Batch
             )
         blocks[name] = array.rechunk((sizes, -1)[: array.ndim]).to_delayed(False).ravel()
     read = partial(_read_blocks, list(blocks))
-    return [Partition(read, tuple(own), size) for size, *own in zip(sizes, *blocks.values())]
+    by_partition = zip(sizes, *blocks.values(), strict=True)
+    return [Partition(read, tuple(own), size) for size, *own in by_partition]
 
 
 def _read_blocks(names: list[str], *blocks: Any) -> Iterator[Batch]:

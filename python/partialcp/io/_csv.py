@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -69,10 +70,8 @@ def _find_header(text: str, telltales: set[str]) -> tuple[str, _Record] | None:
     options = []
     for delimiter in _DELIMITERS:
         sample: list[_Record] = []
-        try:
+        with suppress(_OpenQuote):
             sample.extend(itertools.islice(_records(text, delimiter), _SNIFFED_ROWS))
-        except _OpenQuote:
-            pass
         if not sample:
             continue
         usual = sorted(map(filled, sample))[len(sample) * 3 // 4]

@@ -189,11 +189,10 @@ class Table:
                     f"there is no column {' or '.join(map(repr, roles))} among "
                     f'{preview(header, 20)}; name it with {roles[0]}="NAME"'
                 )
-        strays = {*header} - {*columns.needed()}
-        if self.layout.expected is None and self.header is not None and not columns.packed:
-            # The first file set the classes, and a later one must not have more.
-            if extra := strays & {*resolve(header, self.layout).numbers}:
-                raise InputError(f"the first file has no column {preview(extra)}; make them alike")
+        # The first file set the classes, and a later one must not have more.
+        later = self.layout.expected is None and self.header is not None and not columns.packed
+        if later and (extra := {*resolve(header, self.layout).numbers} - {*columns.needed()}):
+            raise InputError(f"the first file has no column {preview(extra)}; make them alike")
         return columns
 
 

@@ -1,0 +1,105 @@
+"""The definitions, in plain Python and exact arithmetic. Nothing here imports partialcp."""
+
+import itertools
+import math
+from fractions import Fraction
+
+INF = math.inf
+
+
+def exact(number):
+    return Fraction(str(number))
+
+
+def scores(row, score="lac", u=1, penalty=0, k_reg=0):
+    p, u, penalty = [Fraction(float(cell)) for cell in row], Fraction(u), Fraction(penalty)
+    if score == "precomputed":
+        return p
+    ranking = sorted(range(len(p)), key=lambda label: (-p[label], label))
+    top, total, before, found = max(p), sum(p), 0, {}
+    for rank, label in enumerate(ranking, 1):
+        own = p[label]
+        if score in ("lac", "membership"):
+            found[label] = 1 - own
+        elif score == "aps":
+            found[label] = 1 - (total - before - u * own)
+        elif score == "raps":
+            found[label] = before + u * own + penalty * max(0, rank - k_reg)
+        elif score == "saps":
+            found[label] = u * top if rank == 1 else top + (rank - 2 + u) * penalty
+        else:
+            found[label] = max(p[:label] + p[label + 1 :], default=0) - own
+        before += own
+    return [found[label] for label in range(len(p))]
+
+
+def quantile(values, alpha):
+    rank = math.ceil((len(values) + 1) * (1 - exact(alpha)))
+    return sorted(values)[rank - 1] if rank <= len(values) else INF
+
+
+def threshold(table, sets, alpha, rule="max", mu=0.5, weights=None):
+    """`table` holds each row's scores, and `sets` its candidates."""
+    own = [[row[label] for label in labels] for row, labels in zip(table, sets, strict=True)]
+    if quantile([0] * len(own), alpha) == INF:
+        return INF
+    if rule == "all":
+        return quantile([*itertools.chain(*own)], alpha)
+    if rule == "weighted":
+        return _weighted(table, sets, alpha, weights)
+    reduce = {
+        "max": max,
+        "min": min,
+        "mean": lambda row: sum(row) / len(row),
+        "mix": lambda row: exact(mu) * min(row) + (1 - exact(mu)) * max(row),
+    }[rule]
+    return quantile([*map(reduce, own)], alpha)
+
+
+def _weighted(table, sets, alpha, weights):
+    entries = []
+    for index, (row, labels) in enumerate(zip(table, sets, strict=True)):
+        raw = [1 if weights is None else Fraction(float(weights[index][k])) for k in labels]
+        entries += [(row[k], Fraction(w) / sum(raw)) for k, w in zip(labels, raw, strict=True)]
+    reached = 0
+    for score, weight in sorted(entries):
+        if (reached := reached + weight) >= (len(table) + 1) * (1 - exact(alpha)):
+            return score
+    return INF
+
+
+def class_threshold(table, sets, alpha, label):
+    """The worst quantile over every subset of the ambiguous rows that might be of this class."""
+    rows = [(row[label], len(own)) for row, own in zip(table, sets, strict=True) if label in own]
+    sure = [score for score, size in rows if size == 1]
+    maybe = [score for score, size in rows if size > 1]
+    subsets = (itertools.combinations(maybe, count) for count in range(len(maybe) + 1))
+    return max(quantile(sure + list(subset), alpha) for subset in itertools.chain(*subsets))
+
+
+def high_probability_rank(n, alpha, delta):
+    level, tail = 1 - exact(alpha), 0
+    for rank in range(n, -1, -1):
+        tail += math.comb(n, rank) * level**rank * (1 - level) ** (n - rank)
+        if tail > exact(delta):
+            return rank + 1
+    return 1
+
+
+def debiased_threshold(table, sets, alpha, delta, grid):
+    width, passed = len(table[0]), INF
+    bound = 1 + (width - 1) / 4
+    for cut in sorted(grid, reverse=True):
+        terms = []
+        for row, labels in zip(table, sets, strict=True):
+            chosen = {label for label in range(width) if row[label] <= cut}
+            false_share = (len(labels) - 1) / (width - 1)
+            hits = len(chosen & set(labels)) - false_share * len(chosen)
+            terms.append((hits - (1 - alpha) * (1 - false_share)) / bound)
+        total, squares = sum(terms), sum(term**2 for term in terms)
+        bets = [2.0**-power for power in range(1, 13)]
+        logs = [bet * total + (bet + math.log1p(-bet)) * squares for bet in bets]
+        if sum(math.exp(min(log, 500)) for log in logs) / len(bets) < 1 / delta:
+            break
+        passed = cut
+    return passed
