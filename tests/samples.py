@@ -101,7 +101,9 @@ def simulate(rng, n, model="good", width=5, rate=0.3):
     logits = 2 * rng.standard_normal((n, width))
     labels = draw(rng, softmax(logits))
     noise = rng.standard_normal((n, width))
-    proba = softmax({"good": logits, "useless": noise, "overconfident": 4 * (logits + noise)}[model])
+    proba = softmax(
+        {"good": logits, "useless": noise, "overconfident": 4 * (logits + noise)}[model]
+    )
     mask = rng.random((n, width)) < rate
     mask[np.arange(n), labels] = True
     return proba, mask, labels

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import samples
 
 import partialcp as pcp
+import samples
 
 B = np.array([[0.75, 0.125, 0.125], [0.25, 0.625, 0.125], [0.5, 0.375, 0.125]])
 SETS = [{0}, {1}, {0, 1}]

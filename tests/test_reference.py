@@ -4,15 +4,15 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import reference
-import samples
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from samples import QUANTILE_RULES, RANDOMIZABLE, ROW_RULES, SCORES, alphas, forms, layouts, rows
 
 import partialcp as pcp
+import reference
+import samples
+from samples import QUANTILE_RULES, RANDOMIZABLE, ROW_RULES, SCORES, alphas, forms, layouts, rows
 
 pytestmark = [
     pytest.mark.usefixtures("kernels"),
@@ -110,7 +110,9 @@ def test_mix(data, alpha, mu):
 )
 def test_votes(data, alpha, form, store, scale):
     weights = store(data.votes.astype(np.uint8) * scale)
-    calibration = pcp.calibrate(data.proba, form(data.mask), alpha, rule="weighted", weights=weights)
+    calibration = pcp.calibrate(
+        data.proba, form(data.mask), alpha, rule="weighted", weights=weights
+    )
     table = score_table(data, "lac")
     expected = reference.threshold(table, data.lists, alpha, "weighted", weights=data.votes)
     check(calibration, expected, table, data.proba)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import partialcp as pcp
+import samples
 from partialcp import _calibrate, _core, _digest
 
 N = 70_001

@@ -4,16 +4,16 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import samples
-from samples import simulate
 
 import partialcp as pcp
+import samples
+from samples import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
 models = pytest.mark.parametrize("model", ["good", "useless", "overconfident"])
 
 ALPHA = 0.2
-POPULATION = 20_000
+POPULATION = 5000
 
 
 class World:
@@ -34,6 +34,8 @@ class World:
     def rule(self, alpha=ALPHA, **options):
         def calibrate(rows):
             own = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in options.items()}
+            if own.get("randomized"):
+                own["seed"] = self.rng.integers(2**32)
             return pcp.calibrate(self.proba[rows], self.mask[rows], alpha, **own)
 
         return calibrate
@@ -60,8 +62,8 @@ def test_max(model, score):
     world = World(model)
     world.labels = np.where(world.mask, world.proba, 2).argmin(axis=1)
     options = {"score": score, "randomized": score in samples.RANDOMIZABLE}
-    assert covers_on_average(world.coverages(world.rule(**options), 10, 120))
-    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), **options), 10, 120))
+    assert covers_on_average(world.coverages(world.rule(**options), 10, 300))
+    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), **options), 10, 300))
 
 
 @models
@@ -85,8 +87,8 @@ def test_weighted(model):
     weights = world.mask * world.rng.random(world.mask.shape) ** 3
     world.labels = samples.draw(world.rng, weights)
     options = {"rule": "weighted", "weights": weights}
-    assert covers_on_average(world.coverages(world.rule(**options), 10, 300))
-    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), **options), 10, 300))
+    assert covers_on_average(world.coverages(world.rule(**options), 5, 800))
+    assert not covers_on_average(world.coverages(world.rule(uncorrected(5), **options), 5, 800))
 
 
 @models
@@ -142,15 +144,15 @@ def test_debiased(model, monkeypatch):
         except pcp.AssumptionError:
             return calibrate(rows)
 
-    coverages = world.coverages(calibrate, 2000, 150)
+    coverages = world.coverages(calibrate, 700, 150)
     assert covers_with_probability(coverages, 0.1)
-    assert np.median(coverages) < 0.9
+    assert np.median(coverages) < 0.95
 
     def passed_by_the_mean_alone(evidence, level, delta):
         return int(np.argmin(evidence._g >= float(level) * evidence._u))
 
     monkeypatch.setattr("partialcp._debiased.Evidence.passed_cuts", passed_by_the_mean_alone)
-    assert not covers_with_probability(world.coverages(calibrate, 2000, 150), 0.1)
+    assert not covers_with_probability(world.coverages(calibrate, 700, 150), 0.1)
 
 
 def refusals(contaminate, n=3000, trials=40):

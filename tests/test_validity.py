@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import samples
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import QUANTILE_RULES, SCORES, alphas, rows
 
 import partialcp as pcp
+import samples
+from samples import QUANTILE_RULES, SCORES, alphas, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
 scores = st.sampled_from(list(SCORES))

@@ -26,7 +26,7 @@ def train(
     model: Annotated[str, Option(help="mlp or linear.")] = "mlp",
     loss: Annotated[str, Option(help="proden, cc or optimistic.")] = "proden",
     epochs: Annotated[int | None, Option(help="By default, fewer for more rows.")] = None,
-    members: Annotated[int | None, Option(help="The networks in the ensemble.")] = None,
+    members: Annotated[int, Option(help="The networks in the ensemble.")] = 5,
     learning_rate: Annotated[float | None, Option(help="Adam's first rate.")] = None,
     seed: Annotated[int, Option(help="The seed of all randomness.")] = 0,
     device: Device = None,
@@ -49,9 +49,7 @@ def train(
     """
     from partialcp.torch import _learner, _model_file
 
-    recipe = _learner.Recipe.of(
-        model=model, loss=loss, epochs=epochs, members=members, learning_rate=learning_rate
-    )
+    recipe = _learner.Recipe(model, loss, epochs, members, learning_rate)
     table = Table(calibration_layout(**columns.keywords()), ("candidates", "label"))
     table.expect_features(None)
     rows = Rows(data, table)

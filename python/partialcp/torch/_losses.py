@@ -38,6 +38,16 @@ def _candidate_log_proba(logits: Tensor, candidates: Any) -> Tensor:
     return finite_logits(logits).log_softmax(dim=1).masked_fill(~mask, -math.inf)
 
 
+def membership_loss(logits: Tensor, mask: Tensor, worst_candidate: float) -> Tensor:
+    """Binary cross-entropy, plus a multiple of that of each row's soft minimum over candidates."""
+    logits = finite_logits(logits)
+    cells = nn.functional.binary_cross_entropy_with_logits(
+        logits, mask.to(logits.dtype), reduction="none"
+    )
+    worst = nn.functional.softplus((-logits).masked_fill(~mask, -math.inf).logsumexp(dim=1))
+    return (cells.sum(dim=1) + worst_candidate * worst).mean()
+
+
 class OptimisticLoss(nn.Module):
     """The cross-entropy of each row's most probable candidate."""
 

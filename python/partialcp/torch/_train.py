@@ -24,7 +24,7 @@ from partialcp._settings import as_count, as_rate, one_of
 from partialcp.torch import _checkpoint
 from partialcp.torch._data import CandidateRows, Features, choose_device, run_model
 from partialcp.torch._inference import evaluating
-from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss, finite_logits
+from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss, membership_loss
 
 LOSSES = ("proden", "cc", "optimistic")
 _LEARNING_RATES = {"adam": 1e-3, "sgd": 1e-2}
@@ -59,6 +59,7 @@ def train(
     optimizer: str = "adam",
     learning_rate: float | None = None,
     weight_decay: float = 0.0,
+    worst_candidate: float = 0.0,
     validation: float | None = None,
     patience: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -81,6 +82,8 @@ def train(
         optimizer: `adam`, or `sgd` with momentum 0.9.
         learning_rate: The first rate; 0.001 for `adam` and 0.01 for `sgd` by default.
         weight_decay: The L2 penalty.
+        worst_candidate: For a membership model: the weight of a loss on each row's least likely
+            candidate, which is what the rule `max` must cover.
         validation: The share of rows to hold out. The epoch that fits their candidates best is
             kept; no true labels are needed. It is 0.1 by default if `patience` is given.
         patience: Stop after this many epochs without a better one.
@@ -99,6 +102,7 @@ def train(
         optimizer=optimizer,
         learning_rate=rate if learning_rate is None else _size(learning_rate, "learning_rate"),
         weight_decay=_size(weight_decay, "weight_decay"),
+        worst_candidate=_size(worst_candidate, "worst_candidate"),
         validation=None if validation is None else float(as_rate(validation, "validation")),
         seed=seed,
     )
@@ -159,6 +163,7 @@ class _Settings:
     optimizer: str
     learning_rate: float
     weight_decay: float
+    worst_candidate: float
     validation: float | None
     seed: int
 
@@ -233,10 +238,8 @@ class _Run:
         loss: Tensor = criterion(logits, rows if by_row else self._candidates.mask(rows))
         if membership is None:
             return loss
-        membership = finite_logits(membership)
-        mask = self._candidates.mask(rows).to(membership.dtype)
-        each = nn.functional.binary_cross_entropy_with_logits(membership, mask, reduction="none")
-        return loss + each.sum(dim=1).mean()
+        mask = self._candidates.mask(rows)
+        return loss + membership_loss(membership, mask, self._settings.worst_candidate)
 
     def _keep_if_best(self, epoch: int) -> None:
         history = self.history

@@ -1,0 +1,78 @@
+"""The saved model: safetensors, which loads without running code. See docs/formats.md."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from partialcp._atomic import replacing
+from partialcp._classes import Classes, as_names
+from partialcp._errors import InputError
+from partialcp.torch._ensemble import Ensemble
+
+FORMAT = "partialcp.model"
+VERSION = 1
+
+
+def save(ensemble: Ensemble, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(to_bytes(ensemble))
+
+
+def load(path: Path) -> Ensemble:
+    try:
+        return from_bytes(path.read_bytes())
+    except InputError as error:
+        raise InputError(error.problem, place=str(path)) from None
+
+
+def to_bytes(ensemble: Ensemble) -> bytes:
+    tensors = ensemble.state_dict()
+    description = {
+        "features": [ensemble.features.count, ensemble.features.names],
+        "classes": [ensemble.classes.count, ensemble.classes.names],
+        "hidden": ensemble.hidden,
+        "members": len(ensemble.members),
+        "best_score": ensemble.best_score,
+    }
+    text = json.dumps(description)
+    metadata = {"version": str(VERSION), "description": text, "sha256": _checksum(text, tensors)}
+    return safetensors.torch.save(tensors, {"format": FORMAT, **metadata})
+
+
+def from_bytes(data: bytes) -> Ensemble:
+    try:
+        tensors = safetensors.torch.load(data)
+        metadata = json.loads(data[8:][: int.from_bytes(data[:8], "little")])["__metadata__"]
+        ours, newer = metadata["format"] == FORMAT, int(metadata["version"]) > VERSION
+        if ours and not newer and metadata["sha256"] == _checksum(metadata["description"], tensors):
+            return _ensemble(json.loads(metadata["description"]), tensors)
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
+        ours = newer = False
+    if ours and newer:
+        raise InputError("a newer release saved this model; upgrade partialcp")
+    raise InputError("this is not a whole saved model; restore the file, or train again")
+
+
+def _ensemble(description: dict[str, Any], tensors: dict[str, Tensor]) -> Ensemble:
+    features, classes = (
+        Classes(count, names and as_names(names))
+        for count, names in (description["features"], description["classes"])
+    )
+    ensemble = Ensemble(features, classes, description["hidden"], range(description["members"]))
+    ensemble.load_state_dict(tensors)
+    ensemble.best_score = description["best_score"]
+    return ensemble.eval()
+
+
+def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].numpy().tobytes())
+    return digest.hexdigest()
