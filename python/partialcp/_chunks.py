@@ -143,8 +143,8 @@ class Calibrator(Generic[_Result]):
             raise InputError("only calibrators with the same settings merge; build both alike")
         if other is self:
             raise InputError("merging a calibrator with itself would count each row twice")
-        first, second = sorted((self, other), key=id)
-        with first._lock, second._lock:
+        first, second = sorted((self._lock, other._lock), key=id)
+        with first, second:
             if self._drew_by_position and other._drew_by_position:
                 raise InputError(
                     "both calibrators numbered their rows from 0, so their random draws repeat; "

@@ -156,7 +156,8 @@ def compare_rules(
     rules = [rules] if isinstance(rules, str) else list(rules)
     if not rules:
         raise InputError(f"rules is empty; choose from {', '.join(RULES)}")
-    rows, fitted = [], []
+    rows = []
+    fitted: list[tuple[dict[str, Any], Calibration]] = []
     for rule in rules:
         taken = {k: v for k, v in options.items() if rule in RULE_KEYWORDS.get(k, (rule,))}
         blank = dict.fromkeys(("threshold", *_MEASURES))

@@ -172,8 +172,9 @@ class LabelSets:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LabelSets):
             return NotImplemented
-        same_rows = map(np.array_equal, self.to_offsets(), other.to_offsets())
-        return self.classes == other.classes and all(same_rows)
+        ours, theirs = self.to_offsets(), other.to_offsets()
+        same_rows = np.array_equal(ours[0], theirs[0]) and np.array_equal(ours[1], theirs[1])
+        return self.classes == other.classes and same_rows
 
     # Plain values only, so that a pickle outlives the private classes.
     def __getstate__(self) -> tuple[Any, ...]:

@@ -68,7 +68,7 @@ def _factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
             shifted = array.astype(np.int64, copy=False) - lowest
             present = np.bincount(shifted) > 0
             table = (np.cumsum(present) - 1).astype(np.uint32)
-            return table[shifted], (np.flatnonzero(present) + lowest).tolist()
+            return table[shifted], [*(np.flatnonzero(present) + lowest).tolist()]
     if array.dtype.kind != "O":
         uniques, codes = np.unique(array, return_inverse=True)
         return codes, uniques.tolist()

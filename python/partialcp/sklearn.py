@@ -91,7 +91,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     def fit(self, X: Any, y: Any) -> Self:
         """Trains on features `X` and candidate sets `y`. It drops any earlier calibration."""
         for name in ("calibration_", "classes_", "held_out_sizes_", "_ensemble", "_seen"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         _settings.parse(self.alpha, rule=self.rule)
         if not isinstance(self.estimator, str):
             self._adopt_estimator()
@@ -203,7 +203,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
 
 def _fingerprint(features: Array) -> str:
-    return hashlib.sha256(np.ascontiguousarray(features, float)).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(features, float).data).hexdigest()
 
 
 def _as_labels(classes: Classes) -> Array:

@@ -32,7 +32,8 @@ _T = TypeVar("_T")
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Offers each field of a dataclass parameter as an option, and reports bad input."""
-    groups, flat = {}, []
+    groups = {}
+    flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
             groups[name] = group

@@ -80,9 +80,9 @@ _DRAWN_RULES = ("max", "all", "mean", "min")
 
 def figure(outcomes: Sequence[Outcome]) -> Figure:
     """Set size above coverage, one column per setup, with the paper's means marked."""
-    from partialcp._plots import Figure, colour
+    from partialcp._plots import NotebookFigure, colour
 
-    drawing = Figure(figsize=(1.2 + 2.7 * len(outcomes), 5), layout="constrained")
+    drawing = NotebookFigure(figsize=(1.2 + 2.7 * len(outcomes), 5), layout="constrained")
     grid = drawing.subplots(2, len(outcomes), sharex=True, sharey="row", squeeze=False)
     for column, (setup, _, ours) in zip(grid.T, outcomes, strict=True):
         paper = setup.paper()

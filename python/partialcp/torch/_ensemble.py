@@ -58,7 +58,7 @@ class Ensemble(nn.Module):
 
     def outputs(self, features: Array, score: str) -> Array:
         """What `score` is computed from: memberships, or else class probabilities."""
-        parts = self.normalised(features).split(_BATCH_ROWS)
+        parts = torch.split(self.normalised(features), _BATCH_ROWS)
         return np.concatenate([mean_outputs(list(self.members), part, score) for part in parts])
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -61,7 +61,8 @@ def _batches(data: Any, batch_size: int) -> Iterator[Any]:
     if isinstance(data, DataLoader | Iterator):
         return map(features_of, data)
     features = Features(data)
-    return (features[rows] for rows in torch.arange(features.n_rows).split(batch_size) if len(rows))
+    batches = torch.split(torch.arange(features.n_rows), batch_size)
+    return (features[rows] for rows in batches if len(rows))
 
 
 def predict_proba(

@@ -207,7 +207,7 @@ class _Run:
         # Each epoch has its own seed, so a resumed run needs no saved generator.
         generator = np.random.default_rng([self._settings.seed, epoch + 1])
         rows = self._rows[generator.permutation(len(self._rows))]
-        batches = list(rows.split(self._settings.batch_size))
+        batches = list(torch.split(rows, self._settings.batch_size))
         if len(batches[-1]) == 1 < len(batches[0]):
             batches[-2:] = [torch.cat(batches[-2:])]  # Batch norm cannot train on one row.
         total = torch.zeros((), device=self._device)
@@ -244,7 +244,7 @@ class _Run:
     def _keep_if_best(self, epoch: int) -> None:
         history = self.history
         if len(self._held_out):
-            batches = self._held_out.split(self._settings.batch_size)
+            batches = torch.split(self._held_out, self._settings.batch_size)
             with evaluating(self._model):
                 total = sum(self._loss(batch, CCLoss()).item() * len(batch) for batch in batches)
             history.validation_loss.append(total / len(self._held_out))

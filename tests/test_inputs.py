@@ -1,0 +1,142 @@
+"""Every form of input gives the same answer."""
+
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import samples
+import scipy.sparse
+import torch
+from hypothesis import given
+
+import partialcp as pcp
+from partialcp import LabelSets
+
+DATA = samples.exact_rows(0, 60, 5, grain=64)
+NAMES = ["cat", "dog", "NA", "007", "eel"]
+NAMED = [[NAMES[label] for label in row] for row in DATA.lists]
+
+
+def thresholds(proba, candidates, **options):
+    found = pcp.calibrate(proba, candidates, [0.3, 0.6, 0.9], rule="all", **options)
+    return [calibration.threshold for calibration in found]
+
+
+EXPECTED = thresholds(DATA.proba, DATA.mask)
+LIST_FORMS = {
+    "lists": list,
+    "repeats": lambda rows: [row[::-1] + row for row in rows],
+    "sets": lambda rows: [*map(set, rows)],
+    "tuples": lambda rows: tuple(map(tuple, rows)),
+    "arrays": lambda rows: [*map(np.array, rows)],
+    "iterator": iter,
+    "pandas": lambda rows: pd.Series(rows, index=range(len(rows), 0, -1)),
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow slice": lambda rows: pa.array(rows[-3:] + rows)[3:],
+    "arrow chunks": lambda rows: pa.chunked_array([rows[:9], rows[9:]]),
+}
+MASK_FORMS = {
+    "integers": lambda mask: mask.astype(int),
+    "floats": lambda mask: mask.astype(np.float32),
+    "stray bytes": lambda mask: (mask * np.uint8(130)).view(bool),
+    "nested bools": lambda mask: mask.tolist(),
+    "tensor": torch.tensor,
+    "sparse tensor": lambda mask: torch.tensor(mask).to_sparse(),
+    "csr": scipy.sparse.csr_array,
+    "coo": scipy.sparse.coo_matrix,
+    "frame": pd.DataFrame,
+    "from_mask": LabelSets.from_mask,
+    "from_offsets": samples.as_offsets,
+}
+PROBA_FORMS = {
+    "lists": lambda proba: proba.tolist(),
+    "float16": lambda proba: proba.astype(np.float16),
+    "bfloat16": lambda proba: torch.tensor(proba).bfloat16(),
+    "tensor with a gradient": lambda proba: torch.tensor(proba, requires_grad=True),
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "arrow lists": lambda proba: pa.array(proba.tolist()),
+    "read-only": lambda proba: np.broadcast_to(proba, proba.shape),
+}
+
+
+@pytest.mark.parametrize("form", LIST_FORMS)
+def test_rows_of_labels(form):
+    assert thresholds(DATA.proba, LIST_FORMS[form](DATA.lists)) == EXPECTED
+    assert thresholds(DATA.proba, LIST_FORMS[form](NAMED), classes=NAMES) == EXPECTED
+
+
+@pytest.mark.parametrize("form", MASK_FORMS)
+def test_masks(form):
+    assert thresholds(DATA.proba, MASK_FORMS[form](DATA.mask)) == EXPECTED
+
+
+@pytest.mark.parametrize("form", PROBA_FORMS)
+def test_probabilities(form):
+    assert thresholds(PROBA_FORMS[form](DATA.proba), DATA.mask) == EXPECTED
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, pd.Categorical, pl.Series, pa.array])
+def test_precise_labels(form):
+    expected = thresholds(DATA.proba, np.eye(5, dtype=bool)[DATA.labels])
+    assert thresholds(DATA.proba, form(DATA.labels.tolist())) == expected
+    assert thresholds(DATA.proba, form([NAMES[y] for y in DATA.labels]), classes=NAMES) == expected
+
+
+def test_a_frames_columns_are_matched_by_name():
+    frame = pd.DataFrame(DATA.proba, columns=NAMES)
+    calibration = pcp.calibrate(frame, NAMED, 0.5)
+    assert calibration.classes == NAMES
+    assert calibration.predict(frame[NAMES[::-1]]) == calibration.predict(DATA.proba)
+    assert thresholds(frame, pd.DataFrame(DATA.mask, columns=NAMES)[NAMES[::-1]]) == EXPECTED
+    with pytest.raises(pcp.InputError, match="lacks 'eel' and has the unknown 'owl'"):
+        calibration.predict(frame.rename(columns={"eel": "owl"}))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, pd.DataFrame])
+def test_floats_are_not_copied(dtype, layout):
+    proba, mask = layout(np.full((100_000, 8), 0.125, dtype)), np.ones((100_000, 8), bool)
+    tracemalloc.start()
+    pcp.calibrate(proba, mask)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100_000
+
+
+@given(data=samples.rows())
+def test_label_sets_round_trip(data):
+    width = data.mask.shape[1]
+    made = LabelSets.from_mask(data.mask), LabelSets.from_lists(data.lists, width)
+    for sets in (*made, samples.as_offsets(data.mask)):
+        assert sets == pickle.loads(pickle.dumps(sets)) == made[0]
+        assert np.array_equal(sets, data.mask)
+        assert sets.to_lists() == list(sets) == data.lists
+        assert sets.sizes.tolist() == [*map(len, data.lists)]
+        assert sets[-1] == data.lists[-1]
+        assert sets[::-2].to_lists() == data.lists[::-2]
+        assert np.array_equal(sets[data.groups == 1], data.mask[data.groups == 1])
+
+
+def test_no_rows_predict_no_sets():
+    assert pcp.calibrate(DATA.proba, DATA.mask).predict(np.empty((0, 5))).to_lists() == []
+
+
+def test_import_loads_numpy_alone():
+    heavy = {"torch", "pandas", "pyarrow", "scipy", "sklearn", "dask", "typer", "matplotlib"}
+    code = f"import sys, partialcp; print({heavy} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("extra", ["torch", "sklearn", "dask"])
+def test_a_missing_extra_says_what_to_install(extra):
+    code = f"import sys; sys.modules['{extra}'] = None; import partialcp.{extra}"
+    done = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True)
+    assert f"install partialcp[{extra}]" in done.stderr
