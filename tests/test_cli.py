@@ -1,0 +1,201 @@
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import DATA, EXPECTED, LISTS, NAMES, frame, labelled, output, refusal, result, run
+
+import partialcp as pcp
+from partialcp.io import _lines
+
+COMMANDS = ["demo", "calibrate", "predict", "evaluate", "compare", "train", "reproduce"]
+PROGRAM = [sys.executable, "-m", "partialcp"]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and terminals")
+
+
+@pytest.fixture(autouse=True)
+def _files(folder):
+    labelled().to_csv("a.csv", index=False)
+    EXPECTED.save("cal.json")
+
+
+def test_version_and_help():
+    assert output("--version") == f"partialcp {pcp.__version__}\n"
+    for command in COMMANDS[1:]:
+        assert f"  partialcp {command} " in output(command, "--help")
+
+
+def test_demo_shows_the_gain():
+    found = result("demo")
+    random, instance = ({row["rule"]: row for row in found[k]} for k in ("random-0.1", "instance"))
+    assert random["debiased"]["mean_size"] < 1.1 < 9 < random["max"]["mean_size"]
+    assert min(random["debiased"]["coverage"], instance["max"]["coverage"]) >= 0.9
+    assert instance["debiased"]["status"] == "refused"
+    assert f"{instance['max']['mean_size']:.4f}" in output("demo")
+
+
+@pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--rule mix --mu 0.25", {"rule": "mix", "mu": 0.25}),
+        ("--rule weighted --weights votes", {"rule": "weighted", "weights": DATA.votes}),
+        ("--group site", {"groups": DATA.groups.astype(str)}),
+        ("--per-class", {"per_class": True}),
+        ("--delta 0.2 --miss-rate 0.1 --logits", {"delta": 0.2, "miss_rate": 0.1, "logits": True}),
+        (
+            "--score raps --seed 4 --penalty 0.5 --k-reg 2",
+            {"score": "raps", "seed": 4, "penalty": 0.5, "k_reg": 2, "ids": frame()["id"]},
+        ),
+    ],
+)
+def test_calibrate(flags, options):
+    frame(votes=DATA.votes.tolist(), site=DATA.groups).to_parquet("a.parquet")
+    summary = result(f"calibrate a.parquet --ignore votes --ignore site --alpha 0.5 -o c {flags}")
+    expected = pcp.calibrate(DATA.proba, DATA.mask, 0.5, classes=NAMES, **options)
+    assert pcp.load("c") == expected
+    assert float(summary["threshold"]) == expected.threshold
+    assert (summary["n_rows"], summary["rule"], summary["alpha"]) == (80, expected.rule, 0.5)
+
+
+def test_a_warning_is_one_line_on_stderr():
+    done = run("calibrate a.csv --alpha 0.001")
+    assert done.stderr.startswith("warning: too few rows")
+    assert (done.exit_code, done.stderr.count("\n")) == (0, 1)
+    assert "threshold  inf" in done.stdout
+
+
+def test_labels_alone_are_precise():
+    labelled().drop(columns="candidates").to_csv("a.csv")
+    assert result("calibrate a.csv --rule min")["guarantee"]["status"] == "proven"
+
+
+def test_predict_by_group_within_the_candidates():
+    frame(group=DATA.groups).to_parquet("a.parquet")
+    output("calibrate a.parquet --alpha 0.5 -o cal.json")
+    output("predict cal.json a.parquet --narrow --no-allow-empty -o sets.npy")
+    grouped = pcp.calibrate(DATA.proba, DATA.mask, 0.5, groups=DATA.groups)
+    options = {"groups": DATA.groups, "candidates": DATA.mask, "allow_empty": False}
+    assert np.array_equal(np.load("sets.npy"), grouped.predict(DATA.proba, **options))
+    assert "no column 'group'" in refusal("predict cal.json a.csv")
+
+
+def test_evaluate():
+    expected = pcp.evaluate(EXPECTED.predict(DATA.proba), np.array(NAMES)[DATA.labels], LISTS)
+    found = result("evaluate cal.json a.csv")
+    assert tuple(found.pop("coverage_interval")) == expected.coverage_interval
+    assert all(found.get(name, value) == value for name, value in asdict(expected).items())
+    assert output("evaluate cal.json a.csv") == f"{expected}\n"
+
+
+def test_compare():
+    rules = ["max", "mean", "weighted"]
+    expected = pcp.compare(
+        DATA.proba,
+        DATA.mask,
+        DATA.proba,
+        labels=DATA.labels,
+        test_candidates=DATA.mask,
+        rules=rules,
+    )
+    found = result("compare a.csv a.csv --rule max,mean --rule weighted --alpha 0.1 --plot a.png")
+    assert found["rows"] == expected.rows
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("calibrate b.csv", "b.csv: there is no such file"),
+        ("calibrate a.csv a.csv", "named twice"),
+        ("calibrate a.csv --alpha 90", "alpha must be"),
+        ("calibrate a.csv --rule best", "choose from max"),
+        ("calibrate a.csv --weights w", "--rule weighted"),
+        ("calibrate a.csv --candidates sets", "no column 'sets'"),
+        ("calibrate a.csv -o a.csv", "also an input"),
+        ("calibrate a.csv -o nowhere/cal.json", "no such folder"),
+        ("calibrate a.csv --model a.csv", "not a whole saved model"),
+        ("predict a.csv a.csv", "a.csv: this is not a whole saved calibration"),
+        ("predict b.json a.csv", "b.json: No such file"),
+        ("predict cal.json a.csv -o sets.xlsx", "unknown output type"),
+        ("compare a.csv a.csv --plot a.doc", "unknown image type"),
+        ("reproduce lost --data .", "published at"),
+    ],
+)
+def test_bad_input(command, message):
+    assert message in refusal(command)
+
+
+def test_a_missing_class_column():
+    frame().drop(columns="007").to_csv("a.csv")
+    assert "no column for '007'" in refusal("predict cal.json a.csv")
+
+
+@pytest.mark.parametrize("name", ["sets.csv", "sets.parquet"])
+def test_a_bad_last_row_leaves_the_old_output(name, folder, monkeypatch):
+    monkeypatch.setattr(_lines, "BLOCK", 300)
+    Path(name).write_text("old")
+    with Path("a.csv").open("a") as file:
+        file.write("last,2,0,0,0,NA,NA\n")
+    assert "line 82" in refusal(f"predict cal.json a.csv -o {name}")
+    assert Path(name).read_text() == "old"
+    assert len(list(folder.iterdir())) == 3
+
+
+@posix
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_full_disk_or_a_kill_in_mid_write_leaves_the_old_output(killed):
+    # Past the size limit a write fails, or with the default action kills the process.
+    code = (
+        "import resource, signal; from partialcp._cli import main;"
+        f"signal.signal(signal.SIGXFSZ, signal.{'SIG_DFL' if killed else 'SIG_IGN'});"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); main()"
+    )
+    Path("sets.csv").write_text("old")
+    arguments = ["predict", "cal.json", "a.csv", "-o", "sets.csv"]
+    done = subprocess.run([sys.executable, "-Bc", code, *arguments], capture_output=True, text=True)
+    assert done.returncode < 0 if killed else done.returncode == 2
+    assert "Traceback" not in done.stderr
+    assert Path("sets.csv").read_text() == "old"
+
+
+@posix
+def test_progress_goes_to_a_terminals_stderr():
+    ours, theirs = os.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    shown = subprocess.check_output(
+        [*PROGRAM, "calibrate", "a.csv"], stderr=theirs, env=environment
+    )
+    os.close(theirs)
+    assert b"pass 1" in os.read(ours, 1 << 16)
+    assert shown.decode() == output("calibrate a.csv")
+
+
+def test_train_then_calibrate_and_predict_from_features():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=900)
+    names, false = np.array(["ant", "bee", "NA"]), (labels + rng.integers(1, 3, 900)) % 3
+    table = pd.DataFrame(4 * np.eye(3)[labels] + rng.standard_normal((900, 3)), columns=[*"xyz"])
+    table["label"] = names[labels]
+    table["candidates"] = table["label"].where(
+        rng.random(900) < 0.6, table["label"] + "|" + names[false]
+    )
+    table[:500].to_csv("train.csv")
+    table[500:700].to_parquet("cal.parquet")
+    table.iloc[700:, ::-1].to_csv("test.csv")
+    trained = result("train train.csv -o model --epochs 10 --members 2")
+    assert (trained["classes"], trained["n_features"]) == (["NA", "ant", "bee"], 3)
+    assert result("calibrate cal.parquet --model model -o c")["score"] == trained["score"]
+    assert result("evaluate c test.csv --model model")["coverage"] >= 0.9
+    output("calibrate cal.parquet --model model --rule min --alpha 0.5 -o c")
+    output("predict c test.csv --model model --no-allow-empty -o sets.parquet")
+    assert np.mean(pd.read_parquet("sets.parquet")["set"].str[0] == names[labels[700:]]) > 0.95
+    assert "calibrate with this model" in refusal("predict cal.json test.csv --model model")
+    table.assign(y=table["y"].where(table.index != 3, np.inf)).to_csv("test.csv")
+    assert "test.csv, line 5, column 'y'" in refusal("predict c test.csv --model model")

@@ -1,0 +1,134 @@
+import os
+import socket
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+import samples
+from tables import DATA, EXPECTED, NAMES, frame, output, refusal
+
+import partialcp as pcp
+import partialcp.dask
+from partialcp.dask import _partitions
+
+pytestmark = pytest.mark.usefixtures("folder")
+PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 6000)
+GROUPS = np.repeat([2, 0, 1], 2000)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"rule": rule} for rule in [*samples.QUANTILE_RULES, "debiased"]),
+        {"rule": "weighted", "weights": MASK * PROBA, "groups": GROUPS},
+        {"per_class": True, "alpha": [0.3, 0.5]},
+        {"score": "aps", "seed": 3},
+    ],
+)
+def test_arrays_on_the_local_scheduler(options):
+    found = pcp.dask.calibrate(da.from_array(PROBA, (333, 2)), da.from_array(MASK, 1000), **options)
+    assert found == pcp.calibrate(PROBA, MASK, **options)
+
+
+def test_unknown_and_empty_chunks():
+    kept = da.from_array(np.arange(6000) > 1500, 500)
+    found = pcp.dask.calibrate(da.from_array(PROBA, 500)[kept], da.from_array(LABELS, 500)[kept])
+    assert found == pcp.calibrate(PROBA[1501:], LABELS[1501:])
+
+
+def test_predict_on_arrays_draws_as_in_memory():
+    one, other = (pcp.calibrate(PROBA, MASK, score="aps", seed=1, groups=GROUPS) for _ in range(2))
+    for seed in (None, None, 7):
+        sets = pcp.dask.predict(one, da.from_array(PROBA, 700), groups=GROUPS, seed=seed)
+        assert np.array_equal(sets.compute(), other.predict(PROBA, groups=GROUPS, seed=seed))
+
+
+@pytest.mark.parametrize("spell", [list, "|".join])
+def test_data_frames(spell):
+    table = dd.from_pandas(frame(spell), npartitions=3)
+    assert pcp.dask.calibrate(table, alpha=0.5) == EXPECTED
+    assert pcp.dask.calibrate(table[NAMES], table["candidates"], 0.5) == EXPECTED
+    sets = pcp.dask.predict(EXPECTED, table).compute()
+    assert sets["set"].tolist() == EXPECTED.predict(DATA.proba).to_lists()
+    assert sets["id"].tolist() == frame()["id"].tolist()
+
+
+def test_parquet_on_a_cluster(client, monkeypatch):
+    monkeypatch.setattr(_partitions, "_TASK_ROWS", 15)
+    Path("parts").mkdir()
+    frame().drop(columns="id")[:50].to_parquet("parts/0.parquet", row_group_size=10)
+    frame().drop(columns="id").iloc[50:, ::-1].to_parquet("parts/1.parquet")
+    options = {"alpha": 0.5, "score": "aps", "seed": 1}
+    expected = pcp.calibrate(DATA.proba, DATA.mask, classes=NAMES, **options)
+    assert pcp.dask.calibrate("parts", scheduler=client, **options) == expected
+    address = f"--scheduler {client.scheduler.address}"
+    output(f"calibrate parts --alpha 0.5 --score aps --seed 1 -o cal.json {address}")
+    assert pcp.load("cal.json") == expected
+    assert output(f"predict cal.json parts {address}") == output("predict cal.json parts")
+    sets = pcp.dask.predict(pcp.load("cal.json"), "parts").compute(scheduler=client)
+    assert sets["set"].tolist() == expected.predict(DATA.proba).to_lists()
+
+
+def test_real_data_on_a_cluster(client, data):
+    rows = np.load(data / "fashion" / "random-0.1.npz")
+    arrays = rows["cal_proba"], rows["cal_candidates"]
+    for rule in [*samples.QUANTILE_RULES, "debiased"]:
+        chunked = (da.from_array(array, 700) for array in arrays)
+        found = pcp.dask.calibrate(*chunked, rule=rule, scheduler=client)
+        assert found == pcp.calibrate(*arrays, rule=rule)
+
+
+def test_a_workers_error_names_the_place(client):
+    table = frame()
+    table.loc[33, "NA"] = 7
+    table.to_parquet("a.parquet")
+    message = refusal(f"calibrate a.parquet --scheduler {client.scheduler.address}")
+    assert "a.parquet, row 33, column 'NA'" in message
+    with pytest.raises(pcp.InputError, match="partition 1, row 13, column 'NA'"):
+        pcp.dask.calibrate(dd.from_pandas(table, npartitions=4), scheduler=client)
+    with pytest.raises(pcp.InputError, match="row 33, column 1"):
+        pcp.dask.calibrate(da.from_array(table[NAMES].to_numpy(), 10), DATA.mask)
+
+
+def test_a_worker_killed_in_mid_job_changes_nothing(client, folder):
+    marker = folder / "killed"
+
+    def die_once(block, block_id=None):
+        if block_id[0] == 7 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    proba = da.from_array(PROBA, 300).map_blocks(die_once, meta=PROBA[:0])
+    before = set(client.run(os.getpid).values())
+    assert pcp.dask.calibrate(proba, MASK, scheduler=client) == pcp.calibrate(PROBA, MASK)
+    assert marker.exists()
+    assert not before <= set(client.run(os.getpid).values())
+
+
+def test_no_scheduler_at_the_address(monkeypatch):
+    monkeypatch.setattr("partialcp.dask._scheduler._CONNECT_SECONDS", 0.3)
+    frame().to_parquet("a.parquet")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        assert "no Dask scheduler answers" in refusal(f"calibrate a.parquet --scheduler {address}")
+
+
+def test_rows_in_memory_are_refused():
+    with pytest.raises(pcp.InputError, match="need no Dask"):
+        pcp.dask.calibrate(pd.DataFrame(PROBA))
