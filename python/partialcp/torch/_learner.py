@@ -22,7 +22,7 @@ from partialcp.torch._ensemble import Ensemble, mean_outputs
 from partialcp.torch._train import LOSSES, train
 
 #: The hidden layers and the learning rate.
-MODELS = {"mlp": ((256, 256), 3e-3), "linear": ((), 1e-2)}
+MODELS = {"mlp": ((256, 256), 3e-3), "linear": ((), 5e-2)}
 _TRAINING: dict[str, Any] = {"batch_size": 128, "weight_decay": 1e-4, "worst_candidate": 8.0}
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 2000, 10, 200
 _FOLDS = 10

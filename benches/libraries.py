@@ -1,0 +1,41 @@
+"""Other conformal libraries on precise labels. Each returns the threshold on `1 - p` at alpha 0.1."""
+
+import numpy as np
+import torch
+from crepes import ConformalClassifier
+from crepes.extras import hinge
+from mapie.classification import SplitConformalClassifier
+from sklearn.base import BaseEstimator, ClassifierMixin
+from torchcp.classification.predictor import SplitPredictor
+from torchcp.classification.score import LAC
+
+
+class _Given(ClassifierMixin, BaseEstimator):
+    """A model whose features are its probabilities."""
+
+    def fit(self, X: np.ndarray, y: None = None) -> "_Given":
+        self.classes_ = np.arange(X.shape[1])
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X.argmax(axis=1)
+
+
+def mapie(proba: np.ndarray, labels: np.ndarray) -> float:
+    model = SplitConformalClassifier(_Given().fit(proba), 0.9, "lac", prefit=True)
+    model.conformalize(proba, labels).predict_set(proba[:1])  # It selects only when it predicts.
+    return float(model._mapie_classifier.quantiles_[0])
+
+
+def crepes(proba: np.ndarray, labels: np.ndarray) -> float:
+    scores = ConformalClassifier().fit(hinge(proba, np.arange(proba.shape[1]), labels)).alphas
+    return float(scores[(len(scores) + 1) // 10 - 1])
+
+
+def torchcp(proba: np.ndarray, labels: np.ndarray) -> float:
+    predictor = SplitPredictor(LAC(score_type="identity"))
+    predictor.calculate_threshold(torch.from_numpy(proba), torch.from_numpy(labels), 0.1)
+    return float(predictor.q_hat)
