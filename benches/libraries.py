@@ -1,13 +1,21 @@
-"""Other conformal libraries on precise labels. Each returns the threshold on `1 - p` at alpha 0.1."""
+"""Other libraries on precise labels. Each returns the threshold on `1 - p` at alpha 0.1."""
+
+import sys
+import types
 
 import numpy as np
+import peers
 import torch
 from crepes import ConformalClassifier
 from crepes.extras import hinge
 from mapie.classification import SplitConformalClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
-from torchcp.classification.predictor import SplitPredictor
-from torchcp.classification.score import LAC
+
+# TorchCP imports its graph part, which is not used here and fails to load with current torch.
+sys.modules["torchcp.graph"] = types.ModuleType("torchcp.graph")
+
+from torchcp.classification.predictor import SplitPredictor  # noqa: E402
+from torchcp.classification.score import LAC  # noqa: E402
 
 
 class _Given(ClassifierMixin, BaseEstimator):
@@ -32,7 +40,9 @@ def mapie(proba: np.ndarray, labels: np.ndarray) -> float:
 
 def crepes(proba: np.ndarray, labels: np.ndarray) -> float:
     scores = ConformalClassifier().fit(hinge(proba, np.arange(proba.shape[1]), labels)).alphas
-    return float(scores[(len(scores) + 1) // 10 - 1])
+    # crepes only stores the scores. This is the least work that makes them a threshold.
+    scores.partition(at := peers.rank(len(scores)) - 1)
+    return float(scores[at])
 
 
 def torchcp(proba: np.ndarray, labels: np.ndarray) -> float:

@@ -99,9 +99,7 @@ def precise() -> Iterator[Workload]:
     others = {"MAPIE": libraries.mapie, "crepes": libraries.crepes, "TorchCP": libraries.torchcp}
     bound = {name: partial(peer, proba, labels) for name, peer in others.items()}
     # MAPIE takes the next rank up.
-    return iter(
-        [Workload("precise", lambda t: 1 - cut(proba, labels, t), bound, (proba, labels), 1e-5)]
-    )
+    yield Workload("precise", lambda t: 1 - cut(proba, labels, t), bound, (proba, labels), 1e-5)
 
 
 def small() -> Iterator[Workload]:

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Problem, Result};
-use crate::kernels::{Kernels, LANES};
+use crate::kernels::{Ahead, Kernels, LANES};
 use crate::real::{Real, room};
 use crate::sets::Sets;
 
@@ -19,7 +19,13 @@ pub(crate) struct Candidates {
 
 impl Candidates {
     /// Replaces the contents by `rows` of `sets`.
-    pub fn load(&mut self, sets: &Sets, rows: Range<usize>, kernels: Kernels) -> Result<()> {
+    pub fn load(
+        &mut self,
+        sets: &Sets,
+        rows: Range<usize>,
+        kernels: Kernels,
+        ahead: Ahead,
+    ) -> Result<()> {
         let width = sets.n_classes();
         self.n_rows = rows.len();
         let bounds = room(&mut self.bounds, rows.len() + 1);
@@ -28,7 +34,7 @@ impl Candidates {
                 let mask = mask.rows(rows, &mut self.mask);
                 let cells = room(&mut self.cells, mask.len() + 64);
                 let words = room(&mut self.words, mask.len() / 64 + 1);
-                kernels.mask_cells(mask, width, words, cells, bounds);
+                kernels.mask_cells(mask, width, words, cells, bounds, ahead);
             }
             Sets::Ragged {
                 indices, offsets, ..
@@ -41,7 +47,7 @@ impl Candidates {
                     .filter(|span| span.len() <= rows.len() * width);
                 let sound = span.is_some_and(|span| {
                     let cells = room(&mut self.cells, span.len() + LANES);
-                    kernels.ragged_cells(span, offsets, width, cells, bounds)
+                    kernels.ragged_cells(span, offsets, width, cells, bounds, ahead)
                 });
                 if !sound {
                     return Err(ragged_fault(indices, offsets, width, rows.start));

@@ -20,6 +20,7 @@ mod rule;
 mod runtime;
 mod scan;
 mod score;
+mod screen;
 mod select;
 mod sets;
 mod weights;

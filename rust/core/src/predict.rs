@@ -3,7 +3,7 @@
 use crate::batch::Batch;
 use crate::candidates::Candidates;
 use crate::error::{Result, ensure};
-use crate::kernels::Kernels;
+use crate::kernels::{Ahead, Kernels};
 use crate::read::{Block, Reader, Scoring, Visitor};
 use crate::real::{Real, room};
 use crate::runtime::Runtime;
@@ -111,14 +111,14 @@ impl Visitor for Predictor<'_> {
         let width = block.width;
         match self.cuts {
             Cuts::PerGroup(&[cut]) if self.score.is_cellwise() => {
-                self.mark_cells(block.values, cut, out);
+                self.mark_cells(block.values, cut, out, block.ahead);
             }
             Cuts::PerGroup(cuts) => {
                 let rows = block.values.chunks(width).zip(out.chunks_mut(width));
                 for (index, (row, set)) in rows.enumerate() {
                     let cut = cuts[block.group(index)];
                     match self.score.is_cellwise() {
-                        true => self.mark_cells(row, cut, set),
+                        true => self.mark_cells(row, cut, set, Ahead::default()),
                         false => {
                             self.mark_ranks(row, block.draws.at(block.rows.start + index), cut, set)
                         }
@@ -149,12 +149,12 @@ impl Visitor for Predictor<'_> {
 }
 
 impl Predictor<'_> {
-    fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8]) {
+    fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8], ahead: Ahead) {
         let (low, high) = match self.score {
             Score::Precomputed => (f64::NEG_INFINITY, -cut),
             _ => (cut, f64::INFINITY),
         };
-        (self.kernels).mark_within(values, T::at_least(low), T::at_most(high), out);
+        (self.kernels).mark_within(values, (T::at_least(low), T::at_most(high)), out, ahead);
     }
 
     /// A set is a prefix of the ranking, so each label scored decides all on one side of it.

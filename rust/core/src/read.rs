@@ -7,7 +7,7 @@ use crate::candidates::Candidates;
 use crate::check::{Domain, check_sum};
 use crate::draws::Draws;
 use crate::error::{Problem, Result};
-use crate::kernels::Kernels;
+use crate::kernels::{Ahead, Kernels};
 use crate::real::{Real, room};
 use crate::runtime::split;
 use crate::score::Score;
@@ -15,6 +15,9 @@ use crate::sets::Sets;
 
 /// The fast check sums at least this many rows of a batch, evenly spaced.
 const SUMMED_ROWS: usize = 2048;
+
+/// In rows this short, reading only the candidates still touches nearly every cache line.
+const DENSE_ROW_BYTES: usize = 128;
 
 /// How to read and score a batch's values.
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +43,32 @@ impl Scoring {
         }
     }
 
+    /// Checks the sums of those `rows` that are due, of a batch of `n_rows`.
+    pub(crate) fn check_sums<T: Real>(
+        &self,
+        values: &[T],
+        rows: Range<usize>,
+        n_rows: usize,
+        kernels: Kernels,
+    ) -> Result<()> {
+        if !self.score.rows_sum_to_one() || self.logits {
+            return Ok(());
+        }
+        let width = values.len() / rows.len();
+        let stride = match self.full_check {
+            true => 1,
+            false => (n_rows / SUMMED_ROWS).max(1),
+        };
+        for row in (rows.start.next_multiple_of(stride)..rows.end).step_by(stride) {
+            let cells = &values[(row - rows.start) * width..][..width];
+            if let Err(error) = check_sum(cells, row, self.sum_tolerance) {
+                Domain::Probabilities.check(cells, kernels, |column| (row, column))?;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn domain(&self) -> Domain {
         match self.score {
             Score::Precomputed => Domain::Scores,
@@ -61,6 +90,8 @@ pub(crate) struct Block<'a, T> {
     pub candidates: Option<&'a mut Candidates>,
     pub groups: Option<&'a [u32]>,
     pub draws: Draws<'a>,
+    /// What the visitor should prefetch of the next block.
+    pub ahead: Ahead,
 }
 
 impl<T> Block<'_, T> {
@@ -133,22 +164,19 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             let place = |cell| (rows.start + cell / width, cell % width);
             scoring.domain().check(values, kernels, place)?;
         }
-        let stride = match scoring.full_check {
-            true => 1,
-            false => (batch.n_rows() / SUMMED_ROWS).max(1),
+        scoring.check_sums(values, rows.clone(), batch.n_rows(), kernels)?;
+        let dense = checked || size_of_val(values) <= rows.len() * DENSE_ROW_BYTES;
+        let in_place = dense && batch.values.row_major().is_some();
+        let mut ahead = if in_place {
+            Ahead::after(values)
+        } else {
+            Ahead::default()
         };
-        if scoring.score.rows_sum_to_one() && !scoring.logits {
-            for row in (rows.start.next_multiple_of(stride)..rows.end).step_by(stride) {
-                let cells = &values[(row - rows.start) * width..][..width];
-                if !checked {
-                    Domain::Probabilities.check(cells, kernels, |column| (row, column))?;
-                }
-                check_sum(cells, row, scoring.sum_tolerance)?;
-            }
-        }
         let mut candidates = None;
         if let Some(sets) = &batch.candidates {
-            self.candidates.load(sets, rows.clone(), kernels)?;
+            let now;
+            (now, ahead) = ahead.halves();
+            self.candidates.load(sets, rows.clone(), kernels, now)?;
             self.candidates.require_members(rows.start)?;
             candidates = Some(&mut self.candidates);
         }
@@ -163,6 +191,7 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
                     candidates,
                     groups,
                     draws: batch.draws,
+                    ahead,
                 }
             };
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Neg;
 
-use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x8, f64x8};
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x8, f64x8, prelude::*};
 
 /// `f32` or `f64`.
 pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync + 'static {
@@ -11,6 +11,9 @@ pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync 
 
     /// Eight times `-inf`, then eight times `+inf`: a window on it marks the end of a short row.
     const PADDING: &'static [Self; 16];
+
+    /// The lanes as float64.
+    fn widen<S: Simd>(lanes: Self::Lanes<S>) -> f64x8<S>;
 
     /// The smallest value of this type at or above `bound`.
     fn at_least(bound: f64) -> Self;
@@ -47,6 +50,12 @@ impl Real for f32 {
     type Lanes<S: Simd> = f32x8<S>;
     const PADDING: &'static [Self; 16] = &padding!(f32);
 
+    #[inline(always)]
+    fn widen<S: Simd>(lanes: f32x8<S>) -> f64x8<S> {
+        let (low, high) = lanes.widen();
+        low.combine(high)
+    }
+
     fn at_least(bound: f64) -> Self {
         let nearest = bound as f32;
         if f64::from(nearest) < bound {
@@ -64,6 +73,11 @@ impl Real for f32 {
 impl Real for f64 {
     type Lanes<S: Simd> = f64x8<S>;
     const PADDING: &'static [Self; 16] = &padding!(f64);
+
+    #[inline(always)]
+    fn widen<S: Simd>(lanes: f64x8<S>) -> f64x8<S> {
+        lanes
+    }
 
     fn at_least(bound: f64) -> Self {
         bound

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::candidates::Candidates;
 use crate::error::{Problem, Result};
-use crate::kernels::Kernels;
+use crate::kernels::{Ahead, Kernels, RowFits};
 use crate::real::{Buffers, Real, room};
 use crate::select::{Entries, Summary};
 use crate::weights::{Shares, Weights};
@@ -50,6 +50,7 @@ pub(crate) struct Scored<'a, T> {
     /// One per candidate, and then a vector's worth of spare places.
     pub fits: &'a [T],
     pub groups: Option<&'a [u32]>,
+    pub ahead: Ahead,
 }
 
 /// One thread's space for applying a rule.
@@ -80,6 +81,11 @@ impl Reducer {
         } = block;
         let (n_rows, bounds) = (block.rows.len(), candidates.bounds());
         let fits = &padded[..candidates.cells().len()];
+        let by_row = RowFits {
+            fits: padded,
+            bounds,
+            ahead: block.ahead,
+        };
         let worst = room(T::buffer(&mut self.worst), n_rows);
         let best = room(T::buffer(&mut self.best), n_rows);
         let averages = room(&mut self.averages, n_rows);
@@ -88,25 +94,28 @@ impl Reducer {
                 summary.add(Entries::new(fits, groups), kernels);
             }
             Rule::Max => {
-                kernels.row_minima(padded, bounds, worst);
+                kernels.row_minima(by_row, worst);
                 summary.add(Entries::new(worst, groups), kernels);
             }
             Rule::Min => {
-                kernels.row_maxima(padded, bounds, best);
+                kernels.row_maxima(by_row, best);
                 summary.add(Entries::new(best, groups), kernels);
             }
             Rule::Mean => {
                 require_finite(block, fits, kernels)?;
-                kernels.row_means(padded, bounds, averages);
+                kernels.row_means(by_row, averages);
                 summary.add(Entries::new(averages, groups), kernels);
             }
             Rule::Mix(mu) => {
                 require_finite(block, fits, kernels)?;
-                kernels.row_minima(padded, bounds, worst);
-                kernels.row_maxima(padded, bounds, best);
+                kernels.row_minima(by_row, worst);
+                kernels.row_maxima(by_row, best);
                 for ((mixed, &worst), &best) in averages.iter_mut().zip(&*worst).zip(&*best) {
                     let (worst, best) = (worst.into(), best.into());
-                    *mixed = (mu * best + (1.0 - mu) * worst).max(worst).min(best);
+                    let between = mu * best + (1.0 - mu) * worst;
+                    // `max` and `min` would each pay for a test of NaN.
+                    let between = if between > worst { between } else { worst };
+                    *mixed = if between < best { between } else { best };
                 }
                 summary.add(Entries::new(averages, groups), kernels);
             }

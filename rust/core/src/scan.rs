@@ -11,6 +11,7 @@ use crate::real::{Buffers, Real, room};
 use crate::rule::{Reducer, Rule, Scored};
 use crate::runtime::{Runtime, split};
 use crate::score::Score;
+use crate::screen::Screen;
 use crate::select::{Plan, Summary};
 use crate::weights::Weights;
 
@@ -79,14 +80,23 @@ fn summarise<T: Real, Task: IntoIterator<Item = Range<usize>>>(
             reducer: Reducer::default(),
             summary: empty.clone(),
         };
-        (Reader::new(batch, scoring, kernels), scanner)
+        let screen = Screen::new(batch, scoring, rule, plan, kernels);
+        (screen, Reader::new(batch, scoring, kernels), scanner)
     };
     ensure(batch.candidates.is_some(), "candidates are needed")?;
-    let states = runtime.run(tasks, new_state, |(reader, scanner), task| {
-        task.into_iter()
-            .try_for_each(|rows| reader.read(rows, scanner))
+    let states = runtime.run(tasks, new_state, |(screen, reader, scanner), task| {
+        task.into_iter().try_for_each(|rows| {
+            let Some(screen) = screen else {
+                return reader.read(rows, scanner);
+            };
+            let mut blocks = split(rows, screen.block_rows());
+            match blocks.find(|rows| !screen.add(rows.clone(), &mut scanner.summary)) {
+                Some(bad) => reader.read(bad, scanner).and(Err(Problem::Changed.into())),
+                None => Ok(()),
+            }
+        })
     })?;
-    let mut summaries = states.into_iter().map(|(_, scanner)| scanner.summary);
+    let mut summaries = states.into_iter().map(|(.., scanner)| scanner.summary);
     let mut total = summaries.next().unwrap_or(empty);
     summaries.try_for_each(|summary| total.merge(&summary, None))?;
     Ok(total)
@@ -111,6 +121,7 @@ impl Visitor for Scanner<'_, '_> {
             width,
             values,
             groups,
+            ahead,
             ..
         } = block;
         let (score, kernels) = (self.scoring.score, self.kernels);
@@ -127,6 +138,7 @@ impl Visitor for Scanner<'_, '_> {
                     width,
                     candidates,
                     groups,
+                    ahead,
                 };
                 (self.reducer).reduce(self.rule, self.weights, &scored, kernels, &mut self.summary)
             }};

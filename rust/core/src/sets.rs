@@ -3,6 +3,7 @@
 use crate::MAX_CLASSES;
 use crate::candidates::Candidates;
 use crate::error::{Problem, Result, ensure};
+use crate::kernels::Ahead;
 use crate::matrix::Matrix;
 use crate::read::block_rows;
 use crate::runtime::{Runtime, split};
@@ -67,7 +68,7 @@ impl Sets<'_> {
         runtime.run(tasks, Candidates::default, |block, (rows, sizes)| {
             let step = block_rows(width);
             for (rows, sizes) in split(rows, step).zip(sizes.chunks_mut(step)) {
-                block.load(self, rows, kernels)?;
+                block.load(self, rows, kernels, Ahead::default())?;
                 for (size, members) in sizes.iter_mut().zip(block.rows()) {
                     *size = members.len() as i64;
                 }
@@ -90,8 +91,8 @@ impl Sets<'_> {
             <(Overlap, Candidates, Candidates)>::default,
             |(overlap, own, other), rows| {
                 for rows in split(rows, block_rows(width)) {
-                    own.load(self, rows.clone(), kernels)?;
-                    other.load(truth, rows.clone(), kernels)?;
+                    own.load(self, rows.clone(), kernels, Ahead::default())?;
+                    other.load(truth, rows.clone(), kernels, Ahead::default())?;
                     other.require_members(rows.start)?;
                     for (own, other) in own.rows().zip(other.rows()) {
                         let shared = other.iter().filter(|cell| own.binary_search(cell).is_ok());

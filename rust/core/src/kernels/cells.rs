@@ -2,7 +2,8 @@
 
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64, u32x8};
 
-use super::{Kernels, LANES};
+use super::ahead::fetch_past;
+use super::{Ahead, Kernels, LANES, RUN};
 
 /// For each byte, the positions of its set bits.
 static BIT_POSITIONS: [[u32; LANES]; 256] = {
@@ -31,8 +32,9 @@ impl Kernels {
         words: &mut [(u64, u32)],
         cells: &mut [u32],
         bounds: &mut [u32],
+        ahead: Ahead,
     ) {
-        dispatch!(self.0, simd => mask_cells(simd, mask, width, words, cells, bounds));
+        dispatch!(self.0, simd => mask_cells(simd, mask, width, words, cells, bounds, ahead));
     }
 
     /// The same for ragged sets. False if the offsets or indices are unsound.
@@ -45,8 +47,9 @@ impl Kernels {
         width: usize,
         cells: &mut [u32],
         bounds: &mut [u32],
+        ahead: Ahead,
     ) -> bool {
-        dispatch!(self.0, simd => ragged_cells(simd, indices, offsets, width, cells, bounds))
+        dispatch!(self.0, simd => ragged_cells(simd, indices, offsets, width, cells, bounds, ahead))
     }
 }
 
@@ -58,14 +61,19 @@ fn mask_cells<S: Simd>(
     words: &mut [(u64, u32)],
     cells: &mut [u32],
     bounds: &mut [u32],
+    ahead: Ahead,
 ) {
     let (whole, rest) = mask.as_chunks::<64>();
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
     let mut count = 0;
     let mut base = u32x8::splat(simd, 0);
+    let mut ahead = ahead.over(words.len());
     for (index, word) in words.iter_mut().enumerate() {
-        let bytes = u8x64::from_slice(simd, whole.get(index).unwrap_or(&last));
+        let bytes = whole.get(index).unwrap_or(&last);
+        ahead.fetch();
+        fetch_past(bytes, mask.len());
+        let bytes = u8x64::from_slice(simd, bytes);
         let bits = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
         *word = (bits, count);
         let out = &mut cells[count as usize..][..64];
@@ -93,6 +101,7 @@ fn ragged_cells<S: Simd>(
     width: usize,
     cells: &mut [u32],
     bounds: &mut [u32],
+    ahead: Ahead,
 ) -> bool {
     let mut sound = true;
     for (start, end) in offsets.iter().zip(&offsets[1..]) {
@@ -111,16 +120,23 @@ fn ragged_cells<S: Simd>(
     // Each row writes its first cell's position a whole vector at a time; the next row overwrites
     // the excess.
     let mut base = u32x8::splat(simd, 0);
-    for ends in bounds.windows(2) {
-        let mut at = ends[0] as usize;
-        loop {
-            base.store_slice(&mut cells[at..at + LANES]);
-            at += LANES;
-            if at >= ends[1] as usize {
-                break;
+    let runs = bounds[1..].chunks(RUN);
+    let mut aheads =
+        [ahead, Ahead::after(indices), Ahead::after(offsets)].map(|a| a.over(runs.len()));
+    let mut start = 0;
+    for ends in runs {
+        aheads.iter_mut().for_each(Ahead::fetch);
+        for &end in ends {
+            loop {
+                base.store_slice(&mut cells[start..start + LANES]);
+                start += LANES;
+                if start >= end as usize {
+                    break;
+                }
             }
+            start = end as usize;
+            base += width as u32;
         }
-        base += width as u32;
     }
     let cells = &mut cells[..indices.len()];
     for (cell, &index) in cells.iter_mut().zip(indices) {

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, dispatch, prelude::*};
 
-use super::{Kernels, LANES, load, splat};
+use super::{Ahead, Kernels, LANES, load, splat};
 use crate::real::Real;
 
 impl Kernels {
@@ -18,11 +18,22 @@ impl Kernels {
     }
 
     /// Marks the values in `low..=high`.
-    pub(crate) fn mark_within<T: Real>(self, values: &[T], low: T, high: T, marks: &mut [u8]) {
+    pub(crate) fn mark_within<T: Real>(
+        self,
+        values: &[T],
+        (low, high): (T, T),
+        marks: &mut [u8],
+        ahead: Ahead,
+    ) {
+        let mark = |value: T| u8::from((low <= value) & (value <= high));
         dispatch!(self.0, _simd => {
-            for (mark, &value) in marks.iter_mut().zip(values) {
-                *mark = u8::from((low <= value) & (value <= high));
+            let ((runs, rest), (marks, last)) = (values.as_chunks::<64>(), marks.as_chunks_mut::<64>());
+            let mut ahead = ahead.over(runs.len());
+            for (marks, run) in marks.iter_mut().zip(runs) {
+                ahead.fetch();
+                marks.iter_mut().zip(run).for_each(|(out, &value)| *out = mark(value));
             }
+            last.iter_mut().zip(rest).for_each(|(out, &value)| *out = mark(value));
         });
     }
 

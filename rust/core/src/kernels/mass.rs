@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, dispatch, f64x8, prelude::*};
 
-use super::{Kernels, LANES, sum_lanes};
+use super::{Kernels, LANES, load, sum_lanes};
 use crate::real::Real;
 
 impl Kernels {
@@ -29,7 +29,7 @@ fn mass<S: Simd, T: Real, const BEFORE: bool>(simd: S, row: &[T], label: usize, 
     let mut sums = zero;
     for index in 0..row.len().div_ceil(LANES) {
         let chunk = chunks.get(index).unwrap_or(&last);
-        let lanes = f64x8::from_fn(simd, |lane| chunk[lane].into());
+        let lanes = T::widen(load(simd, chunk));
         let counted = if BEFORE {
             lanes.simd_gt(pivot) | (lanes.simd_eq(pivot) & distance.simd_lt(zero))
         } else {
@@ -38,5 +38,5 @@ fn mass<S: Simd, T: Real, const BEFORE: bool>(simd: S, row: &[T], label: usize, 
         sums += counted.select(lanes, distance.simd_eq(zero).select(own, zero));
         distance += LANES as f64;
     }
-    sum_lanes(sums.to_array())
+    sum_lanes(sums)
 }

@@ -1,16 +1,25 @@
 //! The SIMD loops. Each is written once, compiled for every instruction set, and chosen at run time.
 
+mod ahead;
 mod cells;
 mod compare;
 mod mass;
 mod reduce;
+mod screen;
 
-use fearless_simd::{Level, Simd, SimdBase};
+use fearless_simd::{Level, Simd, f64x8, prelude::*};
 
 use crate::real::Real;
 
+pub(crate) use ahead::Ahead;
+pub(crate) use reduce::RowFits;
+pub(crate) use screen::{MaskedBlock, Placed, Placement};
+
 /// The width of every vector. A kernel may read or write this far past its data where it says so.
 pub(crate) const LANES: usize = 8;
+
+/// A loop over rows prefetches once in this many.
+const RUN: usize = 16;
 
 /// An instruction set. All of them give the same bits.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +49,9 @@ fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
 
 /// Adds the lanes in one fixed order, which `reduce_sum` does not promise.
 #[inline(always)]
-fn sum_lanes([a, b, c, d, e, f, g, h]: [f64; LANES]) -> f64 {
-    ((a + e) + (c + g)) + ((b + f) + (d + h))
+fn sum_lanes<S: Simd>(lanes: f64x8<S>) -> f64 {
+    let (low, high) = lanes.split();
+    let (low, high) = (low + high).split();
+    let [even, odd] = (low + high).to_array();
+    even + odd
 }

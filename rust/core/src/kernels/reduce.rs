@@ -3,23 +3,51 @@
 //! Row `i` owns `fits[bounds[i]..bounds[i + 1]]` and is not empty. `fits` has [`LANES`] spare
 //! places, so that a short row is one whole load.
 
-use fearless_simd::{Simd, dispatch, f64x8, prelude::*};
+use fearless_simd::{Simd, dispatch, prelude::*};
 
-use super::{Kernels, LANES, load, sum_lanes};
+use super::{Ahead, Kernels, LANES, RUN, load, splat, sum_lanes};
 use crate::real::Real;
 
+/// The fits of a block's candidates, by row.
+#[derive(Clone, Copy)]
+pub(crate) struct RowFits<'a, T> {
+    pub fits: &'a [T],
+    pub bounds: &'a [u32],
+    pub ahead: Ahead,
+}
+
+impl<T> RowFits<'_, T> {
+    /// Writes `value(start, end)` of each row.
+    #[inline(always)]
+    fn map<V>(self, out: &mut [V], value: impl Fn(usize, usize) -> V) {
+        let runs = self.bounds[1..].chunks(RUN);
+        let (mut ahead, mut start) = (self.ahead.over(runs.len()), 0);
+        for (ends, out) in runs.zip(out.chunks_mut(RUN)) {
+            ahead.fetch();
+            for (&end, out) in ends.iter().zip(out) {
+                *out = value(start, end as usize);
+                start = end as usize;
+            }
+        }
+    }
+}
+
 impl Kernels {
-    pub(crate) fn row_minima<T: Real>(self, fits: &[T], bounds: &[u32], out: &mut [T]) {
-        dispatch!(self.0, simd => extremes::<_, T, true>(simd, fits, bounds, out));
+    pub(crate) fn row_minima<T: Real>(self, rows: RowFits<T>, out: &mut [T]) {
+        dispatch!(self.0, simd => rows.map(out, #[inline(always)] |start, end| {
+            extreme::<_, T, true>(simd, rows.fits, start, end)
+        }));
     }
 
-    pub(crate) fn row_maxima<T: Real>(self, fits: &[T], bounds: &[u32], out: &mut [T]) {
-        dispatch!(self.0, simd => extremes::<_, T, false>(simd, fits, bounds, out));
+    pub(crate) fn row_maxima<T: Real>(self, rows: RowFits<T>, out: &mut [T]) {
+        dispatch!(self.0, simd => rows.map(out, #[inline(always)] |start, end| {
+            extreme::<_, T, false>(simd, rows.fits, start, end)
+        }));
     }
 
     /// Means in float64, kept between each row's smallest and largest fit.
-    pub(crate) fn row_means<T: Real>(self, fits: &[T], bounds: &[u32], out: &mut [f64]) {
-        dispatch!(self.0, simd => means(simd, fits, bounds, out));
+    pub(crate) fn row_means<T: Real>(self, rows: RowFits<T>, out: &mut [f64]) {
+        dispatch!(self.0, simd => means(simd, rows, out));
     }
 }
 
@@ -56,38 +84,44 @@ fn extreme<S: Simd, T: Real, const MIN: bool>(simd: S, fits: &[T], start: usize,
 }
 
 #[inline(always)]
-fn extremes<S: Simd, T: Real, const MIN: bool>(simd: S, fits: &[T], bounds: &[u32], out: &mut [T]) {
-    for (ends, out) in bounds.windows(2).zip(out) {
-        *out = extreme::<S, T, MIN>(simd, fits, ends[0] as usize, ends[1] as usize);
+fn sum<S: Simd, T: Real>(simd: S, fits: &[T], start: usize, end: usize) -> f64 {
+    let zero = splat(simd, T::default());
+    let part = |at: usize| {
+        let own = padding::<S, T>(simd, end - at).simd_lt(zero);
+        T::widen(own.select(load(simd, &fits[at..]), zero))
+    };
+    let mut sums = part(start);
+    let mut at = start + LANES;
+    while at < end {
+        sums += part(at);
+        at += LANES;
     }
+    sum_lanes(sums)
 }
 
 #[inline(always)]
-fn means<S: Simd, T: Real>(simd: S, fits: &[T], bounds: &[u32], out: &mut [f64]) {
-    let zero = f64x8::splat(simd, 0.0);
-    for (ends, out) in bounds.windows(2).zip(out) {
+fn means<S: Simd, T: Real>(simd: S, rows: RowFits<T>, out: &mut [f64]) {
+    let RowFits { fits, bounds, .. } = rows;
+    rows.map(
+        out,
+        #[inline(always)]
+        |start, end| sum(simd, fits, start, end),
+    );
+    for ((mean, start), end) in out.iter_mut().zip(bounds).zip(&bounds[1..]) {
+        *mean /= f64::from((end - start) as i32);
+    }
+    // Equal float32 values add up exactly in float64, so only float64 can stray or overflow.
+    if size_of::<T>() < size_of::<f64>() {
+        return;
+    }
+    for (mean, ends) in out.iter_mut().zip(bounds.windows(2)) {
         let (start, end) = (ends[0] as usize, ends[1] as usize);
-        let mut sums = zero;
-        let mut at = start;
-        while at < end {
-            let chunk = &fits[at..at + LANES];
-            let wide = f64x8::from_fn(simd, |lane| chunk[lane].into());
-            sums += padding::<S, f64>(simd, end - at)
-                .simd_lt(zero)
-                .select(wide, zero);
-            at += LANES;
+        if !mean.is_finite() {
+            let count = (end - start) as f64;
+            *mean = fits[start..end].iter().map(|&fit| fit.into() / count).sum();
         }
-        let count = f64::from(ends[1] - ends[0]);
-        let mut mean = sum_lanes(sums.to_array()) / count;
-        // Equal float32 values add up exactly in float64, so only float64 can stray or overflow.
-        if size_of::<T>() == size_of::<f64>() {
-            if !mean.is_finite() {
-                mean = fits[start..end].iter().map(|&fit| fit.into() / count).sum();
-            }
-            let smallest = extreme::<S, T, true>(simd, fits, start, end).into();
-            let largest = extreme::<S, T, false>(simd, fits, start, end).into();
-            mean = mean.max(smallest).min(largest);
-        }
-        *out = mean;
+        let smallest = extreme::<S, T, true>(simd, fits, start, end).into();
+        let largest = extreme::<S, T, false>(simd, fits, start, end).into();
+        *mean = mean.max(smallest).min(largest);
     }
 }

@@ -81,6 +81,12 @@ impl Plan {
         }
     }
 
+    /// Whether the pass needs only counts, and the values in a few windows.
+    pub(crate) fn is_narrow(&self) -> bool {
+        let few = |windows: &Vec<Window>| (1..=4).contains(&windows.len());
+        self.memory == Memory::Array && self.windows.first().is_some_and(few)
+    }
+
     pub(super) fn windows_of(&self, stratum: usize) -> &[Window] {
         self.windows.get(stratum).map_or(&[Window::WHOLE], |w| w)
     }

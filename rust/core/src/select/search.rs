@@ -99,8 +99,22 @@ impl Summary {
                     .locate(((share + slack) * total).ceil() as u128)?
                     .last;
             }
-            if !windows[target.stratum].contains(&window) {
-                windows[target.stratum].push(window);
+            // Runs of ties at the ends get windows of their own, where they are only counted.
+            let mut tied = |beyond: f64, end: u64| {
+                let weight = (beyond * total).ceil() as u128;
+                (0.0..1.0).contains(&beyond)
+                    && stratum.locate(weight.max(1)).is_ok_and(|w| w.first == end)
+            };
+            let heavy =
+                tied(share - 2.0 * slack, window.first) || tied(share + 2.0 * slack, window.last);
+            for window in if heavy {
+                window.ends_apart()
+            } else {
+                vec![window]
+            } {
+                if !windows[target.stratum].contains(&window) {
+                    windows[target.stratum].push(window);
+                }
             }
         }
         Ok(Plan::with_windows(Memory::Array, windows))

@@ -105,6 +105,17 @@ impl Summary {
         }
     }
 
+    /// The windows of the only stratum, for a screen to fill.
+    pub(crate) fn tallies(&mut self) -> &mut [Tally] {
+        &mut self.strata[0].tallies
+    }
+
+    pub(crate) fn count_screened(&mut self, n_rows: usize, n_values: u64) {
+        self.count_rows(n_rows, None);
+        self.strata[0].counts.values += n_values;
+        self.strata[0].counts.weight += u128::from(n_values);
+    }
+
     pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
         let Entries { fits, weights, .. } = entries;
         let weight_at = |index: usize| weights.map_or(1, |weights| weights[index]);
@@ -137,8 +148,7 @@ impl Summary {
             tally.before += weights.map_or(above.into(), |weights| {
                 kernels.weight_above(fits, weights, high)
             });
-            if tally.window.first == tally.window.last && weights.is_none() {
-                tally.bin(tally.window.first, self.inside.len() as u128);
+            if weights.is_none() && tally.add_ties(self.inside.len() as u64) {
                 continue;
             }
             for &index in &self.inside {

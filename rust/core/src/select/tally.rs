@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::plan::Room;
-use super::window::Window;
+use super::window::{Window, key};
 
 /// The weight before a window, and its contents: listed while they fit, and binned after that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub window: Window,
     pub before: u128,
     room: Room,
@@ -42,7 +42,7 @@ impl Bin {
 }
 
 impl Tally {
-    pub fn new(window: Window, room: Room) -> Self {
+    pub(super) fn new(window: Window, room: Room) -> Self {
         Self {
             window,
             before: 0,
@@ -84,9 +84,24 @@ impl Tally {
         }
     }
 
+    /// Adds a fit that lies in the window, with the weight 1.
+    #[inline]
+    pub fn insert_fit(&mut self, fit: f64) {
+        self.insert(key(fit), 1);
+    }
+
+    /// If the window is one key, adds this weight at it; else returns false.
+    pub fn add_ties(&mut self, weight: impl Into<u128>) -> bool {
+        let is_one_key = self.window.first == self.window.last;
+        if is_one_key {
+            self.bin(self.window.first, weight.into());
+        }
+        is_one_key
+    }
+
     /// Adds a key that lies in the window, straight to the histogram.
     #[inline]
-    pub fn bin(&mut self, key: u64, weight: u128) {
+    fn bin(&mut self, key: u64, weight: u128) {
         if self.bins.is_empty() {
             self.spill();
         }

@@ -26,7 +26,7 @@ pub(super) fn fit(key: u64) -> f64 {
 
 /// The keys from `first` to `last`, both included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Window {
+pub(crate) struct Window {
     pub first: u64,
     pub last: u64,
 }
@@ -44,6 +44,14 @@ impl Window {
     #[inline]
     pub fn contains(self, key: u64) -> bool {
         (self.first..=self.last).contains(&key)
+    }
+
+    /// The first key, those between, and the last.
+    pub fn ends_apart(self) -> Vec<Self> {
+        let Self { first, last } = self;
+        let parts = [(first, first), (first + 1, last - 1), (last, last)];
+        let windows = parts.into_iter().map(|(first, last)| Self { first, last });
+        windows.filter(|window| window.is_sound()).collect()
     }
 
     /// The smallest and largest fit of type `T` inside.
