@@ -8,9 +8,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::batch::Batch;
+use crate::candidates::Candidates;
 use crate::error::{Problem, Result, ensure};
 use crate::grid::Grid;
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, SHORT_LANES};
 use crate::read::{Block, Reader, Scoring, Visitor};
 use crate::real::{Real, room};
 use crate::runtime::Runtime;
@@ -20,7 +21,7 @@ use crate::score::Score;
 const MAX_BINS: usize = 1 << 23;
 
 /// Up to this many classes, comparing all pairs of labels beats walking the grid.
-const PAIRWISE_CLASSES: usize = 48;
+const PAIRWISE_CLASSES: usize = 128;
 
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
 struct Bin {
@@ -28,6 +29,14 @@ struct Bin {
     steps: [i128; 3],
     /// Of the rows whose best label lies here: their number, `Σ|S|` and `Σ|S|²`.
     sizes: [i128; 3],
+}
+
+impl Bin {
+    #[inline]
+    fn add_size(&mut self, size: usize) {
+        let size = size as u64;
+        add(&mut self.sizes, [1, size, size * size].map(i128::from));
+    }
 }
 
 /// The sums of some rows. They merge in any order.
@@ -69,6 +78,8 @@ pub fn debiased_sums<T: Real>(
             fits: Vec::new(),
             bins: Vec::new(),
             gains: Vec::new(),
+            balances: Vec::new(),
+            small_steps: Vec::new(),
             by_bin: Vec::new(),
         };
         (Reader::new(batch, scoring, kernels), adder)
@@ -77,7 +88,10 @@ pub fn debiased_sums<T: Real>(
     let states = runtime.run(tasks, new_state, |(reader, adder), rows| {
         reader.read(rows, adder)
     })?;
-    for (_, adder) in states {
+    for (_, mut adder) in states {
+        for (bin, steps) in adder.sums.bins.iter_mut().zip(adder.small_steps) {
+            add(&mut bin.steps, steps.map(i128::from));
+        }
         total.merge(&adder.sums, None)?;
     }
     Ok(total)
@@ -162,64 +176,100 @@ struct Adder<'a> {
     grid: &'a Grid,
     sums: DebiasedSums,
     fits: Vec<f64>,
-    bins: Vec<u32>,
+    bins: Vec<i16>,
     /// What each label adds to `G` when it joins the set.
-    gains: Vec<i32>,
+    gains: Vec<i16>,
+    balances: Vec<i16>,
+    /// Steps of narrow rows. Each is under 2^21, so 64 bits hold those of any array.
+    small_steps: Vec<[i64; 3]>,
     by_bin: Vec<i64>,
 }
 
 impl Visitor for Adder<'_> {
     fn visit<T: Real>(&mut self, mut block: Block<T>) -> Result<()> {
         let candidates = block.candidates.take().ok_or(Problem::NoCandidate)?;
-        let (width, n_cells) = (block.width, block.values.len());
-        let fits = room(&mut self.fits, n_cells);
-        self.score.fit_all(&block, self.kernels, fits);
-        let bins = room(&mut self.bins, n_cells);
-        self.grid.bins(fits, bins);
-        let gains = room(&mut self.gains, n_cells);
-        for (gains, span) in gains.chunks_mut(width).zip(candidates.spans()) {
-            gains.fill(1 - span.len() as i32);
+        let bins = room(&mut self.bins, block.values.len() + SHORT_LANES);
+        if matches!(self.score, Score::Lac | Score::Membership) {
+            self.grid.bins(block.values, bins, self.kernels);
+        } else {
+            let fits = room(&mut self.fits, block.values.len());
+            self.score.fit_all(&block, self.kernels, fits);
+            self.grid.bins(fits, bins, self.kernels);
         }
-        for &cell in candidates.cells() {
-            gains[cell as usize] += width as i32 - 1;
-        }
-        let rows = bins.chunks(width).zip(gains.chunks(width));
-        for (index, ((bins, gains), span)) in rows.zip(candidates.spans()).enumerate() {
-            let n_bins = self.sums.n_bins;
-            let sums = &mut self.sums.bins[block.group(index) * n_bins..][..n_bins];
-            let size = span.len() as i64;
-            let others = width as i64 - size;
-            let best = bins.iter().copied().max().unwrap_or(0) as usize;
-            add(
-                &mut sums[best].sizes,
-                [1, size, size * size].map(i128::from),
-            );
-            // Where G goes from `before` to `after`, G² gains `(after - before) (after + before)`.
-            let mut step = |bin: usize, gain: i64, before_and_after: i64| {
-                let terms = [1, before_and_after, others].map(|f| i128::from(gain) * i128::from(f));
-                add(&mut sums[bin].steps, terms);
-            };
-            if width <= PAIRWISE_CLASSES {
-                for (&bin, &gain) in bins.iter().zip(gains) {
-                    let counted = |(&other, &gain): (&u32, &i32)| {
-                        gain * (i32::from(other > bin) + i32::from(other >= bin))
-                    };
-                    let before_and_after: i32 = bins.iter().zip(gains).map(counted).sum();
-                    step(bin as usize, gain.into(), before_and_after.into());
-                }
-            } else {
-                let by_bin = room(&mut self.by_bin, best + 1);
-                by_bin.fill(0);
-                for (&bin, &gain) in bins.iter().zip(gains) {
-                    by_bin[bin as usize] += i64::from(gain);
-                }
-                let mut before = 0;
-                for (bin, &gain) in by_bin.iter().enumerate().rev().filter(|pair| *pair.1 != 0) {
-                    step(bin, gain, 2 * before + gain);
-                    before += gain;
-                }
-            }
+        match block.width <= PAIRWISE_CLASSES {
+            true => self.add_narrow(&block, candidates),
+            false => self.add_wide(&block, candidates),
         }
         Ok(())
+    }
+}
+
+// Where `G` goes from `before` to `after`, `G²` gains `(after - before) (after + before)`.
+impl Adder<'_> {
+    #[inline(never)]
+    fn add_narrow<T>(&mut self, block: &Block<T>, candidates: &Candidates) {
+        let (width, n_cells, n_bins) = (block.width, block.values.len(), self.sums.n_bins);
+        let gains = room(&mut self.gains, n_cells + SHORT_LANES);
+        for (row, span) in candidates.spans().enumerate() {
+            let gain = 1 - span.len() as i16;
+            match width <= SHORT_LANES {
+                true => gains[row * width..][..SHORT_LANES].fill(gain),
+                false => gains[row * width..][..width].fill(gain),
+            }
+        }
+        for &cell in candidates.cells() {
+            gains[cell as usize] += width as i16 - 1;
+        }
+        let (gains, balances) = (
+            &gains[..n_cells],
+            room(&mut self.balances, n_cells + SHORT_LANES),
+        );
+        self.kernels.balances(&self.bins, gains, width, balances);
+        let all_steps = room(&mut self.small_steps, self.sums.bins.len());
+        let mut ahead = block.ahead.over(block.rows.len());
+        for (row, span) in candidates.spans().enumerate() {
+            ahead.fetch();
+            let (first_bin, cells) = (block.group(row) * n_bins, row * width..(row + 1) * width);
+            let (steps, mut best) = (&mut all_steps[first_bin..][..n_bins], 0);
+            let others = (width - span.len()) as i64;
+            let labels = gains[cells.clone()].iter().zip(&balances[cells.clone()]);
+            for (&bin, (&gain, &balance)) in self.bins[cells].iter().zip(labels) {
+                // A row's gains sum to `others`, so `before + after` is that plus the balance.
+                let (bin, gain) = (usize::from(bin as u16), i64::from(gain));
+                let [g, squared, crossed] = &mut steps[bin];
+                *g += gain;
+                *squared += gain * (others + i64::from(balance));
+                *crossed += gain * others;
+                best = best.max(bin);
+            }
+            self.sums.bins[first_bin + best].add_size(span.len());
+        }
+    }
+
+    fn add_wide<T>(&mut self, block: &Block<T>, candidates: &Candidates) {
+        let (width, n_bins) = (block.width, self.sums.n_bins);
+        for (row, cells) in candidates.rows().enumerate() {
+            let sums = &mut self.sums.bins[block.group(row) * n_bins..][..n_bins];
+            let bins = &self.bins[row * width..][..width];
+            let best = bins.iter().copied().max().unwrap_or(0) as usize;
+            sums[best].add_size(cells.len());
+            let by_bin = room(&mut self.by_bin, best + 1);
+            by_bin.fill(0);
+            for &bin in bins {
+                by_bin[bin as usize] += 1 - cells.len() as i64;
+            }
+            for &cell in cells {
+                by_bin[self.bins[cell as usize] as usize] += width as i64 - 1;
+            }
+            let (mut before, others) = (0, (width - cells.len()) as i64);
+            for (bin, &gain) in by_bin.iter().enumerate().rev().filter(|pair| *pair.1 != 0) {
+                let factors = [1, 2 * before + gain, others];
+                add(
+                    &mut sums[bin].steps,
+                    factors.map(|f| i128::from(gain) * i128::from(f)),
+                );
+                before += gain;
+            }
+        }
     }
 }

@@ -1,16 +1,21 @@
 //! Finding a fit's place among fixed cuts.
 
 use crate::error::{Result, ensure};
+use crate::kernels::Kernels;
+use crate::real::Real;
 
 const MAX_CUTS: usize = 4096;
 const SLOT_REACH: i32 = 768;
+const SLOTS: usize = 2048;
 
 /// Rising cuts, with a table that makes a lookup one comparison when they are spaced in logit.
 pub(crate) struct Grid {
-    /// Ends in a NaN, which no fit reaches.
     cuts: Vec<f64>,
-    /// The number of cuts in the slots before each slot.
-    before: Vec<u32>,
+    /// For each slot: the number of cuts before it, and the next cut, or NaN, which no fit reaches.
+    before: Box<[i16; SLOTS]>,
+    next: Box<[f64; SLOTS]>,
+    /// Whether some slot has several cuts.
+    crowded: bool,
 }
 
 impl Grid {
@@ -21,44 +26,49 @@ impl Grid {
                 && cuts.is_sorted_by(|a, b| a < b),
             "the grid must hold from 1 to 4,096 distinct finite thresholds",
         )?;
-        let mut before = vec![0; 2 * SLOT_REACH as usize + 2];
-        for &cut in cuts {
-            before[slot(cut) as usize + 1] += 1;
-        }
-        for index in 1..before.len() {
-            before[index] += before[index - 1];
-        }
-        let cuts = cuts.iter().copied().chain([f64::NAN]).collect();
-        Ok(Self { cuts, before })
+        let slots: Vec<_> = cuts.iter().map(|&cut| slot(cut)).collect();
+        let before = std::array::from_fn(|at| slots.partition_point(|&s| s < at as i16) as i16);
+        let next = before.map(|count| cuts.get(count as usize).copied().unwrap_or(f64::NAN));
+        Ok(Self {
+            cuts: cuts.to_vec(),
+            before: Box::new(before),
+            next: Box::new(next),
+            crowded: !slots.is_sorted_by(|a, b| a < b),
+        })
     }
 
     /// One more than there are cuts.
     pub fn n_bins(&self) -> usize {
-        self.cuts.len()
+        self.cuts.len() + 1
     }
 
     /// Writes how many cuts each fit reaches.
-    pub fn bins(&self, fits: &[f64], bins: &mut [u32]) {
-        for (bin, &fit) in bins.iter_mut().zip(fits) {
-            *bin = slot(fit);
+    pub fn bins<T: Real>(&self, fits: &[T], bins: &mut [i16], kernels: Kernels) {
+        if self.crowded {
+            for (bin, &fit) in bins.iter_mut().zip(fits) {
+                *bin = self.cuts.partition_point(|&cut| cut <= fit.into()) as i16;
+            }
+            return;
         }
+        kernels.compile(
+            #[inline(always)]
+            || {
+                bins.iter_mut()
+                    .zip(fits)
+                    .for_each(|(bin, &fit)| *bin = slot(fit.into()))
+            },
+        );
         for (bin, &fit) in bins.iter_mut().zip(fits) {
-            let (start, end) = (self.before[*bin as usize], self.before[*bin as usize + 1]);
-            *bin = start
-                + if end - start <= 1 {
-                    u32::from(self.cuts[start as usize] <= fit)
-                } else {
-                    self.cuts[start as usize..end as usize].partition_point(|&cut| cut <= fit)
-                        as u32
-                };
+            let slot = *bin as usize % SLOTS;
+            *bin = self.before[slot] + i16::from(self.next[slot] <= fit.into());
         }
     }
 }
 
 /// A float's bits are nearly its logarithm, so this is nearly a logit. It never falls as `fit` rises.
-#[inline]
-fn slot(fit: f64) -> u32 {
+#[inline(always)]
+fn slot(fit: f64) -> i16 {
     let log = |value: f64| ((value as f32).to_bits() as i32).max(0);
     let logit = (log(fit) - log(1.0 - fit)) >> 18;
-    (logit.clamp(-SLOT_REACH, SLOT_REACH) + SLOT_REACH) as u32
+    (logit.clamp(-SLOT_REACH, SLOT_REACH) + SLOT_REACH) as i16
 }

@@ -6,7 +6,7 @@ use crate::batch::Batch;
 use crate::draws::mix;
 use crate::error::{Problem, Result, ensure};
 use crate::kernels::{Kernels, LANES};
-use crate::read::{Block, Reader, Scoring, Visitor};
+use crate::read::{Block, Reader, Scoring, Visitor, block_rows};
 use crate::real::{Buffers, Real, room};
 use crate::rule::{Reducer, Rule, Scored};
 use crate::runtime::{Runtime, split};
@@ -89,8 +89,9 @@ fn summarise<T: Real, Task: IntoIterator<Item = Range<usize>>>(
             let Some(screen) = screen else {
                 return reader.read(rows, scanner);
             };
-            let mut blocks = split(rows, screen.block_rows());
+            let mut blocks = split(rows, block_rows(batch.n_classes()));
             match blocks.find(|rows| !screen.add(rows.clone(), &mut scanner.summary)) {
+                // The general path says what is wrong.
                 Some(bad) => reader.read(bad, scanner).and(Err(Problem::Changed.into())),
                 None => Ok(()),
             }
@@ -145,9 +146,7 @@ impl Visitor for Scanner<'_, '_> {
         }
         if score.is_cellwise() {
             let fits = room(T::buffer(&mut self.fits), cells.len() + LANES);
-            for (fit, &cell) in fits.iter_mut().zip(cells) {
-                *fit = values[cell as usize];
-            }
+            gather(values, cells, fits);
             let read = &mut fits[..cells.len()];
             if !block.checked {
                 self.scoring.domain().check(read, kernels, |index| {
@@ -168,5 +167,17 @@ impl Visitor for Scanner<'_, '_> {
             }
         }
         reduce!(&*fits)
+    }
+}
+
+/// Inlined into its large caller, this loop runs out of registers.
+#[inline(never)]
+fn gather<T: Copy>(values: &[T], cells: &[u32], out: &mut [T]) {
+    let ((runs, rest), (outs, last)) = (cells.as_chunks::<4>(), out[..cells.len()].as_chunks_mut());
+    for (out, run) in outs.iter_mut().zip(runs) {
+        *out = run.map(|cell| values[cell as usize]);
+    }
+    for (out, &cell) in last.iter_mut().zip(rest) {
+        *out = values[cell as usize];
     }
 }

@@ -1,16 +1,18 @@
 //! A shortcut for a bracketed pass over a mask: only the few rows in a window need their value.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::batch::Batch;
 use crate::kernels::{Kernels, MaskedBlock, Placed, Placement};
 use crate::matrix::Matrix;
 use crate::read::{Scoring, block_rows};
-use crate::real::{Real, room};
+use crate::real::Real;
 use crate::rule::Rule;
 use crate::score::Score;
-use crate::select::{Plan, Summary};
+use crate::select::{Plan, Summary, Tally};
 use crate::sets::Sets;
+use crate::weights::{EQUAL_SHARES, ROW_WEIGHT, Weights};
 
 /// One thread's state. It gives the summary that the general path would.
 pub(crate) struct Screen<'a, 'data, T> {
@@ -18,9 +20,10 @@ pub(crate) struct Screen<'a, 'data, T> {
     mask: &'a Matrix<'data, u8>,
     scoring: Scoring,
     placed: Placed,
+    weighted: bool,
     kernels: Kernels,
     row_ends: Vec<u64>,
-    inside: Vec<u64>,
+    placement: Placement,
     copied: (Vec<T>, Vec<u8>),
 }
 
@@ -36,103 +39,121 @@ impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
         let Some(Sets::Mask(mask)) = &batch.candidates else {
             return None;
         };
+        let width = batch.n_classes();
+        let equal_shares = matches!(batch.weights, Weights::Equal) && width < EQUAL_SHARES.len();
         let placed = match (rule, scoring.score == Score::Precomputed) {
             (Rule::Max, false) | (Rule::Min, true) => Placed::Smallest,
             (Rule::Max, true) | (Rule::Min, false) => Placed::Largest,
             (Rule::All, _) => Placed::Each,
+            (Rule::Weighted, false) if equal_shares => Placed::Each,
             _ => return None,
         };
         let plain = scoring.score.is_cellwise() && !scoring.logits && batch.groups.is_none();
-        (plain && plan.is_narrow()).then(|| Self {
-            values: &batch.values,
-            mask,
-            scoring,
-            placed,
-            kernels,
-            row_ends: Vec::new(),
-            inside: Vec::new(),
-            copied: Default::default(),
+        (plain && plan.is_narrow()).then(|| {
+            let n_cells = block_rows(width) * width;
+            let mut row_ends = vec![0; n_cells.div_ceil(64)];
+            for end in (width - 1..n_cells).step_by(width) {
+                row_ends[end / 64] |= 1 << (end % 64);
+            }
+            Self {
+                values: &batch.values,
+                mask,
+                scoring,
+                placed,
+                weighted: *rule == Rule::Weighted,
+                kernels,
+                row_ends,
+                placement: Placement::default(),
+                copied: Default::default(),
+            }
         })
     }
 
-    pub fn block_rows(&self) -> usize {
-        block_rows(self.values.n_columns())
-    }
-
-    /// Adds the rows to `summary`. False, with `summary` spoilt, if any is bad; the general path says why.
+    /// Adds at most a block of rows. False, with `summary` spoilt, if any is bad.
     pub fn add(&mut self, rows: Range<usize>, summary: &mut Summary) -> bool {
-        let width = self.values.n_columns();
-        let values = self.values.rows(rows.clone(), &mut self.copied.0);
-        let mask = self.mask.rows(rows.clone(), &mut self.copied.1);
-        let n_words = values.len().div_ceil(64);
-        // Bits past the last row meet an empty mask, so a longer block's ends will do.
-        if self.row_ends.len() < n_words {
-            self.row_ends = vec![0; n_words];
-            for end in (width - 1..64 * n_words).step_by(width) {
-                self.row_ends[end / 64] |= 1 << (end % 64);
-            }
-        }
         let block = MaskedBlock {
-            values,
-            mask,
+            values: self.values.rows(rows.clone(), &mut self.copied.0),
+            mask: self.mask.rows(rows.clone(), &mut self.copied.1),
+            width: self.values.n_columns(),
             row_ends: &self.row_ends,
-            n_rows: rows.len(),
             domain: self.scoring.domain().bounds(),
         };
-        let (placed, negated) = (self.placed, self.scoring.score == Score::Precomputed);
-        let inside = room(&mut self.inside, n_words);
-        let mut n_values = 0;
+        let (kernels, placement) = (self.kernels, &mut self.placement);
+        let negated = self.scoring.score == Score::Precomputed;
         for tally in summary.tallies() {
             let (low, high) = tally.window.fits::<T>();
             let window = if negated { (-high, -low) } else { (low, high) };
-            let Some(Placement { total, above }) =
-                self.kernels.screen(&block, placed, window, inside)
-            else {
+            if !kernels.screen(&block, self.placed, window, placement) {
                 return false;
-            };
-            let n_inside: u64 = inside.iter().map(|word| u64::from(word.count_ones())).sum();
-            let below = total.saturating_sub(above + n_inside);
-            tally.before += u128::from(if negated { below } else { above });
-            n_values = total;
-            if !tally.add_ties(n_inside) {
-                for_each_bit(inside, |cell| {
-                    let value = value_at(&block, width, placed, cell).into();
-                    tally.insert_fit(if negated { -value } else { value });
-                });
+            }
+            match self.weighted {
+                true => tally_shares(&block, placement, kernels, tally),
+                false => tally_values(&block, placement, self.placed, negated, tally),
             }
         }
-        summary.count_screened(rows.len(), n_values);
-        let n_rows = self.values.n_rows();
-        self.scoring
-            .check_sums(values, rows, n_rows, self.kernels)
-            .is_ok()
+        let weight = match self.weighted {
+            true => rows.len() as u128 * u128::from(ROW_WEIGHT),
+            false => placement.total.into(),
+        };
+        summary.count_screened(rows.len(), placement.total, weight);
+        let sums = (self.scoring).check_sums(block.values, rows, self.values.n_rows(), kernels);
+        sums.is_ok()
     }
 }
 
+fn tally_values<T: Real>(
+    block: &MaskedBlock<T>,
+    placement: &Placement,
+    placed: Placed,
+    negated: bool,
+    tally: &mut Tally,
+) {
+    tally.before += u128::from(match negated {
+        true => (placement.total).saturating_sub(placement.above + placement.n_inside()),
+        false => placement.above,
+    });
+    if tally.is_one_key() {
+        return tally.add_ties(placement.n_inside());
+    }
+    placement.for_each_inside(|cell| {
+        let value = match placed {
+            Placed::Each => block.values[cell],
+            Placed::Smallest => extreme(block, cell, block.domain.1, |a, b| a < b),
+            Placed::Largest => extreme(block, cell, block.domain.0, |a, b| a > b),
+        };
+        tally.insert_fit(if negated { -value } else { value }.into(), 1);
+    });
+}
+
+/// The candidate that `beats` all others in the row that ends at `last`.
 #[inline]
-fn for_each_bit(words: &[u64], mut visit: impl FnMut(usize)) {
-    for (index, mut word) in words.iter().copied().enumerate() {
-        while word != 0 {
-            visit(64 * index + word.trailing_zeros() as usize);
-            word &= word - 1;
-        }
-    }
+fn extreme<T: Real>(
+    block: &MaskedBlock<T>,
+    last: usize,
+    start: T,
+    beats: impl Fn(T, T) -> bool,
+) -> T {
+    let row = last + 1 - block.width..=last;
+    let cells = block.values[row.clone()].iter().zip(&block.mask[row]);
+    cells.fold(start, |found, (value, &member)| {
+        let value = *select_unpredictable(member != 0, value, &start);
+        if beats(value, found) { value } else { found }
+    })
 }
 
-/// The value of the candidate at `cell`, or of the row that ends there.
-fn value_at<T: Real>(block: &MaskedBlock<T>, width: usize, placed: Placed, cell: usize) -> T {
-    if placed == Placed::Each {
-        return block.values[cell];
+fn tally_shares<T: Real>(
+    block: &MaskedBlock<T>,
+    placement: &Placement,
+    kernels: Kernels,
+    tally: &mut Tally,
+) {
+    let counts = kernels.above_by_size(block, placement);
+    for (&share, &count) in EQUAL_SHARES.iter().zip(&counts[..=block.width]) {
+        tally.before += u128::from(share) * u128::from(count);
     }
-    let row = cell + 1 - width..=cell;
-    let cells = block.values[row.clone()].iter().zip(&block.mask[row]);
-    let (least, most) = block.domain;
-    let smallest = placed == Placed::Smallest;
-    cells.fold(
-        if smallest { most } else { least },
-        |found, (&value, &member)| {
-            let wins = (member != 0) & ((value < found) == smallest);
-            std::hint::select_unpredictable(wins, value, found)
-        },
-    )
+    placement.for_each_inside(|cell| {
+        let row = &block.mask[cell - cell % block.width..][..block.width];
+        let size = row.iter().filter(|&&member| member != 0).count();
+        tally.insert_fit(block.values[cell].into(), EQUAL_SHARES[size]);
+    });
 }

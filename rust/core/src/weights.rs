@@ -13,7 +13,7 @@ use crate::real::{Real, room};
 pub const ROW_WEIGHT: u64 = 40 * 219_060_189_739_591_200;
 
 /// The exact share of each of `n` equal candidates, for `n` up to 42.
-static EQUAL_SHARES: [u64; 43] = {
+pub(crate) static EQUAL_SHARES: [u64; 43] = {
     let mut shares = [0; 43];
     let mut n = 1;
     while n < shares.len() {

@@ -6,14 +6,16 @@ mod compare;
 mod mass;
 mod reduce;
 mod screen;
+mod steps;
 
-use fearless_simd::{Level, Simd, f64x8, prelude::*};
+use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 
 use crate::real::Real;
 
 pub(crate) use ahead::Ahead;
 pub(crate) use reduce::RowFits;
 pub(crate) use screen::{MaskedBlock, Placed, Placement};
+pub(crate) use steps::SHORT_LANES;
 
 /// The width of every vector. A kernel may read or write this far past its data where it says so.
 pub(crate) const LANES: usize = 8;
@@ -29,6 +31,12 @@ impl Kernels {
     /// The widest set that this processor has.
     pub fn best() -> Self {
         Self(Level::new())
+    }
+
+    /// Runs `work`, which must be inlined, with this instruction set open to the compiler.
+    #[inline(always)]
+    pub(crate) fn compile<R>(self, work: impl FnOnce() -> R) -> R {
+        dispatch!(self.0, _simd => work())
     }
 
     /// Scalar code that runs anywhere.

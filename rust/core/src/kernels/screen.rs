@@ -4,10 +4,10 @@ use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
 use super::ahead::fetch_past;
 use super::{Kernels, LANES, load, splat};
-use crate::real::Real;
+use crate::real::{Real, room};
 
 /// Far enough to hide the latency of memory.
-const DISTANCE_IN_CELLS: usize = 512;
+const DISTANCE_IN_BYTES: usize = 4096;
 
 /// What is placed against the window.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,57 +24,126 @@ pub(crate) enum Placed {
 pub(crate) struct MaskedBlock<'a, T> {
     pub values: &'a [T],
     pub mask: &'a [u8],
+    pub width: usize,
     pub row_ends: &'a [u64],
-    pub n_rows: usize,
     /// The bounds of acceptable values.
     pub domain: (T, T),
 }
 
-#[derive(Clone, Copy)]
+/// Where a block's rows, or candidates, lie.
+#[derive(Default)]
 pub(crate) struct Placement {
     pub total: u64,
     pub above: u64,
+    /// Each 64 cells with any in the window, as the first cell and a bit for each. A row's bit is
+    /// that of its last cell.
+    inside: Vec<(usize, u64)>,
+    n_inside_words: usize,
+    /// For [`Placed::Each`]: a bit per cell for the candidates, and for those above the window.
+    planes: [Vec<[u8; 8]>; 2],
+}
+
+impl Placement {
+    fn inside_words(&self) -> &[(usize, u64)] {
+        &self.inside[..self.n_inside_words]
+    }
+
+    pub fn n_inside(&self) -> u64 {
+        let counts = self.inside_words().iter().map(|word| word.1.count_ones());
+        counts.map(u64::from).sum()
+    }
+
+    #[inline]
+    pub fn for_each_inside(&self, mut visit: impl FnMut(usize)) {
+        for &(first, mut bits) in self.inside_words() {
+            while bits != 0 {
+                visit(first + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
 }
 
 impl Kernels {
-    /// Counts what lies above `window`, and sets a bit in `inside` for what lies in it: at the
-    /// candidate's cell, or its row's last. `None` if a value is unacceptable or a row is empty.
+    /// Fills `out`. False if a value is unacceptable or a row is empty.
     pub(crate) fn screen<T: Real>(
         self,
         block: &MaskedBlock<T>,
         placed: Placed,
         window: (T, T),
-        inside: &mut [u64],
-    ) -> Option<Placement> {
-        dispatch!(self.0, simd => screen(simd, block, placed, window, inside))
+        out: &mut Placement,
+    ) -> bool {
+        match placed {
+            Placed::Each => dispatch!(self.0, s => screen::<_, T, true>(s, block, 0, window, out)),
+            Placed::Largest => {
+                dispatch!(self.0, s => screen::<_, T, false>(s, block, 0, window, out))
+            }
+            // The smallest candidate is above a bound when none is at or below it.
+            Placed::Smallest => {
+                let sound =
+                    dispatch!(self.0, s => screen::<_, T, false>(s, block, !0, window, out));
+                out.above = out.total.saturating_sub(out.above);
+                sound
+            }
+        }
+    }
+
+    /// After [`Placed::Each`] on rows of at most 56 cells: the candidates above the window,
+    /// counted by the size of their row's set.
+    pub(crate) fn above_by_size<T>(
+        self,
+        block: &MaskedBlock<T>,
+        placement: &Placement,
+    ) -> [u32; 64] {
+        let [members, above] = placement
+            .planes
+            .each_ref()
+            .map(|plane| plane.as_flattened());
+        let (width, n_cells) = (block.width, block.values.len());
+        let mut counts = [0; 64];
+        dispatch!(self.0, _simd => {
+            let mut cell = 0;
+            while cell < n_cells {
+                let count = |plane: &[u8]| {
+                    let bytes = plane[cell / 8..].first_chunk().unwrap_or(&[0; 8]);
+                    (u64::from_le_bytes(*bytes) >> (cell % 8) << (64 - width)).count_ones()
+                };
+                counts[count(members) as usize % 64] += count(above);
+                cell += width;
+            }
+        });
+        counts
     }
 }
 
 /// Finds the rows that have any bit set, in a stream of words that rows may straddle.
 #[derive(Default)]
 struct AnyInRow {
-    carry: bool,
+    carry: u64,
 }
 
 impl AnyInRow {
     /// Adding ones to all of a row but its last cell carries into that cell if any bit was set.
     #[inline(always)]
     fn next(&mut self, bits: u64, ends: u64) -> u64 {
-        let (sum, first) = (bits & !ends).overflowing_add(!ends);
-        let (sum, second) = sum.overflowing_add(self.carry.into());
-        self.carry = first | second;
-        (sum | bits) & ends
+        let sum = u128::from(bits & !ends) + u128::from(!ends) + u128::from(self.carry);
+        self.carry = (sum >> 64) as u64;
+        (sum as u64 | bits) & ends
     }
 }
 
 #[inline(always)]
-fn screen<S: Simd, T: Real>(
+fn screen<S: Simd, T: Real, const EACH: bool>(
     simd: S,
     block: &MaskedBlock<T>,
-    placed: Placed,
+    flip: u64,
     (low, high): (T, T),
-    inside: &mut [u64],
-) -> Option<Placement> {
+    out: &mut Placement,
+) -> bool {
+    let (n_rows, n_words) = (
+        block.values.len() / block.width,
+        block.values.len().div_ceil(64),
+    );
     let (values, last_values) = block.values.as_chunks::<64>();
     let (mask, last_mask) = block.mask.as_chunks::<64>();
     let mut last = ([T::default(); 64], [0; 64]);
@@ -83,15 +152,15 @@ fn screen<S: Simd, T: Real>(
     let (low, high) = (splat(simd, low), splat(simd, high));
     let (least, most) = (splat(simd, block.domain.0), splat(simd, block.domain.1));
     let mut acceptable = least.simd_eq(least);
-    // The smallest candidate is above a bound when none is at or below it.
-    let flip = if placed == Placed::Smallest { !0 } else { 0 };
     let [mut any_member, mut any_above, mut any_reaching] = <[AnyInRow; 3]>::default();
-    let (mut filled, mut members, mut counted) = (0, 0, 0);
-    for (index, (inside, &ends)) in inside.iter_mut().zip(block.row_ends).enumerate() {
+    let (mut filled, mut members, mut counted, mut n_inside) = (0, 0, 0, 0);
+    let inside = room(&mut out.inside, n_words);
+    let [member_plane, above_plane] = out.planes.each_mut().map(|plane| room(plane, n_words + 1));
+    for (index, &ends) in block.row_ends[..n_words].iter().enumerate() {
         let values = values.get(index).unwrap_or(&last.0);
         let mask = mask.get(index).unwrap_or(&last.1);
-        fetch_past(values, DISTANCE_IN_CELLS * size_of::<T>());
-        fetch_past(mask, 2 * DISTANCE_IN_CELLS);
+        fetch_past(values, DISTANCE_IN_BYTES);
+        fetch_past(mask, DISTANCE_IN_BYTES / 2);
         let (mut above, mut reaching) = (0, 0);
         for start in (0..64).step_by(LANES) {
             let lanes = load(simd, &values[start..]);
@@ -99,27 +168,22 @@ fn screen<S: Simd, T: Real>(
             above |= lanes.simd_gt(high).to_bitmask() << start;
             reaching |= lanes.simd_ge(low).to_bitmask() << start;
         }
-        let member = !u8x64::from_slice(simd, mask)
-            .simd_eq(u8x64::splat(simd, 0))
-            .to_bitmask();
+        let bytes = u8x64::from_slice(simd, mask);
+        let member = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
         (above, reaching) = (member & (above ^ flip), member & (reaching ^ flip));
-        if placed == Placed::Each {
+        if EACH {
             members += u64::from(member.count_ones());
+            (member_plane[index], above_plane[index]) = (member.to_le_bytes(), above.to_le_bytes());
         } else {
             above = any_above.next(above, ends);
             reaching = any_reaching.next(reaching, ends);
         }
         filled += any_member.next(member, ends).count_ones() as usize;
         counted += u64::from(above.count_ones());
-        *inside = above ^ reaching;
+        inside[n_inside] = (64 * index, above ^ reaching);
+        n_inside += usize::from(above != reaching);
     }
-    let n_rows = block.n_rows as u64;
-    (acceptable.all_true() && filled == block.n_rows).then(|| {
-        let (total, above) = match placed {
-            Placed::Smallest => (n_rows, n_rows - counted),
-            Placed::Largest => (n_rows, counted),
-            Placed::Each => (members, counted),
-        };
-        Placement { total, above }
-    })
+    out.total = if EACH { members } else { n_rows as u64 };
+    (out.above, out.n_inside_words) = (counted, n_inside);
+    acceptable.all_true() && filled == n_rows
 }

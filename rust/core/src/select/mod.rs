@@ -14,3 +14,4 @@ pub use plan::{Memory, Plan};
 pub use search::{Search, Target};
 pub(crate) use summary::Entries;
 pub use summary::{Counts, Summary};
+pub(crate) use tally::Tally;

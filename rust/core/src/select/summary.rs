@@ -110,10 +110,10 @@ impl Summary {
         &mut self.strata[0].tallies
     }
 
-    pub(crate) fn count_screened(&mut self, n_rows: usize, n_values: u64) {
+    pub(crate) fn count_screened(&mut self, n_rows: usize, n_values: u64, weight: u128) {
         self.count_rows(n_rows, None);
         self.strata[0].counts.values += n_values;
-        self.strata[0].counts.weight += u128::from(n_values);
+        self.strata[0].counts.weight += weight;
     }
 
     pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
@@ -148,11 +148,12 @@ impl Summary {
             tally.before += weights.map_or(above.into(), |weights| {
                 kernels.weight_above(fits, weights, high)
             });
-            if weights.is_none() && tally.add_ties(self.inside.len() as u64) {
+            if weights.is_none() && tally.is_one_key() {
+                tally.add_ties(self.inside.len() as u64);
                 continue;
             }
             for &index in &self.inside {
-                tally.insert(key(fits[index as usize].into()), weight_at(index as usize));
+                tally.insert_fit(fits[index as usize].into(), weight_at(index as usize));
             }
         }
     }

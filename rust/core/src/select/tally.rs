@@ -84,19 +84,19 @@ impl Tally {
         }
     }
 
-    /// Adds a fit that lies in the window, with the weight 1.
+    /// Adds a fit that lies in the window.
     #[inline]
-    pub fn insert_fit(&mut self, fit: f64) {
-        self.insert(key(fit), 1);
+    pub fn insert_fit(&mut self, fit: f64, weight: u64) {
+        self.insert(key(fit), weight);
     }
 
-    /// If the window is one key, adds this weight at it; else returns false.
-    pub fn add_ties(&mut self, weight: impl Into<u128>) -> bool {
-        let is_one_key = self.window.first == self.window.last;
-        if is_one_key {
-            self.bin(self.window.first, weight.into());
-        }
-        is_one_key
+    pub fn is_one_key(&self) -> bool {
+        self.window.first == self.window.last
+    }
+
+    /// Adds this many values at the window's first key.
+    pub fn add_ties(&mut self, count: u64) {
+        self.bin(self.window.first, count.into());
     }
 
     /// Adds a key that lies in the window, straight to the histogram.
