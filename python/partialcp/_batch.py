@@ -12,7 +12,7 @@ from partialcp._arrays import Matrix, as_floats, as_matrix, is_sparse, readable
 from partialcp._candidates import as_sets
 from partialcp._classes import Classes
 from partialcp._errors import InputError, brief
-from partialcp._native import Array, Draws, Groups, Rows, SparseWeights
+from partialcp._native import Array, Draws, Groups, Ragged, Rows, Sets, SparseWeights
 from partialcp._vectors import as_draws, as_ids
 
 
@@ -67,11 +67,19 @@ def native_rows(
         raise InputError("draws need a randomised score; calibrate with randomized=True")
     return Rows(
         matrix.values,
-        None if batch.candidates is None else as_sets(batch.candidates, classes),
+        None if batch.candidates is None else _candidates(batch.candidates, classes),
         None if batch.weights is None else _weights(batch.weights, classes),
         groups,
         draws,
     )
+
+
+def _candidates(candidates: Any, classes: Classes) -> Sets:
+    is_vector = type(candidates) is np.ndarray and candidates.ndim == 1
+    if is_vector and candidates.dtype == np.int64 and classes.names is None:
+        # The core checks these as it reads them.
+        return Ragged(readable(candidates, np.int64), None, classes.count)
+    return as_sets(candidates, classes)
 
 
 def _weights(weights: Any, classes: Classes) -> Array | SparseWeights:

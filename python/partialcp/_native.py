@@ -14,7 +14,7 @@ Values: TypeAlias = Array | list[Array]
 
 
 class Ragged(NamedTuple):
-    """Each row's class indices, rising. Without offsets, one precise label per row."""
+    """Each row's class indices, rising. Without offsets, one precise label per row, maybe int64."""
 
     indices: NDArray[np.int32]
     offsets: NDArray[np.int64] | None

@@ -42,6 +42,7 @@ pub enum SetsArgument<'py> {
     /// Bytes, not `bool`: NumPy lets a bool array hold any byte, and Rust does not.
     Mask(Table<'py, u8>),
     Ragged(Vector<'py, i32>, Option<Vector<'py, i64>>, usize),
+    WideLabels(Vector<'py, i64>, Option<Vector<'py, i64>>, usize),
 }
 
 impl SetsArgument<'_> {
@@ -49,6 +50,13 @@ impl SetsArgument<'_> {
         Ok(match self {
             Self::Mask(mask) => Sets::Mask(Matrix::new(mask.as_array())),
             &Self::Ragged(ref labels, None, n_classes) => Sets::Single {
+                labels: labels.as_slice()?,
+                n_classes,
+            },
+            Self::WideLabels(_, Some(_), _) => {
+                return Err(PyValueError::new_err("indices must be int32"));
+            }
+            &Self::WideLabels(ref labels, None, n_classes) => Sets::SingleWide {
                 labels: labels.as_slice()?,
                 n_classes,
             },

@@ -1,8 +1,9 @@
 //! Loops over Python objects, which NumPy cannot run.
 
 use numpy::{IntoPyArray, PyArray1};
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyList, PyString};
+use pyo3::types::{PyDict, PyInt, PyList, PyString};
 
 use crate::sets::Ragged;
 
@@ -15,7 +16,7 @@ use crate::sets::Ragged;
 pub fn encode_lists<'py>(
     rows: &Bound<'py, PyList>,
     plain_below: i32,
-    known: &Bound<'py, pyo3::types::PyDict>,
+    known: &Bound<'py, PyDict>,
     index_of: &Bound<'py, PyAny>,
     labels_of: &Bound<'py, PyAny>,
 ) -> PyResult<Ragged<'py>> {
@@ -38,24 +39,18 @@ pub fn encode_lists<'py>(
     let mut indices = Vec::with_capacity(3 * rows.len());
     let mut offsets = Vec::with_capacity(rows.len() + 1);
     offsets.push(0);
-    for (row, value) in rows.iter().enumerate() {
-        let labels = match value.cast_into_exact::<PyList>() {
-            Ok(list) => list,
-            Err(other) => labels_of.call1((other.into_inner(), row))?.cast_into()?,
-        };
+    for row in 0..rows.len() {
         let start = indices.len();
-        let (mut rising, mut last) = (true, -1);
-        for label in labels {
-            let index = index(label, row)?;
-            rising &= last < index;
-            last = index;
-            indices.push(index);
-        }
-        if !rising {
-            let mut members = indices.split_off(start);
-            members.sort_unstable();
-            members.dedup();
-            indices.append(&mut members);
+        if !push_plain_row(rows, row, plain_below, &mut indices) {
+            indices.truncate(start);
+            let labels = match rows.get_item(row)?.cast_into_exact::<PyList>() {
+                Ok(list) => list,
+                Err(other) => labels_of.call1((other.into_inner(), row))?.cast_into()?,
+            };
+            for label in labels {
+                indices.push(index(label, row)?);
+            }
+            sort_distinct(&mut indices, start);
         }
         offsets.push(indices.len() as i64);
         if row % 65_536 == 0 {
@@ -63,6 +58,52 @@ pub fn encode_lists<'py>(
         }
     }
     Ok((indices.into_pyarray(py), offsets.into_pyarray(py)))
+}
+
+/// Appends a row that is a list of plain `int`s below `below`; false for any other row.
+///
+/// Under the stable ABI, counting references would take more calls than reading the labels does.
+#[allow(unsafe_code)]
+fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Vec<i32>) -> bool {
+    let (start, mut last, mut rising) = (indices.len(), -1, true);
+    // SAFETY: `rows` proves that the GIL is held. None of these calls runs Python code on an exact
+    // list or int, so the borrowed items stay alive; the only one that can fail is checked.
+    unsafe {
+        let labels = ffi::PyList_GetItem(rows.as_ptr(), row as isize);
+        if labels.is_null() {
+            ffi::PyErr_Clear();
+            return false;
+        }
+        if ffi::PyList_CheckExact(labels) == 0 {
+            return false;
+        }
+        for at in 0..ffi::Py_SIZE(labels) {
+            let label = ffi::PyList_GetItem(labels, at);
+            if ffi::PyLong_CheckExact(label) == 0 {
+                return false;
+            }
+            let index = ffi::PyLong_AsLongAndOverflow(label, &mut 0);
+            if !(0..below.into()).contains(&index) {
+                return false;
+            }
+            (rising, last) = (rising & (last < index), index);
+            indices.push(index as i32);
+        }
+    }
+    if !rising {
+        sort_distinct(indices, start);
+    }
+    true
+}
+
+fn sort_distinct(indices: &mut Vec<i32>, start: usize) {
+    indices[start..].sort_unstable();
+    let mut end = indices.len().min(start + 1);
+    for at in end..indices.len() {
+        indices[end] = indices[at];
+        end += usize::from(indices[at] != indices[end - 1]);
+    }
+    indices.truncate(end);
 }
 
 #[pyfunction]

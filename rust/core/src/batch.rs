@@ -1,8 +1,11 @@
 //! Everything that is known about some rows.
 
+use std::ops::Range;
+
 use crate::MAX_CLASSES;
 use crate::draws::Draws;
 use crate::error::{Problem, Result, ensure};
+use crate::kernels::Ahead;
 use crate::matrix::Matrix;
 use crate::real::Real;
 use crate::sets::Sets;
@@ -56,6 +59,18 @@ impl<'a, T: Real> Batch<'a, T> {
 
     pub(crate) fn n_groups(&self) -> usize {
         self.groups.map_or(1, |groups| groups.count)
+    }
+
+    /// Starts to fetch a few rows that will be read next.
+    pub(crate) fn prefetch(&self, rows: Range<usize>) {
+        self.values.prefetch(rows.clone());
+        match &self.candidates {
+            Some(Sets::Mask(mask)) => mask.prefetch(rows),
+            Some(Sets::Ragged { offsets, .. }) => Ahead::of(&offsets[rows]).fetch(),
+            Some(Sets::Single { labels, .. }) => Ahead::of(&labels[rows]).fetch(),
+            Some(Sets::SingleWide { labels, .. }) => Ahead::of(&labels[rows]).fetch(),
+            None => {}
+        }
     }
 
     /// Checks that the parts agree, so that later stages can index freely.

@@ -53,19 +53,35 @@ impl Candidates {
                     return Err(ragged_fault(indices, offsets, width, rows.start));
                 }
             }
-            Sets::Single { labels, .. } => {
-                let labels = &labels[rows.clone()];
-                if let Some((at, problem)) = unknown_label(labels, width) {
-                    return Err(problem.in_row(rows.start + at));
-                }
-                let cells = room(&mut self.cells, labels.len());
-                for ((cell, &label), row) in cells.iter_mut().zip(labels).zip(0..) {
-                    *cell = row * width as u32 + label as u32;
-                }
-                number(bounds);
-            }
+            Sets::Single { labels, .. } => self.load_labels(labels, rows, width, kernels)?,
+            Sets::SingleWide { labels, .. } => self.load_labels(labels, rows, width, kernels)?,
         }
         Ok(())
+    }
+
+    fn load_labels<L: Copy + Into<i64>>(
+        &mut self,
+        labels: &[L],
+        rows: Range<usize>,
+        width: usize,
+        kernels: Kernels,
+    ) -> Result<()> {
+        let labels = &labels[rows.clone()];
+        let (cells, bounds) = (
+            room(&mut self.cells, labels.len()),
+            &mut self.bounds[..=labels.len()],
+        );
+        let unknown = kernels.compile(
+            #[inline(always)]
+            || {
+                for (row, (cell, &label)) in cells.iter_mut().zip(labels).enumerate() {
+                    *cell = ((row * width) as u32).wrapping_add(label.into() as u32);
+                }
+                number(bounds);
+                unknown_label(labels, width)
+            },
+        );
+        unknown.map_or(Ok(()), |(at, problem)| Err(problem.in_row(rows.start + at)))
     }
 
     /// Fails on a row with no candidate.
@@ -110,12 +126,14 @@ impl Candidates {
     }
 }
 
+#[inline(always)]
 fn number(bounds: &mut [u32]) {
     bounds.iter_mut().zip(0..).for_each(|(b, row)| *b = row);
 }
 
-fn unknown_label(labels: &[i32], n_classes: usize) -> Option<(usize, Problem)> {
-    let unknown = |&label: &i32| label as u32 >= n_classes as u32;
+#[inline(always)]
+fn unknown_label<L: Copy + Into<i64>>(labels: &[L], n_classes: usize) -> Option<(usize, Problem)> {
+    let unknown = |&label: &L| label.into() as u64 >= n_classes as u64;
     if !labels.iter().fold(false, |any, label| any | unknown(label)) {
         return None;
     }

@@ -197,7 +197,10 @@ impl Visitor for Adder<'_> {
             self.grid.bins(fits, bins, self.kernels);
         }
         match block.width <= PAIRWISE_CLASSES {
-            true => self.add_narrow(&block, candidates),
+            true => self.kernels.compile(
+                #[inline(always)]
+                || self.add_narrow(&block, candidates),
+            ),
             false => self.add_wide(&block, candidates),
         }
         Ok(())
@@ -206,7 +209,7 @@ impl Visitor for Adder<'_> {
 
 // Where `G` goes from `before` to `after`, `G²` gains `(after - before) (after + before)`.
 impl Adder<'_> {
-    #[inline(never)]
+    #[inline(always)]
     fn add_narrow<T>(&mut self, block: &Block<T>, candidates: &Candidates) {
         let (width, n_cells, n_bins) = (block.width, block.values.len(), self.sums.n_bins);
         let gains = room(&mut self.gains, n_cells + SHORT_LANES);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView1, ArrayView2, s};
 
 use crate::error::{Result, ensure};
+use crate::kernels::Ahead;
 use crate::real::room;
 
 /// Rows by classes. Row-major data is read in place, and the rest one block at a time.
@@ -71,6 +72,13 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
         match self.layout {
             Layout::RowMajor(cells) => Some(cells),
             _ => None,
+        }
+    }
+
+    /// Prefetches `rows`, if they are stored together and are short.
+    pub(crate) fn prefetch(&self, rows: Range<usize>) {
+        if let Some(cells) = self.row_major().filter(|_| self.n_columns <= 32) {
+            Ahead::of(&cells[rows.start * self.n_columns..rows.end * self.n_columns]).fetch();
         }
     }
 

@@ -2,9 +2,10 @@
 
 use crate::batch::Batch;
 use crate::candidates::Candidates;
+use crate::check::Domain;
 use crate::error::{Result, ensure};
-use crate::kernels::{Ahead, Kernels};
-use crate::read::{Block, Reader, Scoring, Visitor};
+use crate::kernels::Kernels;
+use crate::read::{Block, Checks, Reader, Scoring, Visitor};
 use crate::real::{Real, room};
 use crate::runtime::Runtime;
 use crate::score::Score;
@@ -40,6 +41,7 @@ pub fn predict<T: Real>(
     let kernels = runtime.kernels;
     fill(batch, scoring, sets, runtime, |out| Predictor {
         score: scoring.score,
+        domain: scoring.domain(),
         kernels,
         cuts,
         allow_empty,
@@ -97,6 +99,7 @@ fn take_front<'o, Cell>(out: &mut &'o mut [Cell], len: usize) -> &'o mut [Cell] 
 
 struct Predictor<'a> {
     score: Score,
+    domain: Domain,
     kernels: Kernels,
     cuts: Cuts<'a>,
     allow_empty: bool,
@@ -106,19 +109,29 @@ struct Predictor<'a> {
 }
 
 impl Visitor for Predictor<'_> {
+    fn checks(&self) -> Checks {
+        match self.cuts {
+            Cuts::PerGroup([_]) => Checks::EveryCell,
+            _ => Checks::Nothing,
+        }
+    }
+
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
         let out = take_front(&mut self.out, block.values.len());
         let width = block.width;
         match self.cuts {
             Cuts::PerGroup(&[cut]) if self.score.is_cellwise() => {
-                self.mark_cells(block.values, cut, out, block.ahead);
+                if !self.mark_cells(block.values, cut, out) {
+                    let place = |cell| (block.rows.start + cell / width, cell % width);
+                    self.domain.check(block.values, self.kernels, place)?;
+                }
             }
             Cuts::PerGroup(cuts) => {
                 let rows = block.values.chunks(width).zip(out.chunks_mut(width));
                 for (index, (row, set)) in rows.enumerate() {
                     let cut = cuts[block.group(index)];
                     match self.score.is_cellwise() {
-                        true => self.mark_cells(row, cut, set, Ahead::default()),
+                        true => _ = self.mark_cells(row, cut, set),
                         false => {
                             self.mark_ranks(row, block.draws.at(block.rows.start + index), cut, set)
                         }
@@ -149,12 +162,14 @@ impl Visitor for Predictor<'_> {
 }
 
 impl Predictor<'_> {
-    fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8], ahead: Ahead) {
+    /// False if a value is unacceptable.
+    fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8]) -> bool {
         let (low, high) = match self.score {
             Score::Precomputed => (f64::NEG_INFINITY, -cut),
             _ => (cut, f64::INFINITY),
         };
-        (self.kernels).mark_within(values, (T::at_least(low), T::at_most(high)), out, ahead);
+        let window = (T::at_least(low), T::at_most(high));
+        (self.kernels).mark_within(values, window, self.domain.bounds(), out)
     }
 
     /// A set is a prefix of the ranking, so each label scored decides all on one side of it.

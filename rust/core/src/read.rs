@@ -100,10 +100,20 @@ impl<T> Block<'_, T> {
     }
 }
 
+/// What a visitor checks itself as it reads, when the score is cellwise.
+#[derive(Clone, Copy)]
+pub(crate) enum Checks {
+    Nothing,
+    /// And it reads no other cell.
+    Candidates,
+    EveryCell,
+}
+
 /// The next stage. It is generic because logits arrive as float64 whatever their type was.
 pub(crate) trait Visitor {
-    /// Whether it reads the candidates' cells alone when the score is cellwise.
-    const SPARSE: bool = false;
+    fn checks(&self) -> Checks {
+        Checks::Nothing
+    }
 
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()>;
 }
@@ -142,13 +152,18 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             ..
         } = self.scoring;
         let masked = matches!(self.batch.candidates, Some(Sets::Mask(_)));
-        let sparse = V::SPARSE && score.is_cellwise() && !(masked || logits || full_check);
-        let step = match self.batch.values.row_major() {
+        let checks = match visitor.checks() {
+            _ if logits || !score.is_cellwise() => Checks::Nothing,
+            Checks::Candidates if masked || full_check => Checks::Nothing,
+            checks => checks,
+        };
+        let step = match (checks, self.batch.values.row_major()) {
             // Many scattered reads in flight hide the latency of each.
-            Some(_) if sparse => 256,
+            (Checks::Candidates, Some(_)) => 256,
             _ => block_rows(self.batch.n_classes()),
         };
-        split(rows, step).try_for_each(|rows| self.read_block(rows, !sparse, visitor))
+        let checked = matches!(checks, Checks::Nothing);
+        split(rows, step).try_for_each(|rows| self.read_block(rows, checked, visitor))
     }
 
     fn read_block(

@@ -56,8 +56,7 @@ pub(crate) struct Scored<'a, T> {
 /// One thread's space for applying a rule.
 #[derive(Default)]
 pub(crate) struct Reducer {
-    worst: Buffers,
-    best: Buffers,
+    extremes: Buffers,
     averages: Vec<f64>,
     shares: Shares,
     strata: Vec<u32>,
@@ -86,20 +85,19 @@ impl Reducer {
             bounds,
             ahead: block.ahead,
         };
-        let worst = room(T::buffer(&mut self.worst), n_rows);
-        let best = room(T::buffer(&mut self.best), n_rows);
+        let extremes = room(T::buffer(&mut self.extremes), 2 * n_rows);
         let averages = room(&mut self.averages, n_rows);
         match *rule {
             Rule::Max | Rule::Min if fits.len() == n_rows => {
                 summary.add(Entries::new(fits, groups), kernels);
             }
             Rule::Max => {
-                kernels.row_minima(by_row, worst);
-                summary.add(Entries::new(worst, groups), kernels);
+                kernels.row_minima(by_row, extremes);
+                summary.add(Entries::new(&extremes[..n_rows], groups), kernels);
             }
             Rule::Min => {
-                kernels.row_maxima(by_row, best);
-                summary.add(Entries::new(best, groups), kernels);
+                kernels.row_maxima(by_row, extremes);
+                summary.add(Entries::new(&extremes[..n_rows], groups), kernels);
             }
             Rule::Mean => {
                 require_finite(block, fits, kernels)?;
@@ -108,15 +106,7 @@ impl Reducer {
             }
             Rule::Mix(mu) => {
                 require_finite(block, fits, kernels)?;
-                kernels.row_minima(by_row, worst);
-                kernels.row_maxima(by_row, best);
-                for ((mixed, &worst), &best) in averages.iter_mut().zip(&*worst).zip(&*best) {
-                    let (worst, best) = (worst.into(), best.into());
-                    let between = mu * best + (1.0 - mu) * worst;
-                    // `max` and `min` would each pay for a test of NaN.
-                    let between = if between > worst { between } else { worst };
-                    *mixed = if between < best { between } else { best };
-                }
+                kernels.row_mixes(by_row, mu, extremes.as_chunks_mut().0, averages);
                 summary.add(Entries::new(averages, groups), kernels);
             }
             Rule::All | Rule::Weighted => {

@@ -6,7 +6,7 @@ use crate::batch::Batch;
 use crate::draws::mix;
 use crate::error::{Problem, Result, ensure};
 use crate::kernels::{Kernels, LANES};
-use crate::read::{Block, Reader, Scoring, Visitor, block_rows};
+use crate::read::{Block, Checks, Reader, Scoring, Visitor, block_rows};
 use crate::real::{Buffers, Real, room};
 use crate::rule::{Reducer, Rule, Scored};
 use crate::runtime::{Runtime, split};
@@ -54,7 +54,12 @@ pub fn sample<T: Real>(
         let start = index * stride + mix(index as u64) as usize % (stride - RUN + 1);
         start..start + RUN
     };
-    let tasks = split(0..n_rows / stride, 512).map(move |runs| runs.map(run));
+    let n_runs = n_rows / stride;
+    let fetched_run = move |index: usize| {
+        batch.prefetch(run((index + 2).min(n_runs - 1)));
+        run(index)
+    };
+    let tasks = split(0..n_runs, 512).map(move |runs| runs.map(fetched_run));
     summarise(batch, scoring, rule, plan, runtime, tasks)
 }
 
@@ -114,7 +119,9 @@ struct Scanner<'a, 'data> {
 }
 
 impl Visitor for Scanner<'_, '_> {
-    const SPARSE: bool = true;
+    fn checks(&self) -> Checks {
+        Checks::Candidates
+    }
 
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
         let Block {

@@ -147,10 +147,7 @@ fn tally_shares<T: Real>(
     kernels: Kernels,
     tally: &mut Tally,
 ) {
-    let counts = kernels.above_by_size(block, placement);
-    for (&share, &count) in EQUAL_SHARES.iter().zip(&counts[..=block.width]) {
-        tally.before += u128::from(share) * u128::from(count);
-    }
+    tally.before += kernels.shares_above(block, placement, &EQUAL_SHARES);
     placement.for_each_inside(|cell| {
         let row = &block.mask[cell - cell % block.width..][..block.width];
         let size = row.iter().filter(|&&member| member != 0).count();

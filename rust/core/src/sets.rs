@@ -29,6 +29,13 @@ pub enum Sets<'a> {
         /// Every label is below it.
         n_classes: usize,
     },
+    /// As `Single`, in NumPy's default integer type, which would take longer to narrow than to use.
+    SingleWide {
+        /// The label of each row.
+        labels: &'a [i64],
+        /// Every label is below it.
+        n_classes: usize,
+    },
 }
 
 /// How prediction sets meet other sets, summed over the rows.
@@ -47,6 +54,7 @@ impl Sets<'_> {
             Self::Mask(mask) => mask.n_rows(),
             Self::Ragged { offsets, .. } => offsets.len().saturating_sub(1),
             Self::Single { labels, .. } => labels.len(),
+            Self::SingleWide { labels, .. } => labels.len(),
         }
     }
 
@@ -54,7 +62,9 @@ impl Sets<'_> {
     pub fn n_classes(&self) -> usize {
         match self {
             Self::Mask(mask) => mask.n_columns(),
-            Self::Ragged { n_classes, .. } | Self::Single { n_classes, .. } => *n_classes,
+            Self::Ragged { n_classes, .. }
+            | Self::Single { n_classes, .. }
+            | Self::SingleWide { n_classes, .. } => *n_classes,
         }
     }
 

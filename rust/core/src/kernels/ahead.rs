@@ -2,6 +2,9 @@
 
 const LINE: usize = 64;
 
+/// For a loop that streams through memory: enough bytes ahead to hide its latency.
+pub(super) const DISTANCE: usize = 4096;
+
 /// Bytes that will be read soon. They are only named to the processor, never read through this.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Ahead {
@@ -14,6 +17,13 @@ impl Ahead {
     pub fn after<T>(slice: &[T]) -> Self {
         Self {
             address: slice.as_ptr_range().end.addr(),
+            len: size_of_val(slice),
+        }
+    }
+
+    pub fn of<T>(slice: &[T]) -> Self {
+        Self {
+            address: slice.as_ptr().addr(),
             len: size_of_val(slice),
         }
     }

@@ -1,8 +1,9 @@
 //! Flat comparisons against fixed bounds.
 
-use fearless_simd::{Simd, dispatch, prelude::*};
+use fearless_simd::{Simd, dispatch, mask8x64, prelude::*, u8x64};
 
-use super::{Ahead, Kernels, LANES, load, splat};
+use super::ahead::{DISTANCE, fetch_past};
+use super::{Kernels, LANES, load, splat};
 use crate::real::Real;
 
 impl Kernels {
@@ -17,24 +18,15 @@ impl Kernels {
         dispatch!(self.0, simd => sift(simd, values, low, high, inside))
     }
 
-    /// Marks the values in `low..=high`.
+    /// Marks the values in `window`, and returns whether all lie in `domain`.
     pub(crate) fn mark_within<T: Real>(
         self,
         values: &[T],
-        (low, high): (T, T),
+        window: (T, T),
+        domain: (T, T),
         marks: &mut [u8],
-        ahead: Ahead,
-    ) {
-        let mark = |value: T| u8::from((low <= value) & (value <= high));
-        dispatch!(self.0, _simd => {
-            let ((runs, rest), (marks, last)) = (values.as_chunks::<64>(), marks.as_chunks_mut::<64>());
-            let mut ahead = ahead.over(runs.len());
-            for (marks, run) in marks.iter_mut().zip(runs) {
-                ahead.fetch();
-                marks.iter_mut().zip(run).for_each(|(out, &value)| *out = mark(value));
-            }
-            last.iter_mut().zip(rest).for_each(|(out, &value)| *out = mark(value));
-        });
+    ) -> bool {
+        dispatch!(self.0, simd => mark_within(simd, values, window, domain, marks))
     }
 
     /// The total of `weights`.
@@ -70,6 +62,39 @@ fn all_within<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T) -> bool 
         within &= lanes.simd_ge(lows) & lanes.simd_le(highs);
     }
     within.all_true() && rest.iter().all(|&value| low <= value && value <= high)
+}
+
+#[inline(always)]
+fn mark_within<S: Simd, T: Real>(
+    simd: S,
+    values: &[T],
+    (low, high): (T, T),
+    (least, most): (T, T),
+    marks: &mut [u8],
+) -> bool {
+    let ((runs, rest), (words, last)) = (values.as_chunks::<64>(), marks.as_chunks_mut::<64>());
+    let [lows, highs, leasts, mosts] = [low, high, least, most].map(
+        #[inline(always)]
+        |bound| splat(simd, bound),
+    );
+    let mut acceptable = leasts.simd_eq(leasts);
+    for (word, run) in words.iter_mut().zip(runs) {
+        fetch_past(run, DISTANCE);
+        let mut bits = 0;
+        for start in (0..64).step_by(LANES) {
+            let lanes = load(simd, &run[start..]);
+            acceptable &= lanes.simd_ge(leasts) & lanes.simd_le(mosts);
+            bits |= (lanes.simd_ge(lows) & lanes.simd_le(highs)).to_bitmask() << start;
+        }
+        let marked = mask8x64::from_bitmask(simd, bits);
+        marked
+            .select(u8x64::splat(simd, 1), u8x64::splat(simd, 0))
+            .store_slice(word);
+    }
+    for (mark, &value) in last.iter_mut().zip(rest) {
+        *mark = u8::from((low <= value) & (value <= high));
+    }
+    acceptable.all_true() && rest.iter().all(|&value| least <= value && value <= most)
 }
 
 #[inline(always)]

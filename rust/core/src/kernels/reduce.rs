@@ -45,6 +45,29 @@ impl Kernels {
         }));
     }
 
+    /// `mu` of each row's largest fit and the rest of its smallest, kept between the two.
+    pub(crate) fn row_mixes<T: Real>(
+        self,
+        rows: RowFits<T>,
+        mu: f64,
+        ends: &mut [[T; 2]],
+        out: &mut [f64],
+    ) {
+        dispatch!(self.0, simd => {
+            rows.map(ends, #[inline(always)] |start, end| [
+                extreme::<_, T, true>(simd, rows.fits, start, end),
+                extreme::<_, T, false>(simd, rows.fits, start, end),
+            ]);
+            for (mixed, &[worst, best]) in out.iter_mut().zip(&*ends) {
+                let (worst, best) = (worst.into(), best.into());
+                let between = mu * best + (1.0 - mu) * worst;
+                // `max` and `min` would each pay for a test of NaN.
+                let between = if between > worst { between } else { worst };
+                *mixed = if between < best { between } else { best };
+            }
+        });
+    }
+
     /// Means in float64, kept between each row's smallest and largest fit.
     pub(crate) fn row_means<T: Real>(self, rows: RowFits<T>, out: &mut [f64]) {
         dispatch!(self.0, simd => means(simd, rows, out));

@@ -2,12 +2,9 @@
 
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
-use super::ahead::fetch_past;
+use super::ahead::{DISTANCE, fetch_past};
 use super::{Kernels, LANES, load, splat};
 use crate::real::{Real, room};
-
-/// Far enough to hide the latency of memory.
-const DISTANCE_IN_BYTES: usize = 4096;
 
 /// What is placed against the window.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,31 +85,32 @@ impl Kernels {
         }
     }
 
-    /// After [`Placed::Each`] on rows of at most 56 cells: the candidates above the window,
-    /// counted by the size of their row's set.
-    pub(crate) fn above_by_size<T>(
+    /// After [`Placed::Each`]: the weight above the window, where each candidate weighs
+    /// `shares[size]` by the size of its row's set. Rows have at most 56 cells.
+    pub(crate) fn shares_above<T>(
         self,
         block: &MaskedBlock<T>,
         placement: &Placement,
-    ) -> [u32; 64] {
+        shares: &[u64],
+    ) -> u128 {
         let [members, above] = placement
             .planes
             .each_ref()
             .map(|plane| plane.as_flattened());
-        let (width, n_cells) = (block.width, block.values.len());
-        let mut counts = [0; 64];
+        let (width, n_rows) = (block.width, block.values.len() / block.width);
+        let row_bits = (1 << width) - 1;
         dispatch!(self.0, _simd => {
-            let mut cell = 0;
-            while cell < n_cells {
+            let mut total = 0;
+            for row in 0..n_rows {
+                let cell = row * width;
                 let count = |plane: &[u8]| {
-                    let bytes = plane[cell / 8..].first_chunk().unwrap_or(&[0; 8]);
-                    (u64::from_le_bytes(*bytes) >> (cell % 8) << (64 - width)).count_ones()
+                    let bytes = plane[cell / 8..cell / 8 + 8].try_into().unwrap_or_default();
+                    (u64::from_le_bytes(bytes) >> (cell % 8) & row_bits).count_ones()
                 };
-                counts[count(members) as usize % 64] += count(above);
-                cell += width;
+                total += u128::from(shares[count(members) as usize] * u64::from(count(above)));
             }
-        });
-        counts
+            total
+        })
     }
 }
 
@@ -159,8 +157,8 @@ fn screen<S: Simd, T: Real, const EACH: bool>(
     for (index, &ends) in block.row_ends[..n_words].iter().enumerate() {
         let values = values.get(index).unwrap_or(&last.0);
         let mask = mask.get(index).unwrap_or(&last.1);
-        fetch_past(values, DISTANCE_IN_BYTES);
-        fetch_past(mask, DISTANCE_IN_BYTES / 2);
+        fetch_past(values, DISTANCE);
+        fetch_past(mask, DISTANCE / 2);
         let (mut above, mut reaching) = (0, 0);
         for start in (0..64).step_by(LANES) {
             let lanes = load(simd, &values[start..]);

@@ -2,6 +2,7 @@
 
 use super::plan::{Memory, Plan};
 use super::summary::{Counts, Stratum, Summary};
+use super::tally::Tally;
 use super::window::{Window, fit};
 use crate::error::{Problem, Result, ensure};
 
@@ -100,18 +101,14 @@ impl Summary {
                     .last;
             }
             // Runs of ties at the ends get windows of their own, where they are only counted.
-            let mut tied = |beyond: f64, end: u64| {
-                let weight = (beyond * total).ceil() as u128;
-                (0.0..1.0).contains(&beyond)
-                    && stratum.locate(weight.max(1)).is_ok_and(|w| w.first == end)
+            let listed = stratum.tallies.iter().flat_map(Tally::listed);
+            let at_ends = listed.filter(|&(key, _)| key == window.first || key == window.last);
+            let tied: f64 = at_ends.map(|(_, weight)| weight as f64).sum();
+            let parts = match tied > 2.0 * slack * total {
+                true => window.ends_apart(),
+                false => vec![window],
             };
-            let heavy =
-                tied(share - 2.0 * slack, window.first) || tied(share + 2.0 * slack, window.last);
-            for window in if heavy {
-                window.ends_apart()
-            } else {
-                vec![window]
-            } {
+            for window in parts {
                 if !windows[target.stratum].contains(&window) {
                     windows[target.stratum].push(window);
                 }
