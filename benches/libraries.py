@@ -4,12 +4,13 @@ import sys
 import types
 
 import numpy as np
-import peers
 import torch
 from crepes import ConformalClassifier
 from crepes.extras import hinge
 from mapie.classification import SplitConformalClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
+
+import peers
 
 # TorchCP imports its graph part, which is not used here and fails to load with current torch.
 sys.modules["torchcp.graph"] = types.ModuleType("torchcp.graph")

@@ -5,6 +5,7 @@ from functools import partial
 
 import numba
 import numpy as np
+
 import peers
 from measuring import best_times, extra_megabytes
 from peers import THREADS

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measuring import peak_megabytes
 
 import partialcp as pcp
+from measuring import peak_megabytes
 from partialcp.io import read_batches
 
 FILE_ROWS = 10_000_000
@@ -99,10 +99,10 @@ def traffic() -> None:
     from unittest import mock
 
     import dask.array as da
-    from workloads import generate
 
     import partialcp.dask
     from partialcp.dask import _calibrate
+    from workloads import generate
 
     digest, sizes = _calibrate._digest, {}
 

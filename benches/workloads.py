@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import peers
-from peers import THREADS
 
 import partialcp as pcp
+import peers
 from partialcp._cli._demo import sample
+from peers import THREADS
 
 ROWS = 10_000_000
 
@@ -98,8 +98,8 @@ def precise() -> Iterator[Workload]:
     proba, _, labels = generate(ROWS // 10, 10)
     others = {"MAPIE": libraries.mapie, "crepes": libraries.crepes, "TorchCP": libraries.torchcp}
     bound = {name: partial(peer, proba, labels) for name, peer in others.items()}
-    # MAPIE takes the next rank up.
-    yield Workload("precise", lambda t: 1 - cut(proba, labels, t), bound, (proba, labels), 1e-5)
+    # The peers round `1 - p` to float32.
+    yield Workload("precise", lambda t: 1 - cut(proba, labels, t), bound, (proba, labels), 1e-7)
 
 
 def small() -> Iterator[Workload]:

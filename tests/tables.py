@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pandas as pd
-import samples
 from typer.testing import CliRunner
 
 import partialcp as pcp
+import samples
 from partialcp._cli import app
 
 NAMES = ["café", "NA", "007", "sea lion"]

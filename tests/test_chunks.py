@@ -6,13 +6,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import samples
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import QUANTILE_RULES, SCORES
 
 import partialcp as pcp
+import samples
 from partialcp import _core, _digest
+from samples import QUANTILE_RULES, SCORES
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
 

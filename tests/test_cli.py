@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from tables import DATA, EXPECTED, LISTS, NAMES, frame, labelled, output, refusal, result, run
 
 import partialcp as pcp
 from partialcp.io import _lines
+from tables import DATA, EXPECTED, LISTS, NAMES, frame, labelled, output, refusal, result, run
 
 COMMANDS = ["demo", "calibrate", "predict", "evaluate", "compare", "train", "reproduce"]
 PROGRAM = [sys.executable, "-m", "partialcp"]

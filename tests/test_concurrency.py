@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import samples
 
 import partialcp as pcp
+import samples
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 

@@ -8,12 +8,12 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
-import samples
-from tables import DATA, EXPECTED, NAMES, frame, output, refusal
 
 import partialcp as pcp
 import partialcp.dask
+import samples
 from partialcp.dask import _partitions
+from tables import DATA, EXPECTED, NAMES, frame, output, refusal
 
 pytestmark = pytest.mark.usefixtures("folder")
 PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 6000)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
 import samples
 import tables
 
@@ -54,7 +55,8 @@ def test_examples_run(page, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / (path or page.name)).exists()
+        target = page.parent / (path or page.name)
+        assert target.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-").lower() for t in titles]

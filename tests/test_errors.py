@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from test_cases import SETS, B, T
 
 import partialcp as pcp
 from partialcp import LabelSets
+from test_cases import SETS, B, T
 
 MASK = LabelSets.from_lists(SETS, 3).to_mask()
 
@@ -105,7 +105,7 @@ def test_arrays_that_change_after_the_sets_were_built(part, value):
     parts = LabelSets.from_mask(MASK).to_offsets()
     sets = LabelSets.from_offsets(*parts, 3)
     parts[part][1] = value
-    with pytest.raises(pcp.InputError, match="row [01]"):
+    with pytest.raises(pcp.InputError, match=r"row [01]"):
         pcp.calibrate(B, sets, 0.25)
 
 

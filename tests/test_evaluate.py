@@ -2,11 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-import samples
 from hypothesis import given
 from scipy.stats import binomtest
 
 import partialcp as pcp
+import samples
 
 
 @given(data=samples.rows(), form=samples.forms)

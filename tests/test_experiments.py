@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tables import output, result
 
 import partialcp as pcp
 from partialcp.experiments import (
@@ -12,6 +11,7 @@ from partialcp.experiments import (
     load_dataset,
     random_contamination,
 )
+from tables import output, result
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LABELS = np.arange(50_000) % 10
@@ -58,7 +58,7 @@ def images(folder):
 
 def test_idx_files(images):
     assert np.array_equal(load_dataset("kmnist", ".", "test").features, images.reshape(300, 16))
-    with pytest.raises(FileNotFoundError, match="published at https://github.com/rois-codh"):
+    with pytest.raises(FileNotFoundError, match=r"published at https://github\.com/rois-codh"):
         load_dataset("kmnist", ".")
     Path("t10k-images-idx3-ubyte.gz").write_bytes(b"\x1f\x8b cut")
     with pytest.raises(pcp.InputError, match="not a whole idx file"):

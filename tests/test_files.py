@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import DATA, EXPECTED, LISTS, NAMES, frame, output, refusal, result
 
 import partialcp as pcp
 from partialcp.io import _lines, read_batches
 from partialcp.io._spelling import Spelling, split_labels
+from tables import DATA, EXPECTED, LISTS, NAMES, frame, output, refusal, result
 
 pytestmark = pytest.mark.usefixtures("folder")
 CLEAN = frame().to_csv(index=False, lineterminator="\n")

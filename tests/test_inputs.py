@@ -10,12 +10,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import samples
 import scipy.sparse
 import torch
 from hypothesis import given
 
 import partialcp as pcp
+import samples
 from partialcp import LabelSets
 
 DATA = samples.exact_rows(0, 60, 5, grain=64)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-import samples
 from crepes import ConformalClassifier
 from crepes.extras import hinge, margin
 from mapie.classification import SplitConformalClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import partialcp as pcp
+import samples
 
 PROBA, _, LABELS = samples.simulate(np.random.default_rng(0), 2000)
 TEST = PROBA[1000:]
@@ -26,8 +26,7 @@ class Identity(ClassifierMixin, BaseEstimator):
         return X.argmax(axis=1)
 
 
-# MAPIE's quantile is a rank higher for most n. At these, (n + 1)(1 - alpha) is whole, and it agrees.
-@pytest.mark.parametrize(("n", "alpha"), [(999, 0.25), (511, 0.125), (63, 0.5)])
+@pytest.mark.parametrize(("n", "alpha"), [(1000, 0.1), (873, 0.05), (511, 0.125), (64, 0.5)])
 @pytest.mark.parametrize("score", ["lac", "aps"])
 def test_mapie(score, n, alpha):
     peer = SplitConformalClassifier(

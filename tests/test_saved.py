@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import samples
 from hypothesis import given
 from hypothesis import strategies as st
 
 import partialcp as pcp
+import samples
 from partialcp import _saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")

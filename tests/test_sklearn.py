@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from test_torch import FEATURES, FIXTURES, LABELS, MASK
 
 import partialcp as pcp
 from partialcp.experiments import load_dataset
 from partialcp.sklearn import PartialLabelClassifier
 from partialcp.torch import _model_file
+from test_torch import FEATURES, FIXTURES, LABELS, MASK
 
 NAMES = np.array(["owl", "cat", "eel", "ant"])
 LISTS = [NAMES[row].tolist() for row in MASK]

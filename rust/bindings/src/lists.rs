@@ -99,7 +99,7 @@ fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Ve
 fn sort_distinct(indices: &mut Vec<i32>, start: usize) {
     indices[start..].sort_unstable();
     let mut end = indices.len().min(start + 1);
-    for at in end..indices.len() {
+    for at in start + 1..indices.len() {
         indices[end] = indices[at];
         end += usize::from(indices[at] != indices[end - 1]);
     }
