@@ -1,6 +1,7 @@
 """The debiased rule on the demo's network: its set sizes, and the power of its checks."""
 
 import contextlib
+import warnings
 
 import numpy as np
 
@@ -36,14 +37,15 @@ def cell(chances: np.ndarray, n: int) -> str:
         with contextlib.suppress(pcp.AssumptionError):
             calibration = pcp.calibrate(PROBA[rows], mask, rule="debiased")
             found.append(pcp.evaluate(calibration.predict(PROBA), LABELS))
-    refused = f"{1 - len(found) / TRIALS:.0%}"
+    refused = TRIALS - len(found)
     if not found:
-        return f"{refused} / 0% / -"
-    short = sum(each.coverage < 0.9 for each in found) / TRIALS
-    return f"{refused} / {short:.0%} / {np.mean([each.mean_size for each in found]):.2f}"
+        return f"{refused} / 0 / -"
+    short = sum(each.coverage < 0.9 for each in found)
+    return f"{refused} / {short} / {np.mean([each.mean_size for each in found]):.2f}"
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", pcp.CalibrationWarning)  # Full sets show in the mean size.
     print("Refused / accepted but covering too little / mean set size\n")
     print("| Chance of a false label | 1,000 rows | 6,000 rows | 60,000 rows |\n|---|---|---|---|")
     for name, chances in CHANCES.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,7 +49,16 @@ def read_parquet(
             cells = sum(group.column(at).num_values for at in range(group.num_columns))
             size = max(1, BATCH_CELLS * max(group.num_rows, 1) // max(cells, group.num_columns))
             batches = file.iter_batches(size, None if groups is None else list(groups), needed)
-            yield from _pieces(batches, needed, path, first_row)
+            yield from _read_ahead(_pieces(batches, needed, path, first_row))
+
+
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Decodes the next piece while this one is used. A list column decodes on one core alone."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
 
 
 def read_arrow(path: Path, layout: Layout, choose: Choose) -> Iterator[Piece]:
