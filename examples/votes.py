@@ -10,7 +10,7 @@ rng = np.random.default_rng(0)
 # Each image leaves people more or less unsure, and 20 of them vote on it.
 opinion = rng.dirichlet(np.full(len(CLASSES), 0.1), size=4000)
 votes = rng.multinomial(20, opinion)
-proba = rng.dirichlet(0.2 + 10 * opinion)
+proba = np.array([rng.dirichlet(0.2 + 10 * row) for row in opinion])
 old, new = slice(2000), slice(2000, None)
 
 for rule, options in {"max": {}, "weighted": {"weights": votes[old]}}.items():

@@ -73,4 +73,4 @@ class Rows:
 
 def no_rows(files: Sequence[Path]) -> InputError:
     place = str(files[0]) + " and the other files" * (len(files) > 1)
-    return InputError("there are no rows below the header; check what wrote this", place=place)
+    return InputError("there are no rows of data; check what wrote this", place=place)

@@ -162,7 +162,7 @@ def _parse_irregular(
         for first_line, _, cells in _records(text, delimiter):
             if len(cells) < width or any(map(str.strip, cells[len(names) :])):
                 raise InputError(
-                    f"this row has {len(cells)} cells, but the header has {width}; fill every "
+                    f"the header has {width} cells, and this row {len(cells)}; fill every "
                     f"column, and put quotes around a cell that holds {delimiter!r}",
                     place=_lines.at_line(path, line + first_line),
                 )
