@@ -19,6 +19,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# The models here are tiny, and torch's threads slow them a hundredfold on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
