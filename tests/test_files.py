@@ -200,6 +200,13 @@ def test_any_csv_text_is_read_or_refused(tail):
         assert calibrated("a.csv").classes == ["cat", "dog"]
 
 
+def test_a_stray_quote_does_not_hide_one_that_never_closes():
+    rows = ['1,0,cat,5" disk', '1,0,cat,"open', "0,1,dog,swallowed"]
+    Path("a.csv").write_text("\n".join(["cat,dog,candidates,id", *rows]))
+    with pytest.raises(pcp.InputError, match="line 3: a quote opens in this row and never closes"):
+        calibrated("a.csv")
+
+
 READ_BACK = {
     "parquet": pd.read_parquet,
     "arrow": pd.read_feather,

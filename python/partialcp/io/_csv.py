@@ -114,7 +114,7 @@ def _whole_records(
     for line, text in blocks:
         line, text, held = held_line if held else line, held + text, ""
         try:
-            if text.count('"') % 2:
+            if not _plainly_closed(text, delimiter):
                 all(_records(text, delimiter))
         except _OpenQuote as open_quote:
             held_line = line + open_quote.args[0]
@@ -124,6 +124,12 @@ def _whole_records(
         yield line, text
     if held:
         raise _unclosed(path, held_line)
+
+
+def _plainly_closed(text: str, delimiter: str) -> bool:
+    """Whether quotes only wrap whole cells. Counting them would be fooled by a stray one."""
+    cells = rf'\A(("([^"]|"")*"|[^"{delimiter}\n]*)[{delimiter}\n])*\z'
+    return '"' not in text or bool(pc.match_substring_regex(text, cells).as_py())
 
 
 def _unclosed(path: Path, line: int) -> InputError:
