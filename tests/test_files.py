@@ -130,7 +130,7 @@ FAULTS = [
     ("a.csv", f"{HEAD}3,-1,cat\n", "pass --logits, and for scores of your own --score precomputed"),
     ("a.csv", f"{HEAD}0.5,0.5,cat|owl\n", "line 6, column 'candidates': label 'owl'"),
     ("a.csv", f"{HEAD}0.5,0.5,\n", "line 6: the candidate set is empty"),
-    ("a.csv", f"{HEAD}0.5,0.5,cat,dog\n", "line 6: this row has 4 cells"),
+    ("a.csv", f"{HEAD}0.5,0.5,cat,dog\n", "line 6: the header has 3 cells, and this row 4"),
     ("a.csv", f'{HEAD}0.5,0.5,"cat\n', "line 6: a quote opens"),
     ("a.csv", 'cat,dog,candidates\n"1,000",0,cat\n', "thousands separator"),
     ("a.csv", "cat,cat,candidates\n1,0,cat\n", "the header repeats 'cat'"),
