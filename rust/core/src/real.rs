@@ -2,12 +2,15 @@
 
 use std::ops::Neg;
 
-use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x8, f64x8, prelude::*};
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x8, f32x16, f64x8, prelude::*};
 
 /// `f32` or `f64`.
 pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync + 'static {
     /// Eight lanes on every instruction set, so that sums run in one order everywhere.
     type Lanes<S: Simd>: SimdFloat<S, Element = Self>;
+
+    /// 512 bits, for comparisons, which no order affects.
+    type Wide<S: Simd>: SimdFloat<S, Element = Self>;
 
     /// Eight times `-inf`, then eight times `+inf`: a window on it marks the end of a short row.
     const PADDING: &'static [Self; 16];
@@ -48,6 +51,7 @@ macro_rules! padding {
 
 impl Real for f32 {
     type Lanes<S: Simd> = f32x8<S>;
+    type Wide<S: Simd> = f32x16<S>;
     const PADDING: &'static [Self; 16] = &padding!(f32);
 
     #[inline(always)]
@@ -72,6 +76,7 @@ impl Real for f32 {
 
 impl Real for f64 {
     type Lanes<S: Simd> = f64x8<S>;
+    type Wide<S: Simd> = f64x8<S>;
     const PADDING: &'static [Self; 16] = &padding!(f64);
 
     #[inline(always)]

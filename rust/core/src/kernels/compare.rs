@@ -3,7 +3,7 @@
 use fearless_simd::{Simd, dispatch, mask8x64, prelude::*, u8x64};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, LANES, load, splat};
+use super::{Kernels, LANES, load, splat, wide_parts};
 use crate::real::Real;
 
 impl Kernels {
@@ -75,17 +75,21 @@ fn mark_within<S: Simd, T: Real>(
     let ((runs, rest), (words, last)) = (values.as_chunks::<64>(), marks.as_chunks_mut::<64>());
     let [lows, highs, leasts, mosts] = [low, high, least, most].map(
         #[inline(always)]
-        |bound| splat(simd, bound),
+        |bound| T::Wide::<S>::splat(simd, bound),
     );
     let mut acceptable = leasts.simd_eq(leasts);
     for (word, run) in words.iter_mut().zip(runs) {
         fetch_past(run, DISTANCE);
         let mut bits = 0;
-        for start in (0..64).step_by(LANES) {
-            let lanes = load(simd, &run[start..]);
-            acceptable &= lanes.simd_ge(leasts) & lanes.simd_le(mosts);
-            bits |= (lanes.simd_ge(lows) & lanes.simd_le(highs)).to_bitmask() << start;
-        }
+        wide_parts(
+            simd,
+            run,
+            #[inline(always)]
+            |start, lanes| {
+                acceptable &= lanes.simd_ge(leasts) & lanes.simd_le(mosts);
+                bits |= (lanes.simd_ge(lows) & lanes.simd_le(highs)).to_bitmask() << start;
+            },
+        );
         let marked = mask8x64::from_bitmask(simd, bits);
         marked
             .select(u8x64::splat(simd, 1), u8x64::splat(simd, 0))

@@ -17,7 +17,7 @@ pub(crate) use reduce::RowFits;
 pub(crate) use screen::{MaskedBlock, Placed, Placement};
 pub(crate) use steps::SHORT_LANES;
 
-/// The width of every vector. A kernel may read or write this far past its data where it says so.
+/// The width of a row's vector. A kernel may read or write this far past its data where it says so.
 pub(crate) const LANES: usize = 8;
 
 /// A loop over rows prefetches once in this many.
@@ -53,6 +53,18 @@ fn load<S: Simd, T: Real>(simd: S, values: &[T]) -> T::Lanes<S> {
 #[inline(always)]
 fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
     T::Lanes::<S>::splat(simd, value)
+}
+
+/// Visits the wide vectors of 64 values, each with the position of its first lane.
+#[inline(always)]
+fn wide_parts<S: Simd, T: Real>(simd: S, word: &[T; 64], mut visit: impl FnMut(usize, T::Wide<S>)) {
+    let n_lanes = T::Wide::<S>::LEN;
+    for start in (0..64).step_by(n_lanes) {
+        visit(
+            start,
+            T::Wide::<S>::from_slice(simd, &word[start..][..n_lanes]),
+        );
+    }
 }
 
 /// Adds the lanes in one fixed order, which `reduce_sum` does not promise.

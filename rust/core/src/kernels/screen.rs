@@ -3,7 +3,7 @@
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, LANES, load, splat};
+use super::{Kernels, wide_parts};
 use crate::real::{Real, room};
 
 /// What is placed against the window.
@@ -147,8 +147,10 @@ fn screen<S: Simd, T: Real, const EACH: bool>(
     let mut last = ([T::default(); 64], [0; 64]);
     last.0[..last_values.len()].copy_from_slice(last_values);
     last.1[..last_mask.len()].copy_from_slice(last_mask);
-    let (low, high) = (splat(simd, low), splat(simd, high));
-    let (least, most) = (splat(simd, block.domain.0), splat(simd, block.domain.1));
+    let [low, high, least, most] = [low, high, block.domain.0, block.domain.1].map(
+        #[inline(always)]
+        |bound| T::Wide::<S>::splat(simd, bound),
+    );
     let mut acceptable = least.simd_eq(least);
     let [mut any_member, mut any_above, mut any_reaching] = <[AnyInRow; 3]>::default();
     let (mut filled, mut members, mut counted, mut n_inside) = (0, 0, 0, 0);
@@ -160,12 +162,16 @@ fn screen<S: Simd, T: Real, const EACH: bool>(
         fetch_past(values, DISTANCE);
         fetch_past(mask, DISTANCE / 2);
         let (mut above, mut reaching) = (0, 0);
-        for start in (0..64).step_by(LANES) {
-            let lanes = load(simd, &values[start..]);
-            acceptable &= lanes.simd_ge(least) & lanes.simd_le(most);
-            above |= lanes.simd_gt(high).to_bitmask() << start;
-            reaching |= lanes.simd_ge(low).to_bitmask() << start;
-        }
+        wide_parts(
+            simd,
+            values,
+            #[inline(always)]
+            |start, lanes| {
+                acceptable &= lanes.simd_ge(least) & lanes.simd_le(most);
+                above |= lanes.simd_gt(high).to_bitmask() << start;
+                reaching |= lanes.simd_ge(low).to_bitmask() << start;
+            },
+        );
         let bytes = u8x64::from_slice(simd, mask);
         let member = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
         (above, reaching) = (member & (above ^ flip), member & (reaching ^ flip));
