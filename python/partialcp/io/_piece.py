@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from partialcp.io._layout import Layout
 
 #: About this many cells make a batch: enough for threads, and some tens of megabytes at most.
-BATCH_CELLS = 1 << 21
+BATCH_CELLS = 1 << 22
 
 
 class Piece(NamedTuple):

@@ -132,7 +132,10 @@ fn number(bounds: &mut [u32]) {
 }
 
 #[inline(always)]
-fn unknown_label<L: Copy + Into<i64>>(labels: &[L], n_classes: usize) -> Option<(usize, Problem)> {
+pub(crate) fn unknown_label<L: Copy + Into<i64>>(
+    labels: &[L],
+    n_classes: usize,
+) -> Option<(usize, Problem)> {
     let unknown = |&label: &L| label.into() as u64 >= n_classes as u64;
     if !labels.iter().fold(false, |any, label| any | unknown(label)) {
         return None;

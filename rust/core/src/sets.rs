@@ -1,7 +1,7 @@
 //! Borrowed label sets, and what can be counted from them alone.
 
 use crate::MAX_CLASSES;
-use crate::candidates::Candidates;
+use crate::candidates::{Candidates, unknown_label};
 use crate::error::{Problem, Result, ensure};
 use crate::kernels::Ahead;
 use crate::matrix::Matrix;
@@ -141,11 +141,9 @@ pub fn canonical(
         let ranges = offsets.windows(2);
         ranges.map(|ends| &indices[ends[0] as usize..ends[1] as usize])
     };
-    let unknown = |label: &i32| *label as u32 as usize >= n_classes;
-    if let Some(at) = indices.iter().position(unknown) {
+    if let Some((at, problem)) = unknown_label(indices, n_classes) {
         let row = offsets.partition_point(|&offset| offset <= at as i64) - 1;
-        let label = indices[at].into();
-        return Err(Problem::UnknownLabel { label, n_classes }.in_row(row));
+        return Err(problem.in_row(row));
     }
     // Rows are in order when every fall lies between two rows. Counting avoids a branch per row.
     let falls = indices.windows(2).filter(|pair| pair[0] >= pair[1]).count();
