@@ -131,6 +131,21 @@ def test_only_the_full_check_sums_every_row():
         pcp.calibrate(proba, labels, check="full")
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", range(2, 19))
+def test_the_full_check_counts_each_cell_once(kernels, width, order):
+    for column in range(width):
+        proba = np.zeros((20, width), np.float32, order)
+        proba[:, column - 1] = 1
+        proba[7, column] = 0.5
+        with pytest.raises(pcp.InputError, match=r"row 7: the probabilities sum to 1\.5"):
+            pcp.calibrate(proba, np.zeros(20, int), check="full")
+        proba = np.zeros_like(proba)
+        proba[:, column] = 0.5
+        with pytest.raises(pcp.InputError, match=r"row 0: the probabilities sum to 0\.5"):
+            pcp.calibrate(proba, np.zeros(20, int), check="full")
+
+
 def test_errors_are_value_errors_that_pickle():
     error = pickle.loads(pickle.dumps(pcp.InputError("bad", 3, "cat")))
     assert (str(error), error.row, error.column) == ("row 3, column 'cat': bad", 3, "cat")

@@ -85,15 +85,31 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
     /// The cells of `rows` in row-major order, copied to `scratch` only if need be.
     pub(crate) fn rows<'s>(&'s self, rows: Range<usize>, scratch: &'s mut Vec<T>) -> &'s [T] {
         let width = self.n_columns;
+        if rows.is_empty() {
+            return &[];
+        }
         match &self.layout {
             Layout::RowMajor(cells) => &cells[rows.start * width..rows.end * width],
             Layout::Columns(columns) => {
                 let block = room(scratch, rows.len() * width);
-                for (index, column) in columns.iter().enumerate() {
-                    let targets = block.chunks_exact_mut(width).map(|row| &mut row[index]);
-                    match column.as_slice() {
-                        Some(cells) => targets.zip(&cells[rows.clone()]).for_each(|(t, c)| *t = *c),
-                        None => targets.zip(rows.clone()).for_each(|(t, r)| *t = column[r]),
+                for (group, first) in columns.chunks(4).zip((0..).step_by(4)) {
+                    let part = |at: usize| group.get(at)?.as_slice()?.get(rows.clone());
+                    match [0, 1, 2, 3].map(part) {
+                        [Some(a), Some(b), Some(c), Some(d)] => {
+                            interleave([a, b, c, d], &mut block[first..], width);
+                        }
+                        [Some(a), Some(b), ..] if group.len() == 2 => {
+                            interleave([a, b], &mut block[first..], width);
+                        }
+                        _ => {
+                            for (column, at) in group.iter().zip(first..) {
+                                let cells = column.slice(s![rows.clone()]);
+                                let targets = block[at..].iter_mut().step_by(width);
+                                targets
+                                    .zip(cells)
+                                    .for_each(|(target, cell)| *target = *cell);
+                            }
+                        }
                     }
                 }
                 block
@@ -109,5 +125,18 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
                 scratch
             }
         }
+    }
+}
+
+/// Writes `columns` side by side, in rows that lie `width` apart.
+#[inline(never)]
+fn interleave<T: Copy, const N: usize>(columns: [&[T]; N], out: &mut [T], width: usize) {
+    let n_rows = columns[0].len();
+    let columns = columns.map(|column| &column[..n_rows]);
+    columns
+        .iter()
+        .for_each(|column| Ahead::after(column).fetch());
+    for row in 0..n_rows {
+        out[row * width..][..N].copy_from_slice(&columns.map(|column| column[row]));
     }
 }

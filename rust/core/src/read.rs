@@ -55,6 +55,9 @@ impl Scoring {
             return Ok(());
         }
         let width = values.len() / rows.len();
+        if self.full_check && kernels.sums_near_one(values, width, self.sum_tolerance) {
+            return Ok(());
+        }
         let stride = match self.full_check {
             true => 1,
             false => (n_rows / SUMMED_ROWS).max(1),

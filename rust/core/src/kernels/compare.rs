@@ -12,6 +12,13 @@ impl Kernels {
         dispatch!(self.0, simd => all_within(simd, values, low, high))
     }
 
+    /// Whether rows of probabilities surely sum to within `tolerance` of 1. False may be wrong.
+    pub(crate) fn sums_near_one<T: Real>(self, values: &[T], width: usize, tolerance: f64) -> bool {
+        let rounding = width as f64 * f64::from(f32::EPSILON) * (1.0 + tolerance);
+        width >= LANES
+            && dispatch!(self.0, simd => sums_near_one(simd, values, width, tolerance - rounding))
+    }
+
     /// Counts the values above `high`, and lists the positions of those in `low..=high`.
     pub(crate) fn sift<T: Real>(self, values: &[T], low: T, high: T, inside: &mut Vec<u32>) -> u64 {
         inside.clear();
@@ -62,6 +69,22 @@ fn all_within<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T) -> bool 
         within &= lanes.simd_ge(lows) & lanes.simd_le(highs);
     }
     within.all_true() && rest.iter().all(|&value| low <= value && value <= high)
+}
+
+#[inline(always)]
+fn sums_near_one<S: Simd, T: Real>(simd: S, values: &[T], width: usize, tolerance: f64) -> bool {
+    // A row's last vector overlaps the one before it, except in these lanes.
+    let zero = splat(simd, T::default());
+    let fresh = load(simd, &T::PADDING[width % LANES..]).simd_gt(zero);
+    let mut near = true;
+    for row in values.chunks_exact(width) {
+        let mut sums = fresh.select(load(simd, &row[width - LANES..]), zero);
+        for chunk in row.as_chunks::<LANES>().0 {
+            sums += load(simd, chunk);
+        }
+        near &= (sums.reduce_sum().into() - 1.0).abs() <= tolerance;
+    }
+    near
 }
 
 #[inline(always)]
