@@ -15,7 +15,8 @@ from partialcp.io._layout import Layout
 from partialcp.io._piece import BATCH_CELLS, Choose, Piece, by_row
 
 # Without a buffer, Arrow holds a whole row group's bytes, however large its writer made it.
-_READ_BUFFER = 1 << 20
+# A small one lets whole pages bypass it, which saves copying them.
+_READ_BUFFER = 1 << 16
 
 
 @contextmanager
