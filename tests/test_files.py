@@ -211,12 +211,11 @@ READ_BACK = {
     "parquet": pd.read_parquet,
     "arrow": pd.read_feather,
     "jsonl": lambda path: pd.read_json(path, lines=True, dtype=False),
-    "csv": lambda path: pd.read_csv(path, dtype=str, converters={"set": json.loads}),
-    "tsv.gz": lambda path: pd.read_csv(path, sep="\t", dtype=str, converters={"set": json.loads}),
+    "csv": lambda path: pd.read_csv(path, converters={"id": str, "set": json.loads}),
+    "tsv.gz": lambda path: pd.read_csv(path, sep="\t", converters={"id": str, "set": json.loads}),
 }
 
 
-@pytest.mark.filterwarnings("ignore:Both a converter")
 @pytest.mark.parametrize("kind", [*READ_BACK, "npy"])
 def test_predictions_match_columns_by_name_and_carry_ids(kind):
     EXPECTED.save("cal.json")
