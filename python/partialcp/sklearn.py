@@ -147,7 +147,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose predicted label is a candidate; on precise labels, accuracy."""
         best = self.predict_proba(X).argmax(axis=1)
-        classes = Classes(len(self.classes_), as_names(self.classes_))
+        classes = _named(self.classes_)
         if len(mask := LabelSets._of(as_sets(y, classes), classes).to_mask()) != len(best):
             raise InputError(f"got {len(best)} rows of features but {len(mask)} of candidates")
         return float(np.average(mask[np.arange(len(best)), best], weights=sample_weight))
@@ -165,8 +165,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         if not hasattr(self.estimator, "classes_"):
             raise NotFittedError('the estimator has no classes_; fit it first, or pass "mlp"')
         own = as_names(self.estimator.classes_)
-        names = own if self.classes is None else as_names(self.classes)
-        classes = Classes(len(names), names)
+        classes = _named(own if self.classes is None else self.classes)
         if unknown := [label for label in own if classes.find(label) is None]:
             raise InputError(f"classes lacks the estimator's {preview(unknown)}; add them")
         self.classes_ = _as_labels(classes)
@@ -196,7 +195,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             own = inner._outputs(steps.transform(X) if len(steps) else X, score)
         else:
             own = np.asarray(self.estimator.predict_proba(X))
-        classes = Classes(len(self.classes_), as_names(self.classes_))
+        classes = _named(self.classes_)
         outputs = np.zeros((len(own), classes.count), own.dtype)
         outputs[:, classes.encode(self.estimator.classes_, "the estimator's classes")] = own
         return outputs
@@ -204,6 +203,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
 def _fingerprint(features: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(features, float).data).hexdigest()
+
+
+def _named(labels: Any) -> Classes:
+    names = as_names(labels)
+    return Classes(len(names), names)
 
 
 def _as_labels(classes: Classes) -> Array:
@@ -214,7 +218,7 @@ def _as_labels(classes: Classes) -> Array:
 def _classes_of(candidates: Any, given: Any) -> Classes:
     """A mask's columns, or else the labels that the candidates mention, sorted."""
     if given is not None:
-        return Classes(len(names := as_names(given)), names)
+        return _named(given)
     if isinstance(candidates, LabelSets):
         return candidates._classes
     if (arrow := as_arrow(candidates)) is not None:

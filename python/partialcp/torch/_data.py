@@ -16,6 +16,13 @@ from partialcp._label_sets import LabelSets
 from partialcp._native import Array
 
 
+def require_paired(n_rows: int, sets: LabelSets) -> None:
+    if n_rows != len(sets):
+        raise InputError(
+            f"got {n_rows} rows of features but {len(sets)} of candidates; they pair by position"
+        )
+
+
 def require_members(sizes: Array) -> None:
     if not sizes.all():
         problem = "the candidate set is empty; list every class if nothing is known of the label"

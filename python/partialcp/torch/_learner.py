@@ -17,7 +17,7 @@ from partialcp._label_sets import LabelSets
 from partialcp._native import Array
 from partialcp._rank import rows_needed
 from partialcp._settings import Rate, as_count, as_rate, one_of
-from partialcp.torch._data import require_members
+from partialcp.torch._data import require_members, require_paired
 from partialcp.torch._ensemble import Ensemble, mean_outputs
 from partialcp.torch._train import LOSSES, train
 
@@ -62,10 +62,7 @@ def learn(
 ) -> tuple[Ensemble, dict[str, float]]:
     """The model, and each score's mean set size under `max` on held-out rows."""
     n_rows, n_features = features.shape
-    if n_rows != len(sets):
-        raise InputError(
-            f"got {n_rows} rows of features but {len(sets)} of candidates; they pair by position"
-        )
+    require_paired(n_rows, sets)
     if n_rows < 3:
         raise InputError(f"training needs at least 3 rows, and there are {n_rows}")
     require_members(sets.sizes)

@@ -22,7 +22,7 @@ from partialcp._errors import InputError
 from partialcp._label_sets import LabelSets
 from partialcp._settings import as_count, as_rate, one_of
 from partialcp.torch import _checkpoint
-from partialcp.torch._data import CandidateRows, Features, choose_device, run_model
+from partialcp.torch._data import CandidateRows, Features, choose_device, require_paired, run_model
 from partialcp.torch._inference import evaluating
 from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss, membership_loss
 
@@ -146,11 +146,7 @@ def _candidates(
     known = Classes(n_classes, own_names(candidates) if classes is None else as_names(classes))
     given = features.own_candidates() if candidates is None else candidates
     sets = LabelSets._of(as_sets(given, known), known)
-    if len(sets) != features.n_rows:
-        raise InputError(
-            f"got {features.n_rows} rows of features but {len(sets)} of candidates; "
-            "they pair by position"
-        )
+    require_paired(features.n_rows, sets)
     return sets
 
 

@@ -1,6 +1,7 @@
 //! Loops over Python objects, which NumPy cannot run.
 
 use numpy::{IntoPyArray, PyArray1};
+use partialcp_core::sort_distinct;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyList, PyString};
@@ -94,16 +95,6 @@ fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Ve
         sort_distinct(indices, start);
     }
     true
-}
-
-fn sort_distinct(indices: &mut Vec<i32>, start: usize) {
-    indices[start..].sort_unstable();
-    let mut end = indices.len().min(start + 1);
-    for at in start + 1..indices.len() {
-        indices[end] = indices[at];
-        end += usize::from(indices[at] != indices[end - 1]);
-    }
-    indices.truncate(end);
 }
 
 #[pyfunction]

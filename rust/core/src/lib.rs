@@ -39,7 +39,7 @@ pub use runtime::Runtime;
 pub use scan::{sample, scan};
 pub use score::Score;
 pub use select::{Counts, Memory, Plan, Search, Summary, Target};
-pub use sets::{Overlap, Sets, canonical};
+pub use sets::{Overlap, Sets, canonical, sort_distinct};
 pub use weights::{ROW_WEIGHT, Weights};
 
 /// The most classes a batch may have. It keeps cell positions in 32 bits and sums in 128.

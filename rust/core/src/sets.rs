@@ -156,15 +156,24 @@ pub fn canonical(
     }
     let mut sorted = Vec::with_capacity(indices.len());
     let mut new_offsets = vec![0];
-    let mut members = Vec::new();
     for row in rows() {
-        row.clone_into(&mut members);
-        members.sort_unstable();
-        members.dedup();
-        sorted.extend_from_slice(&members);
+        let start = sorted.len();
+        sorted.extend_from_slice(row);
+        sort_distinct(&mut sorted, start);
         new_offsets.push(sorted.len() as i64);
     }
     Ok(Some((sorted, new_offsets)))
+}
+
+/// Sorts the last row, which begins at `start`, and drops its repeats.
+pub fn sort_distinct(indices: &mut Vec<i32>, start: usize) {
+    indices[start..].sort_unstable();
+    let mut end = indices.len().min(start + 1);
+    for at in start + 1..indices.len() {
+        indices[end] = indices[at];
+        end += usize::from(indices[at] != indices[end - 1]);
+    }
+    indices.truncate(end);
 }
 
 fn check_offsets(offsets: &[i64], n_indices: usize) -> Result<()> {
