@@ -189,6 +189,17 @@ def test_debiased(score, seed, width, alpha, form):
     check(calibration, expected, table.tolist(), data.proba)
 
 
+@pytest.mark.parametrize("width", [128, 129])
+def test_debiased_on_both_sides_of_the_pairwise_limit(width):
+    proba, mask, _ = samples.simulate(np.random.default_rng(0), 1500, width=width, rate=0.05)
+    table, lists = (1 - proba).tolist(), pcp.LabelSets.from_mask(mask).to_lists()
+    grid = 1 - np.geomspace(1e-3, 0.3, 60)
+    expected = reference.debiased_threshold(table, lists, 0.5, 0.3, grid)
+    assert grid.min() < expected < grid.max()
+    found = pcp.calibrate(proba, mask, 0.5, rule="debiased", delta=0.3, grid=grid)
+    assert found.threshold == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_debiased_on_its_own_grid(dtype):
     proba, mask, _ = samples.simulate(np.random.default_rng(0), 500)
