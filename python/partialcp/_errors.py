@@ -5,9 +5,55 @@ from __future__ import annotations
 import importlib
 import inspect
 import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from itertools import islice
 from types import ModuleType
+from typing import Any, NamedTuple
+
+
+class Keyword(NamedTuple):
+    """A mend: an argument to pass, with its value if only one will do."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
+        return f"{self.name}={'' if value is None else value}"
+
+
+class Wording(NamedTuple):
+    """A mend that is no keyword, as a program and as a command would make it."""
+
+    python: str
+    shell: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
+Mend = Keyword | Wording
+
+
+class Message(str):
+    """Text for Python's users that keeps its mends as data, for the command line to reword.
+
+    Join messages with `Message(...)`: an f-string would keep the text alone.
+    """
+
+    parts: tuple[str | Mend, ...]
+
+    def __new__(cls, *parts: str | Mend) -> Message:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        nested = (part.parts if isinstance(part, Message) else (part,) for part in parts)
+        message.parts = tuple(part for own in nested for part in own)
+        return message
+
+    def worded(self, word: Callable[[Mend], str]) -> str:
+        return "".join(part if isinstance(part, str) else word(part) for part in self.parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Message, self.parts
 
 
 class InputError(ValueError):
@@ -34,10 +80,18 @@ class InputError(ValueError):
         self.problem, self.row, self.column, self.place = problem, row, column, place
 
     def __str__(self) -> str:
-        row = self.place or (None if self.row is None else f"row {self.row}")
-        column = None if self.column is None else f"column {self.column!r}"
-        where = ", ".join(filter(None, (row, column)))
-        return f"{where}: {self.problem}" if where else self.problem
+        return str(message_of(self))
+
+
+def message_of(error: BaseException) -> Message:
+    """What an error or a warning says, with its place."""
+    if not isinstance(error, InputError):
+        said = error.args[0] if error.args else None
+        return said if isinstance(said, Message) else Message(str(error))
+    row = error.place or (None if error.row is None else f"row {error.row}")
+    column = None if error.column is None else f"column {error.column!r}"
+    where = ", ".join(filter(None, (row, column)))
+    return Message(where and f"{where}: ", error.problem)
 
 
 class AssumptionError(ValueError):
