@@ -15,6 +15,8 @@ __all__ = [
     "Plan",
     "Search",
     "Summary",
+    "arrow_text_ids",
+    "candidate_fits",
     "canonical",
     "debiased_sums",
     "encode_lists",
@@ -23,8 +25,10 @@ __all__ = [
     "predict",
     "scan",
     "sizes",
+    "smallest_keys",
     "text_ids",
     "use_portable_kernels",
+    "weight_units",
 ]
 
 MAX_CLASSES: int
@@ -46,6 +50,7 @@ class Summary:
     def merge(self, other: Summary, groups: list[int] | None) -> None: ...
     def rows(self) -> list[int]: ...
     def counts(self) -> list[tuple[int, int]]: ...
+    def squared_weights(self) -> list[int]: ...
     def sorted_fits(self, stratum: int) -> NDArray[np.float64]: ...
     def bracket(self, targets: list[tuple[int, int]]) -> Plan: ...
 
@@ -65,6 +70,8 @@ class DebiasedSums:
 def scan(
     rows: Rows, scoring: Scoring, rule: Rule, plan: Plan, sample: bool, threads: int | None
 ) -> Summary: ...
+def weight_units(max_weight: float) -> int: ...
+def candidate_fits(rows: Rows, scoring: Scoring, threads: int | None) -> NDArray[np.float64]: ...
 def debiased_sums(
     rows: Rows, scoring: Scoring, cuts: list[float], threads: int | None
 ) -> DebiasedSums: ...
@@ -97,4 +104,13 @@ def encode_lists(
     labels_of: Callable[[Any, int], list[Any]],
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
 def text_ids(texts: list[str]) -> NDArray[np.uint64]: ...
+def arrow_text_ids(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.uint64]: ...
+def smallest_keys(
+    seed: int,
+    first_row: int,
+    n_rows: int,
+    ids: NDArray[np.uint64] | None,
+    bound: int,
+    threads: int | None = None,
+) -> tuple[NDArray[np.int64], NDArray[np.uint64]]: ...
 def use_portable_kernels(portable: bool) -> None: ...

@@ -1,7 +1,8 @@
-"""The plain tuples that cross into the Rust core. Their field order is the contract."""
+"""The plain records that cross into the Rust core, which reads their fields by name."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,6 +52,8 @@ class Rows(NamedTuple):
     weights: Array | SparseWeights | None
     groups: Groups | None
     draws: Draws | None
+    #: For covariate shift: the weight of each row. It goes with `Rule.max_weight`.
+    sample_weight: NDArray[np.float64] | None = None
 
 
 class Scoring(NamedTuple):
@@ -64,6 +67,8 @@ class Scoring(NamedTuple):
 
 class Rule(NamedTuple):
     name: str
-    mu: float
+    mu: float = 0.0
     #: For `per_class`: each coverage level as a numerator and a denominator.
-    levels: list[tuple[int, int]]
+    levels: Sequence[tuple[int, int]] = ()
+    #: For `max` and `min`: the bound on `Rows.sample_weight`.
+    max_weight: float | None = None

@@ -1,9 +1,11 @@
-//! The tuples of `partialcp._native`, borrowed as the core's types.
+//! The records of `partialcp._native`, read by field name and borrowed as the core's types.
 //!
 //! The Python layer has made every array aligned and native-endian, and every vector contiguous.
 
 use numpy::{Element, PyReadonlyArray1 as Vector, PyReadonlyArray2 as Table};
-use partialcp_core::{Batch, Draws, Groups, Matrix, Real, Rule, Score, Scoring, Sets, Weights};
+use partialcp_core::{
+    Batch, Draws, Groups, Matrix, Real, Rule, RuleOptions, Score, Scoring, Sets, Weights,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -41,50 +43,93 @@ impl Values<'_> {
 pub enum SetsArgument<'py> {
     /// Bytes, not `bool`: NumPy lets a bool array hold any byte, and Rust does not.
     Mask(Table<'py, u8>),
-    Ragged(Vector<'py, i32>, Option<Vector<'py, i64>>, usize),
-    WideLabels(Vector<'py, i64>, Option<Vector<'py, i64>>, usize),
+    Ragged {
+        indices: Vector<'py, i32>,
+        offsets: Option<Vector<'py, i64>>,
+        n_classes: usize,
+    },
+    WideLabels {
+        indices: Vector<'py, i64>,
+        offsets: Option<Vector<'py, i64>>,
+        n_classes: usize,
+    },
 }
 
 impl SetsArgument<'_> {
     pub fn borrow(&self) -> PyResult<Sets<'_>> {
-        Ok(match self {
-            Self::Mask(mask) => Sets::Mask(Matrix::new(mask.as_array())),
-            &Self::Ragged(ref labels, None, n_classes) => Sets::Single {
-                labels: labels.as_slice()?,
+        Ok(match *self {
+            Self::Mask(ref mask) => Sets::Mask(Matrix::new(mask.as_array())),
+            Self::Ragged {
+                ref indices,
+                offsets: Some(ref offsets),
                 n_classes,
-            },
-            Self::WideLabels(_, Some(_), _) => {
-                return Err(PyValueError::new_err("indices must be int32"));
-            }
-            &Self::WideLabels(ref labels, None, n_classes) => Sets::SingleWide {
-                labels: labels.as_slice()?,
-                n_classes,
-            },
-            &Self::Ragged(ref indices, Some(ref offsets), n_classes) => Sets::Ragged {
+            } => Sets::Ragged {
                 indices: indices.as_slice()?,
                 offsets: offsets.as_slice()?,
                 n_classes,
+            },
+            Self::Ragged {
+                ref indices,
+                offsets: None,
+                n_classes,
+            } => Sets::Single {
+                labels: indices.as_slice()?,
+                n_classes,
+            },
+            Self::WideLabels {
+                ref indices,
+                offsets: None,
+                n_classes,
+            } => Sets::SingleWide {
+                labels: indices.as_slice()?,
+                n_classes,
+            },
+            Self::WideLabels { .. } => return Err(PyValueError::new_err("indices must be int32")),
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum WeightsArgument<'py> {
+    Dense(Table<'py, f64>),
+    Sparse {
+        values: Vector<'py, f64>,
+        indices: Vector<'py, i32>,
+        offsets: Vector<'py, i64>,
+        n_classes: usize,
+    },
+}
+
+impl WeightsArgument<'_> {
+    pub fn borrow(&self) -> PyResult<Weights<'_>> {
+        Ok(match self {
+            Self::Dense(table) => Weights::Dense(Matrix::new(table.as_array())),
+            Self::Sparse {
+                values,
+                indices,
+                offsets,
+                n_classes,
+            } => Weights::Sparse {
+                values: values.as_slice()?,
+                indices: indices.as_slice()?,
+                offsets: offsets.as_slice()?,
+                n_classes: *n_classes,
             },
         })
     }
 }
 
 #[derive(FromPyObject)]
-enum WeightsArgument<'py> {
-    Dense(Table<'py, f64>),
-    Sparse(Vector<'py, f64>, Vector<'py, i32>, Vector<'py, i64>, usize),
+pub struct GroupsArgument<'py> {
+    codes: Vector<'py, u32>,
+    n_groups: usize,
 }
 
-impl WeightsArgument<'_> {
-    fn borrow(&self) -> PyResult<Weights<'_>> {
-        Ok(match self {
-            Self::Dense(table) => Weights::Dense(Matrix::new(table.as_array())),
-            Self::Sparse(values, indices, offsets, n_classes) => Weights::Sparse {
-                values: values.as_slice()?,
-                indices: indices.as_slice()?,
-                offsets: offsets.as_slice()?,
-                n_classes: *n_classes,
-            },
+impl GroupsArgument<'_> {
+    pub fn borrow(&self) -> PyResult<Groups<'_>> {
+        Ok(Groups {
+            codes: self.codes.as_slice()?,
+            count: self.n_groups,
         })
     }
 }
@@ -114,37 +159,46 @@ impl DrawsArgument<'_> {
 
 /// `_native.Rows`.
 #[derive(FromPyObject)]
-pub struct Rows<'py>(
-    pub Values<'py>,
-    Option<SetsArgument<'py>>,
-    Option<WeightsArgument<'py>>,
-    Option<(Vector<'py, u32>, usize)>,
-    Option<DrawsArgument<'py>>,
-);
+pub struct Rows<'py> {
+    pub values: Values<'py>,
+    candidates: Option<SetsArgument<'py>>,
+    weights: Option<WeightsArgument<'py>>,
+    groups: Option<GroupsArgument<'py>>,
+    draws: Option<DrawsArgument<'py>>,
+    sample_weight: Option<Vector<'py, f64>>,
+}
 
 impl Rows<'_> {
     pub fn batch<'a, T: Real>(&'a self, values: Matrix<'a, T>) -> PyResult<Batch<'a, T>> {
-        let Self(_, candidates, weights, groups, draws) = self;
-        let candidates = candidates.as_ref().map(SetsArgument::borrow).transpose()?;
-        let mut batch = Batch::new(values, candidates);
-        if let Some(weights) = weights {
-            batch.weights = weights.borrow()?;
-        }
-        if let &Some((ref codes, count)) = groups {
-            let codes = codes.as_slice()?;
-            batch.groups = Some(Groups { codes, count });
-        }
-        if let Some(draws) = draws {
-            batch.draws = draws.borrow()?;
-        }
-        Ok(batch)
+        let weights = self.weights.as_ref().map(WeightsArgument::borrow);
+        let draws = self.draws.as_ref().map(DrawsArgument::borrow);
+        Ok(Batch {
+            values,
+            candidates: self
+                .candidates
+                .as_ref()
+                .map(SetsArgument::borrow)
+                .transpose()?,
+            weights: weights.transpose()?.unwrap_or_default(),
+            sample_weight: self
+                .sample_weight
+                .as_ref()
+                .map(Vector::as_slice)
+                .transpose()?,
+            groups: self
+                .groups
+                .as_ref()
+                .map(GroupsArgument::borrow)
+                .transpose()?,
+            draws: draws.transpose()?.unwrap_or_default(),
+        })
     }
 }
 
 /// Evaluates `$body` with `$batch` bound to the rows, whichever their float type.
 macro_rules! with_batch {
     ($rows:expr, $batch:ident => $body:expr) => {
-        match $rows.0.borrow()? {
+        match $rows.values.borrow()? {
             $crate::arguments::Floats::Single(values) => {
                 let $batch = &$rows.batch(values)?;
                 $body
@@ -160,40 +214,46 @@ pub(crate) use with_batch;
 
 /// `_native.Scoring`.
 pub fn scoring(argument: &Bound<PyAny>) -> PyResult<Scoring> {
-    let (name, penalty, free_ranks, logits, full_check, sum_tolerance): (String, _, _, _, _, _) =
-        argument.extract()?;
-    let score = match name.as_str() {
-        "lac" => Score::Lac,
-        "membership" => Score::Membership,
-        "precomputed" => Score::Precomputed,
-        "aps" => Score::Aps,
-        "raps" => Score::Raps {
-            penalty,
-            free_ranks,
-        },
-        "saps" => Score::Saps { penalty },
-        "margin" => Score::Margin,
-        _ => return Err(PyValueError::new_err(format!("no score {name:?}"))),
-    };
+    #[derive(FromPyObject)]
+    struct Fields {
+        name: String,
+        penalty: f64,
+        free_ranks: usize,
+        logits: bool,
+        full_check: bool,
+        sum_tolerance: f64,
+    }
+    let fields: Fields = argument.extract()?;
     Ok(Scoring {
-        score,
-        logits,
-        full_check,
-        sum_tolerance,
+        score: Score::named(&fields.name, fields.penalty, fields.free_ranks).map_err(raise)?,
+        logits: fields.logits,
+        full_check: fields.full_check,
+        sum_tolerance: fields.sum_tolerance,
     })
 }
 
 /// `_native.Rule`.
 pub fn rule(argument: &Bound<PyAny>) -> PyResult<Rule> {
-    let (name, mu, levels): (String, _, _) = argument.extract()?;
-    Ok(match name.as_str() {
-        "max" => Rule::Max,
-        "min" => Rule::Min,
-        "mean" => Rule::Mean,
-        "mix" => Rule::Mix(mu),
-        "all" => Rule::All,
-        "weighted" => Rule::Weighted,
-        "per_class" => Rule::PerClass(levels),
-        _ => return Err(PyValueError::new_err(format!("no rule {name:?}"))),
-    })
+    #[derive(FromPyObject)]
+    struct Fields {
+        name: String,
+        mu: f64,
+        levels: Vec<(u64, u64)>,
+        max_weight: Option<f64>,
+    }
+    let Fields {
+        name,
+        mu,
+        levels,
+        max_weight,
+    } = argument.extract()?;
+    Rule::named(
+        &name,
+        RuleOptions {
+            mu,
+            levels,
+            max_weight,
+        },
+    )
+    .map_err(raise)
 }

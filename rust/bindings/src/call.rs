@@ -5,8 +5,10 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use partialcp_core::{Error, Kernels, Runtime};
+use partialcp_core::{Error, Kernels, Part, Runtime};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 pyo3::import_exception!(partialcp._errors, InputError);
 
@@ -22,7 +24,23 @@ pub fn use_portable_kernels(portable: bool) {
 }
 
 pub fn raise(error: Error) -> PyErr {
-    InputError::new_err((error.to_string(), error.row, error.column))
+    Python::attach(|py| match message(py, &error) {
+        Ok(message) => InputError::new_err((message.unbind(), error.row, error.column)),
+        Err(failure) => failure,
+    })
+}
+
+/// The error as a `Message`, whose keywords the command line words as flags.
+fn message<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
+    let errors = py.import("partialcp._errors")?;
+    let keyword = errors.getattr("Keyword")?;
+    let parts = error.parts().into_iter().map(|part| match part {
+        Part::Text(text) => text.into_bound_py_any(py),
+        Part::Keyword(name, Some(value)) if value == "True" => keyword.call1((name, true)),
+        Part::Keyword(name, value) => keyword.call1((name, value)),
+    });
+    let parts = PyTuple::new(py, parts.collect::<PyResult<Vec<_>>>()?)?;
+    errors.call_method1("Message", parts)
 }
 
 /// Runs `work` detached from Python. A signal handler's exception, such as Ctrl-C's, ends it.

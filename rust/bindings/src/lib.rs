@@ -2,18 +2,24 @@
 
 mod arguments;
 mod call;
+mod ids;
 mod lists;
 mod passes;
 mod sets;
 
-#[pyo3::pymodule]
+// `lists` reads borrowed items of lists, which another thread could free without the GIL.
+#[pyo3::pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
     use crate::call::use_portable_kernels;
     #[pymodule_export]
-    use crate::lists::{encode_lists, text_ids};
+    use crate::ids::{arrow_text_ids, smallest_keys, text_ids};
     #[pymodule_export]
-    use crate::passes::{DebiasedSums, Plan, Search, Summary, debiased_sums, scan};
+    use crate::lists::encode_lists;
+    #[pymodule_export]
+    use crate::passes::{
+        DebiasedSums, Plan, Search, Summary, candidate_fits, debiased_sums, scan, weight_units,
+    };
     #[pymodule_export]
     use crate::sets::{canonical, overlap, p_values, predict, sizes};
 

@@ -1,6 +1,6 @@
 //! Loops over Python objects, which NumPy cannot run.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use partialcp_core::sort_distinct;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -67,8 +67,9 @@ pub fn encode_lists<'py>(
 #[allow(unsafe_code)]
 fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Vec<i32>) -> bool {
     let (start, mut last, mut rising) = (indices.len(), -1, true);
-    // SAFETY: `rows` proves that the GIL is held. None of these calls runs Python code on an exact
-    // list or int, so the borrowed items stay alive; the only one that can fail is checked.
+    // SAFETY: the module keeps the GIL on, and `rows` proves that it is held. None of these calls
+    // runs Python code on an exact list or int, so the borrowed items stay alive; the only one
+    // that can fail is checked.
     unsafe {
         let labels = ffi::PyList_GetItem(rows.as_ptr(), row as isize);
         if labels.is_null() {
@@ -95,10 +96,4 @@ fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Ve
         sort_distinct(indices, start);
     }
     true
-}
-
-#[pyfunction]
-pub fn text_ids<'py>(py: Python<'py>, texts: Vec<String>) -> Bound<'py, PyArray1<u64>> {
-    let ids = texts.iter().map(|text| partialcp_core::text_id(text));
-    PyArray1::from_iter(py, ids)
 }

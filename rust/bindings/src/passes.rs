@@ -73,6 +73,11 @@ impl Summary {
         self.0.counts().map(|c| (c.values, c.weight)).collect()
     }
 
+    fn squared_weights<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let whole = |sum: &core::Squares| sum.high.into_pyobject(py)?.lshift(64)?.add(sum.low);
+        self.0.squares().iter().map(whole).collect()
+    }
+
     fn sorted_fits<'py>(&self, py: Python<'py>, stratum: usize) -> Bound<'py, PyArray1<f64>> {
         py.detach(|| self.0.sorted_fits(stratum)).into_pyarray(py)
     }
@@ -122,6 +127,24 @@ pub fn scan(
         false => core::scan(batch, scoring, &rule, &plan.0, runtime),
     }))
     .map(Summary)
+}
+
+#[pyfunction]
+pub fn weight_units(max_weight: f64) -> PyResult<u64> {
+    Ok(core::MaxWeight::new(max_weight).map_err(raise)?.units())
+}
+
+#[pyfunction]
+pub fn candidate_fits<'py>(
+    py: Python<'py>,
+    rows: Rows,
+    #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let fits = with_batch!(rows, batch => detached(py, threads, |runtime| {
+        core::candidate_fits(batch, scoring, runtime)
+    }))?;
+    Ok(fits.into_pyarray(py))
 }
 
 type Triples<'py> = Bound<'py, PyArray2<f64>>;

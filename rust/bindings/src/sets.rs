@@ -53,13 +53,13 @@ pub fn p_values(
 #[pyfunction]
 pub fn sizes(py: Python, sets: SetsArgument, mut out: PyReadwriteArray1<i64>) -> PyResult<()> {
     let (sets, out) = (sets.borrow()?, out.as_slice_mut()?);
-    detached(py, None, |runtime| sets.sizes(out, runtime))
+    detached(py, None, |runtime| core::sizes(&sets, out, runtime))
 }
 
 #[pyfunction]
 pub fn overlap(py: Python, sets: SetsArgument, truth: SetsArgument) -> PyResult<(u64, u64)> {
     let (sets, truth) = (sets.borrow()?, truth.borrow()?);
-    let overlap = detached(py, None, |runtime| sets.overlap(&truth, runtime))?;
+    let overlap = detached(py, None, |runtime| core::overlap(&sets, &truth, runtime))?;
     Ok((overlap.contained, overlap.touched))
 }
 

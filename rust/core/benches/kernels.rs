@@ -5,15 +5,15 @@ use std::num::NonZeroUsize;
 use criterion::{Criterion, Throughput};
 use ndarray::{Array2, Axis};
 use partialcp_core::{
-    Batch, Cuts, Kernels, Matrix, Memory, Plan, Rule, Runtime, Score, Scoring, Sets, Target,
-    debiased_sums, predict, sample, scan, text_id,
+    Batch, Cuts, Kernels, Matrix, Memory, Plan, Rule, RuleOptions, Runtime, Score, Scoring, Sets,
+    Target, debiased_sums, predict, sample, scan, text_id,
 };
 
 const ROWS: usize = 50_000;
 const CLASSES: usize = 10;
 
 fn uniform(name: &str, cell: (usize, usize)) -> f32 {
-    (text_id(&format!("{name}{cell:?}")) >> 40) as f32 / (1 << 24) as f32
+    (text_id(format!("{name}{cell:?}").as_bytes()) >> 40) as f32 / (1 << 24) as f32
 }
 
 /// The plan of a typical pass: a narrow window at the 90% quantile.
@@ -46,13 +46,18 @@ fn main() {
         let mut group = criterion.benchmark_group(name);
         group.throughput(Throughput::Elements(ROWS as u64));
         for (name, scoring, rule) in [
-            ("max", lac, Rule::Max),
-            ("mean", lac, Rule::Mean),
-            ("mix", lac, Rule::Mix(0.5)),
-            ("all", lac, Rule::All),
-            ("weighted", lac, Rule::Weighted),
-            ("aps", aps, Rule::Max),
+            ("max", lac, "max"),
+            ("mean", lac, "mean"),
+            ("mix", lac, "mix"),
+            ("all", lac, "all"),
+            ("weighted", lac, "weighted"),
+            ("aps", aps, "max"),
         ] {
+            let options = RuleOptions {
+                mu: 0.5,
+                ..RuleOptions::default()
+            };
+            let rule = Rule::named(rule, options).unwrap();
             let plan = bracket(&batch, scoring, &rule, &runtime);
             group.bench_function(name, |bencher| {
                 bencher.iter(|| scan(&batch, scoring, &rule, &plan, &runtime).unwrap());

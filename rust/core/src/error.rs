@@ -15,15 +15,36 @@ pub struct Error {
     pub column: Option<usize>,
 }
 
-/// Each message names the likely mend.
+/// A piece of a message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    /// Words.
+    Text(String),
+    /// A setting to change, with its value if one is advised. Each interface spells it its own way.
+    Keyword(String, Option<String>),
+}
+
+impl Error {
+    /// The message, with its keywords apart.
+    pub fn parts(&self) -> Vec<Part> {
+        let part = |(index, piece): (usize, &str)| match piece.split_once('=') {
+            _ if index % 2 == 0 => Part::Text(piece.into()),
+            Some((name, value)) => Part::Keyword(name.into(), Some(value.into())),
+            None => Part::Keyword(piece.into(), None),
+        };
+        self.to_string().split('`').enumerate().map(part).collect()
+    }
+}
+
+/// Each message names the likely mend, with keywords in backticks. None quotes a user's text.
 #[allow(missing_docs, reason = "the messages are the documentation")]
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Problem {
     #[error("the value is NaN or missing; fill it in or drop the row")]
     NotANumber,
     #[error(
-        "{0} is not a probability in [0, 1]; for raw model outputs pass logits=True, \
-         and for scores of your own score=\"precomputed\""
+        "{0} is not a probability in [0, 1]; for raw model outputs pass `logits=True`, \
+         and for scores of your own `score=precomputed`"
     )]
     NotAProbability(f64),
     #[error("a logit is +inf; clip the logits or pass probabilities")]
@@ -32,16 +53,16 @@ pub enum Problem {
     NoFiniteLogit,
     #[error(
         "the probabilities sum to {0:.6}, not 1; check for a missing or extra class column, \
-         or pass score=\"membership\" if each class has a probability of its own"
+         or pass `score=membership` if each class has a probability of its own"
     )]
     RowSum(f64),
-    #[error("an infinite score cannot be averaged; clip the scores or use rule=\"max\"")]
+    #[error("an infinite score cannot be averaged; clip the scores or use `rule=max`")]
     InfiniteScore,
     #[error("the candidate set is empty; list every class if nothing is known of the label")]
     NoCandidate,
     #[error(
         "label {label} is not a column index from 0 to {}; \
-         pass classes= with the label of each column", .n_classes.saturating_sub(1)
+         pass `classes` with the label of each column", .n_classes.saturating_sub(1)
     )]
     UnknownLabel { label: i64, n_classes: usize },
     #[error(
@@ -52,6 +73,8 @@ pub enum Problem {
     UnsortedLabels,
     #[error("{0} is not a weight; weights must be finite and at least 0")]
     BadWeight(f64),
+    #[error("the weight {0} is above the bound {1}; raise `max_weight`, or clip the weights to it")]
+    AboveMaxWeight(f64, f64),
     #[error("a label outside the candidates has weight; add it to them, or set its weight to 0")]
     WeightOutsideCandidates,
     #[error("the weights sum to 0; give at least one candidate a positive weight")]

@@ -1,46 +1,47 @@
 //! Exact conformal calibration on candidate sets.
 //!
-//! Data flows one way: read → score → reduce per row → select → predict. Everything after the
-//! score works on *fits*, which are larger where a label fits better: the probability itself for
-//! the `1 - p` score, so that tiny probabilities stay apart.
+//! Data flows one way, and each module imports only from those before it:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `error`, `kernels`, `runtime` | What all stages use: errors, SIMD loops and threads |
+//! | `input` | The caller's arrays, borrowed |
+//! | `score` | The formulas |
+//! | `read` | Checked blocks of probabilities |
+//! | `select` | Exact quantiles of a stream of values |
+//! | `reduce` | Rules: from rows to that stream |
+//! | `predict` | From cuts to sets and p-values |
+//! | `measure` | Counts over sets |
+//!
+//! Everything after the score works on *fits*, which are larger where a label fits better: the
+//! probability itself for the `1 - p` score, so that tiny probabilities stay apart.
 
-mod batch;
-mod candidates;
-mod check;
-mod debiased;
-mod draws;
 mod error;
-mod grid;
+mod input;
 mod kernels;
-mod matrix;
+mod measure;
 mod predict;
 mod read;
-mod real;
-mod rule;
+mod reduce;
 mod runtime;
-mod scan;
 mod score;
-mod screen;
 mod select;
-mod sets;
-mod weights;
 
-pub use batch::{Batch, Groups};
-pub use debiased::{CutSums, DebiasedSums, debiased_sums};
-pub use draws::{Draws, text_id};
-pub use error::{Error, Problem, Result};
-pub use kernels::Kernels;
-pub use matrix::Matrix;
+pub use error::{Error, Part, Problem, Result};
+pub use input::{
+    Batch, Draws, Groups, Ids, Matrix, Sets, Weights, smallest_keys, text_id, text_ids,
+};
+pub use kernels::{Kernels, Real};
+pub use measure::{Overlap, overlap, sizes};
 pub use predict::{Cuts, p_values, predict};
-pub use read::Scoring;
-pub use real::Real;
-pub use rule::Rule;
+pub use read::{ROW_WEIGHT, Scoring, canonical, sort_distinct};
+pub use reduce::{
+    CutSums, DebiasedSums, MaxWeight, Rule, RuleOptions, candidate_fits, debiased_sums, sample,
+    scan,
+};
 pub use runtime::Runtime;
-pub use scan::{sample, scan};
 pub use score::Score;
-pub use select::{Counts, Memory, Plan, Search, Summary, Target};
-pub use sets::{Overlap, Sets, canonical, sort_distinct};
-pub use weights::{ROW_WEIGHT, Weights};
+pub use select::{Counts, Memory, Plan, Search, Squares, Summary, Target};
 
 /// The most classes a batch may have. It keeps cell positions in 32 bits and sums in 128.
 pub const MAX_CLASSES: usize = 1 << 20;

@@ -95,6 +95,25 @@ impl Runtime<'_> {
         earliest_error(outcomes)
     }
 
+    /// As [`Runtime::run`], but returns what each task gives, in the order of the tasks.
+    pub(crate) fn map<Task, State: Send, Output: Send>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = Task> + Send,
+        new_state: impl Fn() -> State + Sync,
+        work: impl Fn(&mut State, Task) -> Result<Output> + Sync,
+    ) -> Result<Vec<Output>> {
+        let states = self.run(
+            tasks.enumerate(),
+            || (new_state(), Vec::new()),
+            |(state, outputs), (index, task)| {
+                work(state, task).map(|output| outputs.push((index, output)))
+            },
+        )?;
+        let mut outputs: Vec<_> = states.into_iter().flat_map(|state| state.1).collect();
+        outputs.sort_unstable_by_key(|output| output.0);
+        Ok(outputs.into_iter().map(|output| output.1).collect())
+    }
+
     fn threads_for(&self, n_tasks: usize) -> usize {
         if n_tasks <= 1 {
             return 1;
@@ -112,6 +131,11 @@ fn earliest_error<T>(outcomes: Vec<std::result::Result<T, (usize, Error)>>) -> R
         Some((_, error)) => Err(error.clone()),
         None => Ok(outcomes.into_iter().flatten().collect()),
     }
+}
+
+/// How many rows fit the first-level cache, with what is made from them.
+pub(crate) fn block_rows(n_classes: usize) -> usize {
+    (2560 / n_classes).clamp(1, 512)
 }
 
 /// Cuts `rows` into consecutive ranges of at most `size`.

@@ -3,9 +3,8 @@
 //! Within a row, no score may prefer a label to one that ranks before it. The `max` rule and
 //! prediction rely on that to score a few labels in place of all.
 
-use crate::kernels::Kernels;
-use crate::read::Block;
-use crate::real::Real;
+use crate::error::{Problem, Result};
+use crate::kernels::{Kernels, Real};
 
 /// A nonconformity score. Labels rank by falling probability, and ties by rising index.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,6 +34,23 @@ pub enum Score {
 }
 
 impl Score {
+    /// The score of this name, with those of the options that it takes.
+    pub fn named(name: &str, penalty: f64, free_ranks: usize) -> Result<Self> {
+        Ok(match name {
+            "lac" => Self::Lac,
+            "membership" => Self::Membership,
+            "precomputed" => Self::Precomputed,
+            "aps" => Self::Aps,
+            "raps" => Self::Raps {
+                penalty,
+                free_ranks,
+            },
+            "saps" => Self::Saps { penalty },
+            "margin" => Self::Margin,
+            _ => return Err(Problem::Invalid("the core has no score of this name").into()),
+        })
+    }
+
     /// Whether a label's fit depends on its own cell alone.
     pub(crate) fn is_cellwise(self) -> bool {
         matches!(self, Self::Lac | Self::Membership | Self::Precomputed)
@@ -44,20 +60,26 @@ impl Score {
         !matches!(self, Self::Membership | Self::Precomputed)
     }
 
-    /// The fit of every cell of a block.
-    pub(crate) fn fit_all<T: Real>(self, block: &Block<T>, kernels: Kernels, fits: &mut [f64]) {
+    /// The fit of every cell of some rows; `draw` gives the uniform draw of each.
+    pub(crate) fn fit_all<T: Real>(
+        self,
+        values: &[T],
+        width: usize,
+        draw: impl Fn(usize) -> f64,
+        kernels: Kernels,
+        fits: &mut [f64],
+    ) {
         if self.is_cellwise() {
             let sign = if self == Self::Precomputed { -1.0 } else { 1.0 };
-            for (fit, &value) in fits.iter_mut().zip(block.values) {
+            for (fit, &value) in fits.iter_mut().zip(values) {
                 *fit = sign * value.into();
             }
             return;
         }
-        let rows = block.values.chunks(block.width).zip(block.rows.clone());
-        for ((values, row), fits) in rows.zip(fits.chunks_mut(block.width)) {
-            let u = block.draws.at(row);
+        for (index, (row, fits)) in values.chunks(width).zip(fits.chunks_mut(width)).enumerate() {
+            let u = draw(index);
             for (label, fit) in fits.iter_mut().enumerate() {
-                *fit = self.fit(values, label, u, kernels);
+                *fit = self.fit(row, label, u, kernels);
             }
         }
     }

@@ -3,8 +3,7 @@
 use fearless_simd::{Simd, dispatch, mask8x64, prelude::*, u8x64};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, LANES, load, splat, wide_parts};
-use crate::real::Real;
+use super::{Kernels, LANES, Real, load, splat, wide_parts};
 
 impl Kernels {
     /// Whether every value lies in `low..=high`; NaN does not.

@@ -2,8 +2,7 @@
 
 use fearless_simd::{Simd, dispatch, f64x8, prelude::*};
 
-use super::{Kernels, LANES, load, sum_lanes};
-use crate::real::Real;
+use super::{Kernels, LANES, Real, load, sum_lanes};
 
 impl Kernels {
     /// The probability ranked before `label`, plus `own` in the label's place.

@@ -4,17 +4,18 @@ mod ahead;
 mod cells;
 mod compare;
 mod mass;
+mod place;
+mod real;
 mod reduce;
-mod screen;
 mod steps;
 
 use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 
-use crate::real::Real;
-
 pub(crate) use ahead::Ahead;
+pub(crate) use place::{MaskedBlock, Placed, Placement};
+pub use real::Real;
+pub(crate) use real::{Buffers, Floats, room};
 pub(crate) use reduce::RowFits;
-pub(crate) use screen::{MaskedBlock, Placed, Placement};
 pub(crate) use steps::SHORT_LANES;
 
 /// The width of a row's vector. A kernel may read or write this far past its data where it says so.

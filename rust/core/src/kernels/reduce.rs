@@ -5,8 +5,7 @@
 
 use fearless_simd::{Simd, dispatch, prelude::*};
 
-use super::{Ahead, Kernels, LANES, RUN, load, splat, sum_lanes};
-use crate::real::Real;
+use super::{Ahead, Kernels, LANES, RUN, Real, load, splat, sum_lanes};
 
 /// The fits of a block's candidates, by row.
 #[derive(Clone, Copy)]
@@ -16,10 +15,19 @@ pub(crate) struct RowFits<'a, T> {
     pub ahead: Ahead,
 }
 
-impl<T> RowFits<'_, T> {
+impl<'a, T> RowFits<'a, T> {
+    /// The same rows with other fits.
+    pub fn of<U>(self, fits: &'a [U]) -> RowFits<'a, U> {
+        RowFits {
+            fits,
+            bounds: self.bounds,
+            ahead: self.ahead,
+        }
+    }
+
     /// Writes `value(start, end)` of each row.
     #[inline(always)]
-    fn map<V>(self, out: &mut [V], value: impl Fn(usize, usize) -> V) {
+    pub fn map<V>(self, out: &mut [V], value: impl Fn(usize, usize) -> V) {
         let runs = self.bounds[1..].chunks(RUN);
         let (mut ahead, mut start) = (self.ahead.over(runs.len()), 0);
         for (ends, out) in runs.zip(out.chunks_mut(RUN)) {
@@ -46,13 +54,9 @@ impl Kernels {
     }
 
     /// `mu` of each row's largest fit and the rest of its smallest, kept between the two.
-    pub(crate) fn row_mixes<T: Real>(
-        self,
-        rows: RowFits<T>,
-        mu: f64,
-        ends: &mut [[T; 2]],
-        out: &mut [f64],
-    ) {
+    pub(crate) fn row_mixes<T: Real>(self, rows: RowFits<T>, mu: f64, out: &mut [f64]) {
+        let mut ends = vec![[T::default(); 2]; out.len()];
+        let ends = &mut ends[..];
         dispatch!(self.0, simd => {
             rows.map(ends, #[inline(always)] |start, end| [
                 extreme::<_, T, true>(simd, rows.fits, start, end),

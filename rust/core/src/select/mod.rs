@@ -13,5 +13,5 @@ mod window;
 pub use plan::{Memory, Plan};
 pub use search::{Search, Target};
 pub(crate) use summary::Entries;
-pub use summary::{Counts, Summary};
+pub use summary::{Counts, Squares, Summary};
 pub(crate) use tally::Tally;

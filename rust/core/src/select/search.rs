@@ -86,7 +86,12 @@ impl Summary {
             let rows = self.rows[target.stratum / self.strata_per_group];
             let stratum = &mut self.strata[target.stratum];
             let total = stratum.counts.weight as f64;
-            let draws = rows.min(stratum.counts.values) as f64;
+            let mut draws = rows.min(stratum.counts.values) as f64;
+            // Rows of unequal weights tell as much as fewer equal ones would.
+            if let Some(sum) = self.squares.get(target.stratum) {
+                draws =
+                    draws.min(total * total / (sum.high as f64 * 2f64.powi(64) + sum.low as f64));
+            }
             let share = (target.weight as f64 / total).min(1.0);
             let slack = BRACKET_ERRORS * (share * (1.0 - share) / draws).sqrt() + 16.0 / draws;
             let mut window = Window::WHOLE;

@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::{Memory, Plan};
 use super::tally::Tally;
-use super::window::{fit, key};
-use crate::draws::mix;
+use super::window::{Window, fit, key};
 use crate::error::{Problem, Result, ensure};
-use crate::kernels::Kernels;
-use crate::real::Real;
+use crate::input::mix;
+use crate::kernels::{Kernels, Real};
 
 /// The most quantiles in one pass: groups, times classes and levels if calibrating per class.
 const MAX_STRATA: usize = 1 << 22;
@@ -42,6 +41,26 @@ pub struct Counts {
     checksum: u64,
 }
 
+/// An exact sum of squared weights: `high * 2^64 + low`.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Squares {
+    /// The sum of the upper halves.
+    pub high: u128,
+    /// The sum of the lower halves.
+    pub low: u128,
+}
+
+impl Squares {
+    #[inline]
+    fn plus(self, weight: u64) -> Self {
+        let square = u128::from(weight) * u128::from(weight);
+        Self {
+            high: self.high + (square >> 64),
+            low: self.low + u128::from(square as u64),
+        }
+    }
+}
+
 /// The values that share one quantile.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Stratum {
@@ -56,6 +75,9 @@ pub struct Summary {
     pub(super) strata_per_group: usize,
     pub(super) rows: Vec<u64>,
     pub(super) strata: Vec<Stratum>,
+    /// By group, if rows have weights. It is encoded after the rest, and only if there is any.
+    #[serde(skip)]
+    pub(super) squares: Vec<Squares>,
     #[serde(skip)]
     inside: Vec<u32>,
 }
@@ -75,6 +97,7 @@ impl Summary {
                 .map(new_stratum)
                 .collect(),
             rows: vec![0; n_groups],
+            squares: Vec::new(),
             inside: Vec::new(),
         })
     }
@@ -87,6 +110,11 @@ impl Summary {
     /// The totals of each stratum.
     pub fn counts(&self) -> impl Iterator<Item = Counts> {
         self.strata.iter().map(|stratum| stratum.counts)
+    }
+
+    /// The sum of each group's squared row weights; empty if rows have no weights.
+    pub fn squares(&self) -> &[Squares] {
+        &self.squares
     }
 
     /// A stratum's fits in rising order: all of them, after a pass with [`Memory::Everything`].
@@ -105,15 +133,36 @@ impl Summary {
         }
     }
 
-    /// The windows of the only stratum, for a screen to fill.
+    /// The windows of the only stratum, for a shortcut to fill.
     pub(crate) fn tallies(&mut self) -> &mut [Tally] {
         &mut self.strata[0].tallies
     }
 
-    pub(crate) fn count_screened(&mut self, n_rows: usize, n_values: u64, weight: u128) {
+    pub(crate) fn count_placed(&mut self, n_rows: usize, n_values: u64, weight: u128) {
         self.count_rows(n_rows, None);
         self.strata[0].counts.values += n_values;
         self.strata[0].counts.weight += weight;
+    }
+
+    /// Adds weight that no threshold but the infinite one covers.
+    pub(crate) fn add_to_total(&mut self, stratum: usize, weight: u64) {
+        let Stratum { counts, tallies } = &mut self.strata[stratum];
+        counts.weight += u128::from(weight);
+        tallies
+            .iter_mut()
+            .for_each(|tally| tally.add(Window::WHOLE.last, weight));
+    }
+
+    pub(crate) fn add_squares(&mut self, weights: &[u64], groups: Option<&[u32]>) {
+        self.squares.resize(self.rows.len(), Squares::default());
+        let Some(groups) = groups else {
+            self.squares[0] = weights.iter().copied().fold(self.squares[0], Squares::plus);
+            return;
+        };
+        for (&weight, &group) in weights.iter().zip(groups) {
+            let sum = &mut self.squares[group as usize];
+            *sum = sum.plus(weight);
+        }
     }
 
     pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
@@ -185,21 +234,38 @@ impl Summary {
         for (index, &rows) in other.rows.iter().enumerate() {
             self.rows[group(index)] = self.rows[group(index)].wrapping_add(rows);
         }
+        if !(self.squares.is_empty() && other.squares.is_empty()) {
+            self.squares.resize(n_groups, Squares::default());
+        }
+        for (index, theirs) in other.squares.iter().enumerate() {
+            let ours = &mut self.squares[group(index)];
+            ours.high = ours.high.wrapping_add(theirs.high);
+            ours.low = ours.low.wrapping_add(theirs.low);
+        }
         for (index, theirs) in other.strata.iter().enumerate() {
             self.strata[place(index)].merge(theirs);
         }
         Ok(())
     }
 
-    /// Encodes the summary for a process that runs the same version.
+    /// Encodes the summary. Pickled calibrators hold these bytes, so the format may only grow.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).unwrap_or_default()
+        let encoded = match self.squares.is_empty() {
+            true => postcard::to_stdvec(self),
+            false => postcard::to_stdvec(&(self, &self.squares)),
+        };
+        encoded.unwrap_or_default()
     }
 
     /// Decodes [`Summary::to_bytes`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         const DAMAGED: &str = "the summary is damaged, or from another version of partialcp";
-        let summary: Self = postcard::from_bytes(bytes).map_err(|_| Problem::Invalid(DAMAGED))?;
+        let damaged = |_| Problem::Invalid(DAMAGED);
+        let (mut summary, rest): (Self, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
+        if !rest.is_empty() {
+            summary.squares = postcard::from_bytes(rest).map_err(damaged)?;
+            ensure(summary.squares.len() == summary.rows.len(), DAMAGED)?;
+        }
         let n_strata = n_strata(summary.rows.len(), summary.strata_per_group);
         let mut tallies = summary.strata.iter().flat_map(|stratum| &stratum.tallies);
         let sound = n_strata == Ok(summary.strata.len()) && tallies.all(Tally::is_sound);
@@ -244,7 +310,7 @@ fn n_strata(n_groups: usize, strata_per_group: usize) -> Result<usize> {
     let n_strata = n_groups.saturating_mul(strata_per_group);
     ensure(
         strata_per_group > 0 && n_strata.max(strata_per_group) <= MAX_STRATA,
-        "more than 4,194,304 thresholds are needed; use fewer groups, or drop per_class",
+        "more than 4,194,304 thresholds are needed; use fewer groups, or drop `per_class=True`",
     )?;
     Ok(n_strata)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::real::Real;
+use crate::kernels::Real;
 
 const SIGN: u64 = 1 << 63;
 

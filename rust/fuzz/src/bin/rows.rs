@@ -6,8 +6,8 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use ndarray::Array2;
 use partialcp_core::{
-    Batch, Cuts, Kernels, Matrix, Memory, Plan, Result, Rule, Runtime, Score, Scoring, Search,
-    Sets, Target, Weights, canonical, debiased_sums, predict, scan,
+    Batch, Cuts, Kernels, Matrix, Memory, Plan, Result, Rule, RuleOptions, Runtime, Score, Scoring,
+    Search, Sets, Target, Weights, canonical, debiased_sums, predict, scan,
 };
 
 /// The lists repeat to fill the rows, so that a short input is still a whole batch.
@@ -97,16 +97,12 @@ fuzz_target!(|input: Input| {
         batch.weights = Weights::Dense(Matrix::new(votes.view()));
     }
 
-    let per_class = Rule::PerClass(vec![(1, 2)]);
-    let rules = [
-        Rule::Max,
-        Rule::Min,
-        Rule::Mean,
-        Rule::Mix(0.3),
-        Rule::All,
-        Rule::Weighted,
-        per_class,
-    ];
+    let rules = ["max", "min", "mean", "mix", "all", "weighted", "per_class"];
+    let options = RuleOptions {
+        mu: 0.3,
+        levels: vec![(1, 2)],
+        max_weight: None,
+    };
     let saps = Score::Saps { penalty: 0.2 };
     let scores = [
         Score::Lac,
@@ -115,7 +111,7 @@ fuzz_target!(|input: Input| {
         saps,
         Score::Margin,
     ];
-    let rule = &rules[usize::from(input.rule) % rules.len()];
+    let rule = &Rule::named(rules[usize::from(input.rule) % rules.len()], options).unwrap();
     let mut scoring = Scoring::new(scores[usize::from(input.score) % scores.len()]);
     scoring.logits = input.logits && scoring.score != Score::Precomputed;
     scoring.sum_tolerance = f64::INFINITY;

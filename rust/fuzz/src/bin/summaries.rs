@@ -27,7 +27,11 @@ fuzz_target!(|input: (u8, bool, u64, Vec<Edit>)| {
     let candidates = Sets::Mask(Matrix::new(mask.view()));
     let batch = Batch::new(Matrix::new(values.view()), Some(candidates));
     let (scoring, runtime) = (Scoring::new(Score::Membership), Runtime::default());
-    let rule = if weighted { Rule::Weighted } else { Rule::Max };
+    let rule = if weighted {
+        Rule::Weighted
+    } else {
+        Rule::Max(None)
+    };
     let pass = |plan: &Plan| scan(&batch, scoring, &rule, plan, &runtime);
     let targets = [Target {
         stratum: 0,

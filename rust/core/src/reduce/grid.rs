@@ -1,8 +1,7 @@
 //! Finding a fit's place among fixed cuts.
 
 use crate::error::{Result, ensure};
-use crate::kernels::Kernels;
-use crate::real::Real;
+use crate::kernels::{Kernels, Real};
 
 const MAX_CUTS: usize = 4096;
 const SLOT_REACH: i32 = 768;

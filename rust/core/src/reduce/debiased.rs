@@ -7,13 +7,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::Batch;
-use crate::candidates::Candidates;
+use super::grid::Grid;
 use crate::error::{Problem, Result, ensure};
-use crate::grid::Grid;
-use crate::kernels::{Kernels, SHORT_LANES};
-use crate::read::{Block, Reader, Scoring, Visitor};
-use crate::real::{Real, room};
+use crate::input::Batch;
+use crate::kernels::{Kernels, Real, SHORT_LANES, room};
+use crate::read::{Block, Candidates, Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -193,7 +191,7 @@ impl Visitor for Adder<'_> {
             self.grid.bins(block.values, bins, self.kernels);
         } else {
             let fits = room(&mut self.fits, block.values.len());
-            self.score.fit_all(&block, self.kernels, fits);
+            block.fit_all(self.score, self.kernels, fits);
             self.grid.bins(fits, bins, self.kernels);
         }
         match block.width <= PAIRWISE_CLASSES {
@@ -210,7 +208,7 @@ impl Visitor for Adder<'_> {
 // Where `G` goes from `before` to `after`, `G²` gains `(after - before) (after + before)`.
 impl Adder<'_> {
     #[inline(always)]
-    fn add_narrow<T>(&mut self, block: &Block<T>, candidates: &Candidates) {
+    fn add_narrow<T: Real>(&mut self, block: &Block<T>, candidates: &Candidates) {
         let (width, n_cells, n_bins) = (block.width, block.values.len(), self.sums.n_bins);
         let gains = room(&mut self.gains, n_cells + SHORT_LANES);
         for (row, span) in candidates.spans().enumerate() {
@@ -249,7 +247,7 @@ impl Adder<'_> {
         }
     }
 
-    fn add_wide<T>(&mut self, block: &Block<T>, candidates: &Candidates) {
+    fn add_wide<T: Real>(&mut self, block: &Block<T>, candidates: &Candidates) {
         let (width, n_bins) = (block.width, self.sums.n_bins);
         for (row, cells) in candidates.rows().enumerate() {
             let sums = &mut self.sums.bins[block.group(row) * n_bins..][..n_bins];

@@ -3,8 +3,7 @@
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, wide_parts};
-use crate::real::{Real, room};
+use super::{Kernels, Real, room, wide_parts};
 
 /// What is placed against the window.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +62,7 @@ impl Placement {
 
 impl Kernels {
     /// Fills `out`. False if a value is unacceptable or a row is empty.
-    pub(crate) fn screen<T: Real>(
+    pub(crate) fn place<T: Real>(
         self,
         block: &MaskedBlock<T>,
         placed: Placed,
@@ -71,14 +70,13 @@ impl Kernels {
         out: &mut Placement,
     ) -> bool {
         match placed {
-            Placed::Each => dispatch!(self.0, s => screen::<_, T, true>(s, block, 0, window, out)),
+            Placed::Each => dispatch!(self.0, s => place::<_, T, true>(s, block, 0, window, out)),
             Placed::Largest => {
-                dispatch!(self.0, s => screen::<_, T, false>(s, block, 0, window, out))
+                dispatch!(self.0, s => place::<_, T, false>(s, block, 0, window, out))
             }
             // The smallest candidate is above a bound when none is at or below it.
             Placed::Smallest => {
-                let sound =
-                    dispatch!(self.0, s => screen::<_, T, false>(s, block, !0, window, out));
+                let sound = dispatch!(self.0, s => place::<_, T, false>(s, block, !0, window, out));
                 out.above = out.total.saturating_sub(out.above);
                 sound
             }
@@ -131,7 +129,7 @@ impl AnyInRow {
 }
 
 #[inline(always)]
-fn screen<S: Simd, T: Real, const EACH: bool>(
+fn place<S: Simd, T: Real, const EACH: bool>(
     simd: S,
     block: &MaskedBlock<T>,
     flip: u64,

@@ -1,5 +1,7 @@
 //! The uniform draw of each row, for randomised scores.
 
+use super::mix;
+
 /// Where a row's `u` comes from.
 #[derive(Clone, Copy, Default)]
 pub enum Draws<'a> {
@@ -47,21 +49,4 @@ impl Draws<'_> {
         };
         (mix(stream ^ mix(id)) >> 11) as f64 / (1u64 << 53) as f64
     }
-}
-
-/// The numeric id of a text id. `"7"` is 7, so that a CSV and a Parquet file draw alike.
-pub fn text_id(text: &str) -> u64 {
-    match text.parse::<i128>() {
-        Ok(number) if number.to_string() == text => number as u64,
-        _ => text.bytes().fold(0, |id, byte| mix(id ^ u64::from(byte))),
-    }
-}
-
-/// One step of SplitMix64. Saved calibrations depend on it: it must never change.
-#[inline]
-pub(crate) fn mix(value: u64) -> u64 {
-    let z = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    z ^ (z >> 31)
 }

@@ -5,8 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView1, ArrayView2, s};
 
 use crate::error::{Result, ensure};
-use crate::kernels::Ahead;
-use crate::real::room;
+use crate::kernels::{Ahead, room};
 
 /// Rows by classes. Row-major data is read in place, and the rest one block at a time.
 #[derive(Clone)]

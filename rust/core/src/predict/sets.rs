@@ -1,12 +1,10 @@
-//! Prediction sets and p-values for new rows.
+//! Prediction sets.
 
-use crate::batch::Batch;
-use crate::candidates::Candidates;
-use crate::check::Domain;
+use super::parts::{fill, take_front};
 use crate::error::{Result, ensure};
-use crate::kernels::Kernels;
-use crate::read::{Block, Checks, Reader, Scoring, Visitor};
-use crate::real::{Real, room};
+use crate::input::Batch;
+use crate::kernels::{Kernels, Real, room};
+use crate::read::{Block, Candidates, Checks, Domain, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -49,52 +47,6 @@ pub fn predict<T: Real>(
         fits: Vec::new(),
         undecided: Vec::new(),
     })
-}
-
-/// Writes each label's conformal p-value, given each group's calibration fits in rising order.
-pub fn p_values<T: Real>(
-    batch: &Batch<T>,
-    scoring: Scoring,
-    references: &[&[f64]],
-    p_values: &mut [f64],
-    runtime: &Runtime,
-) -> Result<()> {
-    let complete = references.len() == batch.n_groups();
-    ensure(complete, "the kept values do not match the groups")?;
-    let kernels = runtime.kernels;
-    fill(batch, scoring, p_values, runtime, |out| Ranker {
-        score: scoring.score,
-        kernels,
-        references,
-        out,
-    })
-}
-
-/// Gives each task's part of `out` to a visitor of its own.
-fn fill<'o, T: Real, Cell: Send, V: Visitor>(
-    batch: &Batch<T>,
-    scoring: Scoring,
-    out: &'o mut [Cell],
-    runtime: &Runtime,
-    new_visitor: impl Fn(&'o mut [Cell]) -> V + Sync,
-) -> Result<()> {
-    batch.check_shapes()?;
-    let (n_rows, width) = (batch.n_rows(), batch.n_classes());
-    ensure(out.len() == n_rows * width, "the output has the wrong size")?;
-    let parts = out.chunks_mut(runtime.task_rows(width) * width);
-    let kernels = runtime.kernels;
-    runtime.run(
-        runtime.row_tasks(n_rows, width).zip(parts),
-        || Reader::new(batch, scoring, kernels),
-        |reader, (rows, part)| reader.read(rows, &mut new_visitor(part)),
-    )?;
-    Ok(())
-}
-
-fn take_front<'o, Cell>(out: &mut &'o mut [Cell], len: usize) -> &'o mut [Cell] {
-    let (front, rest) = std::mem::take(out).split_at_mut(len);
-    *out = rest;
-    front
 }
 
 struct Predictor<'a> {
@@ -140,7 +92,7 @@ impl Visitor for Predictor<'_> {
             }
             Cuts::PerClass(cuts) => {
                 let fits = room(&mut self.fits, out.len());
-                self.score.fit_all(&block, self.kernels, fits);
+                block.fit_all(self.score, self.kernels, fits);
                 for (index, (fits, set)) in
                     fits.chunks(width).zip(out.chunks_mut(width)).enumerate()
                 {
@@ -222,26 +174,4 @@ fn intersect(sets: &mut [u8], candidates: &Candidates) {
         sets[cell as usize] *= 2;
     }
     sets.iter_mut().for_each(|member| *member /= 2);
-}
-
-struct Ranker<'a> {
-    score: Score,
-    kernels: Kernels,
-    references: &'a [&'a [f64]],
-    out: &'a mut [f64],
-}
-
-impl Visitor for Ranker<'_> {
-    fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
-        let out = take_front(&mut self.out, block.values.len());
-        self.score.fit_all(&block, self.kernels, out);
-        for (index, row) in out.chunks_mut(block.width).enumerate() {
-            let reference = self.references[block.group(index)];
-            for cell in row {
-                let no_better = reference.partition_point(|fit| fit <= cell);
-                *cell = (no_better + 1) as f64 / (reference.len() + 1) as f64;
-            }
-        }
-        Ok(())
-    }
 }

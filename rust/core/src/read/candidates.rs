@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use crate::error::{Error, Problem, Result};
-use crate::kernels::{Ahead, Kernels, LANES};
-use crate::real::{Real, room};
-use crate::sets::Sets;
+use crate::input::Sets;
+use crate::kernels::{Ahead, Kernels, LANES, Real, room};
 
 /// Each candidate as its cell's position in the row-major block, in rising order.
 #[derive(Default)]

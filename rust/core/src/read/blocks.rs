@@ -2,16 +2,14 @@
 
 use std::ops::Range;
 
-use crate::batch::Batch;
-use crate::candidates::Candidates;
-use crate::check::{Domain, check_sum};
-use crate::draws::Draws;
-use crate::error::{Problem, Result};
-use crate::kernels::{Ahead, Kernels};
-use crate::real::{Real, room};
-use crate::runtime::split;
+use super::check::check_sum;
+use super::logits::{sigmoid, softmax};
+use super::{Candidates, Domain};
+use crate::error::Result;
+use crate::input::{Batch, Draws, Sets};
+use crate::kernels::{Ahead, Kernels, Real, room};
+use crate::runtime::{block_rows, split};
 use crate::score::Score;
-use crate::sets::Sets;
 
 /// The fast check sums at least this many rows of a batch, evenly spaced.
 const SUMMED_ROWS: usize = 2048;
@@ -28,7 +26,7 @@ pub struct Scoring {
     pub logits: bool,
     /// Whether to check every cell and row sum, not just the cells read and a sample of sums.
     pub full_check: bool,
-    /// How far from 1 a row may sum.
+    /// How far from 1 any row may sum. One whose values show that they were rounded may stray more.
     pub sum_tolerance: f64,
 }
 
@@ -97,7 +95,13 @@ pub(crate) struct Block<'a, T> {
     pub ahead: Ahead,
 }
 
-impl<T> Block<'_, T> {
+impl<T: Real> Block<'_, T> {
+    /// The fit of every cell.
+    pub fn fit_all(&self, score: Score, kernels: Kernels, fits: &mut [f64]) {
+        let draw = |index| self.draws.at(self.rows.start + index);
+        score.fit_all(self.values, self.width, draw, kernels, fits);
+    }
+
     pub fn group(&self, row_in_block: usize) -> usize {
         self.groups.map_or(0, |codes| codes[row_in_block] as usize)
     }
@@ -119,10 +123,6 @@ pub(crate) trait Visitor {
     }
 
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()>;
-}
-
-pub(crate) fn block_rows(n_classes: usize) -> usize {
-    (2560 / n_classes).clamp(1, 512)
 }
 
 /// One thread's view of a batch.
@@ -225,27 +225,5 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             }
         }
         visitor.visit(block!(&*probabilities))
-    }
-}
-
-// Both use libm's `exp`, which gives the same bits on every platform; the system's does not.
-
-fn softmax<T: Real>(logits: &[T], out: &mut [f64]) -> std::result::Result<(), Problem> {
-    let widened = || logits.iter().map(|&logit| logit.into());
-    let top = widened().fold(f64::NEG_INFINITY, f64::max);
-    if top == f64::NEG_INFINITY {
-        return Err(Problem::NoFiniteLogit);
-    }
-    for (p, logit) in out.iter_mut().zip(widened()) {
-        *p = libm::exp(logit - top);
-    }
-    let total: f64 = out.iter().sum();
-    out.iter_mut().for_each(|p| *p /= total);
-    Ok(())
-}
-
-fn sigmoid<T: Real>(logits: &[T], out: &mut [f64]) {
-    for (p, &logit) in out.iter_mut().zip(logits) {
-        *p = 1.0 / (1.0 + libm::exp(-logit.into()));
     }
 }

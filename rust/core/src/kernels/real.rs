@@ -28,6 +28,15 @@ pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync 
 
     /// The buffer of this type.
     fn buffer(buffers: &mut Buffers) -> &mut Vec<Self>;
+
+    /// `values` as the type that they are.
+    fn slice(values: &[Self]) -> Floats<'_>;
+}
+
+/// A slice of either float type.
+pub enum Floats<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
 }
 
 /// Reusable space for either float type.
@@ -72,6 +81,10 @@ impl Real for f32 {
     fn buffer(buffers: &mut Buffers) -> &mut Vec<Self> {
         &mut buffers.single
     }
+
+    fn slice(values: &[Self]) -> Floats<'_> {
+        Floats::Single(values)
+    }
 }
 
 impl Real for f64 {
@@ -90,6 +103,10 @@ impl Real for f64 {
 
     fn buffer(buffers: &mut Buffers) -> &mut Vec<Self> {
         &mut buffers.double
+    }
+
+    fn slice(values: &[Self]) -> Floats<'_> {
+        Floats::Double(values)
     }
 }
 

@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 
+use super::{Draws, Matrix, Sets, Weights};
 use crate::MAX_CLASSES;
-use crate::draws::Draws;
 use crate::error::{Problem, Result, ensure};
-use crate::kernels::Ahead;
-use crate::matrix::Matrix;
-use crate::real::Real;
-use crate::sets::Sets;
-use crate::weights::Weights;
+use crate::kernels::{Ahead, Real};
 
 /// Borrowed rows, paired by position.
 #[derive(Clone)]
@@ -20,6 +16,8 @@ pub struct Batch<'a, T> {
     pub candidates: Option<Sets<'a>>,
     /// For the weighted rule.
     pub weights: Weights<'a>,
+    /// For covariate shift: the weight of each row.
+    pub sample_weight: Option<&'a [f64]>,
     /// For calibration per group.
     pub groups: Option<Groups<'a>>,
     /// For randomised scores.
@@ -42,6 +40,7 @@ impl<'a, T: Real> Batch<'a, T> {
             values,
             candidates,
             weights: Weights::Equal,
+            sample_weight: None,
             groups: None,
             draws: Draws::Fixed,
         }
@@ -83,6 +82,7 @@ impl<'a, T: Real> Batch<'a, T> {
         let rows = [
             ("candidates", sets.map(Sets::n_rows)),
             ("weights", weights.map(|shape| shape.0)),
+            ("sample weights", self.sample_weight.map(<[f64]>::len)),
             ("groups", self.groups.map(|groups| groups.codes.len())),
             ("ids or draws", self.draws.len()),
         ];
@@ -100,7 +100,7 @@ impl<'a, T: Real> Batch<'a, T> {
     }
 }
 
-fn agree(
+pub(crate) fn agree(
     unit: &'static str,
     expected: usize,
     lengths: &[(&'static str, Option<usize>)],

@@ -3,19 +3,16 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use crate::batch::Batch;
-use crate::kernels::{Kernels, MaskedBlock, Placed, Placement};
-use crate::matrix::Matrix;
-use crate::read::{Scoring, block_rows};
-use crate::real::Real;
-use crate::rule::Rule;
+use super::Rule;
+use crate::input::{Batch, Matrix, Sets, Weights};
+use crate::kernels::{Kernels, MaskedBlock, Placed, Placement, Real};
+use crate::read::{EQUAL_SHARES, ROW_WEIGHT, Scoring};
+use crate::runtime::block_rows;
 use crate::score::Score;
 use crate::select::{Plan, Summary, Tally};
-use crate::sets::Sets;
-use crate::weights::{EQUAL_SHARES, ROW_WEIGHT, Weights};
 
 /// One thread's state. It gives the summary that the general path would.
-pub(crate) struct Screen<'a, 'data, T> {
+pub(crate) struct MaskShortcut<'a, 'data, T> {
     values: &'a Matrix<'data, T>,
     mask: &'a Matrix<'data, u8>,
     scoring: Scoring,
@@ -27,7 +24,7 @@ pub(crate) struct Screen<'a, 'data, T> {
     copied: (Vec<T>, Vec<u8>),
 }
 
-impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
+impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
     /// `None` where the shortcut does not apply.
     pub fn new(
         batch: &'a Batch<'data, T>,
@@ -42,8 +39,8 @@ impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
         let width = batch.n_classes();
         let equal_shares = matches!(batch.weights, Weights::Equal) && width < EQUAL_SHARES.len();
         let placed = match (rule, scoring.score == Score::Precomputed) {
-            (Rule::Max, false) | (Rule::Min, true) => Placed::Smallest,
-            (Rule::Max, true) | (Rule::Min, false) => Placed::Largest,
+            (Rule::Max(None), false) | (Rule::Min(None), true) => Placed::Smallest,
+            (Rule::Max(None), true) | (Rule::Min(None), false) => Placed::Largest,
             (Rule::All, _) => Placed::Each,
             (Rule::Weighted, false) if equal_shares => Placed::Each,
             _ => return None,
@@ -60,7 +57,7 @@ impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
                 mask,
                 scoring,
                 placed,
-                weighted: *rule == Rule::Weighted,
+                weighted: matches!(rule, Rule::Weighted),
                 kernels,
                 row_ends,
                 placement: Placement::default(),
@@ -83,7 +80,7 @@ impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
         for tally in summary.tallies() {
             let (low, high) = tally.window.fits::<T>();
             let window = if negated { (-high, -low) } else { (low, high) };
-            if !kernels.screen(&block, self.placed, window, placement) {
+            if !kernels.place(&block, self.placed, window, placement) {
                 return false;
             }
             match self.weighted {
@@ -95,7 +92,7 @@ impl<'a, 'data, T: Real> Screen<'a, 'data, T> {
             true => rows.len() as u128 * u128::from(ROW_WEIGHT),
             false => placement.total.into(),
         };
-        summary.count_screened(rows.len(), placement.total, weight);
+        summary.count_placed(rows.len(), placement.total, weight);
         let sums = (self.scoring).check_sums(block.values, rows, self.values.n_rows(), kernels);
         sums.is_ok()
     }

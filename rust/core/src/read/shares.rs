@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use crate::candidates::Candidates;
+use super::Candidates;
 use crate::error::{Problem, Result};
-use crate::kernels::LANES;
-use crate::matrix::Matrix;
-use crate::real::{Real, room};
+use crate::input::Weights;
+use crate::kernels::{LANES, Real, room};
 
 /// What one row weighs: just under 2^63, and a multiple of every number up to 42, so that equal
 /// shares of a small set are exact.
@@ -23,39 +22,6 @@ pub(crate) static EQUAL_SHARES: [u64; 43] = {
     }
     shares
 };
-
-/// The weight of each label in each row, on any scale.
-#[derive(Clone, Default)]
-pub enum Weights<'a> {
-    /// The same for all of a row's candidates.
-    #[default]
-    Equal,
-    /// Rows by classes.
-    Dense(Matrix<'a, f64>),
-    /// Compressed rows. Repeated entries add up.
-    Sparse {
-        /// The weights that are stored.
-        values: &'a [f64],
-        /// The class of each.
-        indices: &'a [i32],
-        /// One more than there are rows.
-        offsets: &'a [i64],
-        /// The number of classes.
-        n_classes: usize,
-    },
-}
-
-impl Weights<'_> {
-    pub(crate) fn shape(&self) -> Option<(usize, usize)> {
-        match self {
-            Self::Equal => None,
-            Self::Dense(matrix) => Some((matrix.n_rows(), matrix.n_columns())),
-            Self::Sparse {
-                offsets, n_classes, ..
-            } => Some((offsets.len().saturating_sub(1), *n_classes)),
-        }
-    }
-}
 
 /// Turns the weights of a block's candidates into shares of [`ROW_WEIGHT`].
 #[derive(Default)]

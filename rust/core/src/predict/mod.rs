@@ -1,0 +1,8 @@
+//! Prediction sets and p-values for new rows.
+
+mod p_values;
+mod parts;
+mod sets;
+
+pub use p_values::p_values;
+pub use sets::{Cuts, predict};

@@ -1,0 +1,34 @@
+//! Sharing an output of rows by classes among threads.
+
+use crate::error::{Result, ensure};
+use crate::input::Batch;
+use crate::kernels::Real;
+use crate::read::{Reader, Scoring, Visitor};
+use crate::runtime::Runtime;
+
+/// Gives each task's part of `out` to a visitor of its own.
+pub(super) fn fill<'o, T: Real, Cell: Send, V: Visitor>(
+    batch: &Batch<T>,
+    scoring: Scoring,
+    out: &'o mut [Cell],
+    runtime: &Runtime,
+    new_visitor: impl Fn(&'o mut [Cell]) -> V + Sync,
+) -> Result<()> {
+    batch.check_shapes()?;
+    let (n_rows, width) = (batch.n_rows(), batch.n_classes());
+    ensure(out.len() == n_rows * width, "the output has the wrong size")?;
+    let parts = out.chunks_mut(runtime.task_rows(width) * width);
+    let kernels = runtime.kernels;
+    runtime.run(
+        runtime.row_tasks(n_rows, width).zip(parts),
+        || Reader::new(batch, scoring, kernels),
+        |reader, (rows, part)| reader.read(rows, &mut new_visitor(part)),
+    )?;
+    Ok(())
+}
+
+pub(super) fn take_front<'o, Cell>(out: &mut &'o mut [Cell], len: usize) -> &'o mut [Cell] {
+    let (front, rest) = std::mem::take(out).split_at_mut(len);
+    *out = rest;
+    front
+}

@@ -1,0 +1,15 @@
+//! Calibration passes: from each row's candidates to the values that a threshold rests on.
+
+mod debiased;
+mod fits;
+mod grid;
+mod mask_shortcut;
+mod rule;
+mod scan;
+mod shift;
+
+pub use debiased::{CutSums, DebiasedSums, debiased_sums};
+pub use fits::candidate_fits;
+pub use rule::{Rule, RuleOptions};
+pub use scan::{sample, scan};
+pub use shift::MaxWeight;

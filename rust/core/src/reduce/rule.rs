@@ -1,0 +1,274 @@
+//! Rules: which values of a row enter the quantile.
+
+use std::ops::Range;
+
+use super::fits::Receiver;
+use super::shift::{MaxWeight, Shift};
+use crate::error::{Problem, Result, ensure};
+use crate::input::{Batch, Weights};
+use crate::kernels::{Ahead, Buffers, Floats, Kernels, Real, RowFits, room};
+use crate::read::{Candidates, Shares};
+use crate::select::{Entries, Summary};
+
+/// Named, as in the paper, by what it does to *scores*: `Max` takes the smallest fit.
+#[derive(Debug, Clone)]
+pub enum Rule {
+    /// The worst candidate. With a bound on them, rows have weights.
+    Max(Option<MaxWeight>),
+    /// The best candidate, likewise.
+    Min(Option<MaxWeight>),
+    /// One value from all of a row's fits, which must be finite.
+    PerRow(Statistic),
+    /// Every candidate.
+    All,
+    /// Every candidate, with its share of the row's weight.
+    Weighted,
+    /// Every candidate, in a stratum for its class and each coverage level `q / d`.
+    ///
+    /// With `m` singletons and `o` other rows, the threshold is the smallest `t` with
+    /// `#(singletons <= t) >= (q / d) (m + #(others > t) + 1)`. That is a weighted quantile:
+    /// singletons weigh `d`, others `q`, and the target is `q (m + o + 1)`.
+    PerClass(Vec<(u64, u64)>),
+}
+
+/// What some rules take.
+#[derive(Debug, Default, Clone)]
+pub struct RuleOptions {
+    /// For `mix`: the share of the best candidate.
+    pub mu: f64,
+    /// For `per_class`: each coverage level as a numerator and a denominator.
+    pub levels: Vec<(u64, u64)>,
+    /// For `max` and `min` under covariate shift.
+    pub max_weight: Option<f64>,
+}
+
+/// Writes one value for each row of a block. It is given for both float types.
+#[derive(Debug, Clone, Copy)]
+pub struct Statistic {
+    parameter: f64,
+    single: fn(Kernels, RowFits<f32>, f64, &mut [f64]),
+    double: fn(Kernels, RowFits<f64>, f64, &mut [f64]),
+}
+
+/// The rule whose [`Statistic`] is `|kernels, rows, parameter, out| ...`.
+macro_rules! per_row {
+    ($parameter:expr, $write:expr) => {
+        Rule::PerRow(Statistic {
+            parameter: $parameter,
+            single: $write,
+            double: $write,
+        })
+    };
+}
+
+impl Rule {
+    /// The one table of names. A rule with one value per row is one more arm.
+    pub fn named(name: &str, options: RuleOptions) -> Result<Self> {
+        let max_weight = options.max_weight.map(MaxWeight::new).transpose()?;
+        let rule = match name {
+            "max" => Self::Max(max_weight),
+            "min" => Self::Min(max_weight),
+            "mean" => per_row!(0.0, |kernels, rows, _, out| kernels.row_means(rows, out)),
+            "mix" => per_row!(options.mu, Kernels::row_mixes),
+            "all" => Self::All,
+            "weighted" => Self::Weighted,
+            "per_class" => Self::PerClass(options.levels),
+            _ => return Err(Problem::Invalid("the core has no rule of this name").into()),
+        };
+        ensure(
+            rule.max_weight().is_some() == max_weight.is_some(),
+            "this rule cannot weigh rows; use `rule=max`, or drop `sample_weight`",
+        )?;
+        Ok(rule)
+    }
+
+    pub(crate) fn max_weight(&self) -> Option<MaxWeight> {
+        match *self {
+            Self::Max(bound) | Self::Min(bound) => bound,
+            _ => None,
+        }
+    }
+
+    /// How many separate quantiles each group needs.
+    pub fn strata_per_group(&self, n_classes: usize) -> usize {
+        match self {
+            Self::PerClass(levels) => n_classes * levels.len(),
+            _ => 1,
+        }
+    }
+}
+
+/// The fits of a block's candidates.
+pub(crate) struct Scored<'a, T> {
+    pub rows: Range<usize>,
+    pub width: usize,
+    pub candidates: &'a Candidates,
+    /// One per candidate, and then a vector's worth of spare places.
+    pub fits: &'a [T],
+    pub groups: Option<&'a [u32]>,
+    pub ahead: Ahead,
+}
+
+impl<T> Scored<'_, T> {
+    /// The fits without the spare places.
+    pub fn own_fits(&self) -> &[T] {
+        &self.fits[..self.candidates.cells().len()]
+    }
+}
+
+/// Applies a rule, and keeps one thread's summary.
+pub(super) struct Reducer<'a, 'data> {
+    rule: &'a Rule,
+    votes: &'a Weights<'data>,
+    shift: Option<Shift<'a>>,
+    kernels: Kernels,
+    pub summary: Summary,
+    values: Buffers,
+    shares: Shares,
+    strata: Vec<u32>,
+    weights: Vec<u64>,
+}
+
+impl Receiver for Reducer<'_, '_> {
+    fn worst_only(&self) -> bool {
+        matches!(self.rule, Rule::Max(_))
+    }
+
+    fn receive<T: Real>(&mut self, block: &Scored<T>) -> Result<()> {
+        let &Scored {
+            candidates,
+            groups,
+            ahead,
+            ..
+        } = block;
+        let (rows, fits, kernels) = (block.rows.clone(), block.own_fits(), self.kernels);
+        let by_row = RowFits {
+            fits: block.fits,
+            bounds: candidates.bounds(),
+            ahead,
+        };
+        match *self.rule {
+            Rule::Max(_) | Rule::Min(_) if fits.len() == rows.len() => {
+                return self.add_rows(rows, fits, groups);
+            }
+            Rule::Max(_) | Rule::Min(_) => {
+                let mut buffer = std::mem::take(T::buffer(&mut self.values));
+                let extremes = room(&mut buffer, rows.len());
+                match self.rule {
+                    Rule::Max(_) => kernels.row_minima(by_row, extremes),
+                    _ => kernels.row_maxima(by_row, extremes),
+                }
+                self.add_rows(rows, extremes, groups)?;
+                *T::buffer(&mut self.values) = buffer;
+                return Ok(());
+            }
+            Rule::PerRow(Statistic {
+                parameter,
+                single,
+                double,
+            }) => {
+                require_finite(block, fits, kernels)?;
+                let values = room(f64::buffer(&mut self.values), rows.len());
+                match T::slice(block.fits) {
+                    Floats::Single(fits) => single(kernels, by_row.of(fits), parameter, values),
+                    Floats::Double(fits) => double(kernels, by_row.of(fits), parameter, values),
+                }
+                self.summary.add(Entries::new(values, groups), kernels);
+            }
+            Rule::All | Rule::Weighted => {
+                let strata = groups.map(|groups| spread(groups, candidates, &mut self.strata));
+                let mut entries = Entries::new(fits, strata);
+                if matches!(self.rule, Rule::Weighted) {
+                    let shares = self.shares.of(self.votes, rows.clone(), candidates, fits)?;
+                    entries.weights = Some(shares);
+                }
+                self.summary.add(entries, kernels);
+            }
+            Rule::PerClass(ref levels) => {
+                for level in 0..levels.len() {
+                    self.stratify(block, levels, level);
+                    let mut entries = Entries::new(fits, Some(&self.strata));
+                    entries.weights = Some(&self.weights);
+                    self.summary.add(entries, kernels);
+                }
+            }
+        }
+        self.summary.count_rows(rows.len(), groups);
+        Ok(())
+    }
+}
+
+impl<'a, 'data> Reducer<'a, 'data> {
+    pub fn new<T>(
+        rule: &'a Rule,
+        batch: &'a Batch<'data, T>,
+        kernels: Kernels,
+        summary: Summary,
+    ) -> Self {
+        let shift = rule.max_weight().zip(batch.sample_weight);
+        Self {
+            rule,
+            votes: &batch.weights,
+            shift: shift.map(|(max, weights)| Shift::new(max, weights)),
+            kernels,
+            summary,
+            values: Buffers::default(),
+            shares: Shares::default(),
+            strata: Vec::new(),
+            weights: Vec::new(),
+        }
+    }
+
+    /// Adds one value for each of `rows`.
+    pub fn add_rows<T: Real>(
+        &mut self,
+        rows: Range<usize>,
+        values: &[T],
+        groups: Option<&[u32]>,
+    ) -> Result<()> {
+        let entries = Entries::new(values, groups);
+        self.summary.count_rows(rows.len(), groups);
+        match &mut self.shift {
+            Some(shift) => shift.add(rows, entries, self.kernels, &mut self.summary)?,
+            None => self.summary.add(entries, self.kernels),
+        }
+        Ok(())
+    }
+
+    /// Strata are ordered by group, then level, then class.
+    fn stratify<T>(&mut self, block: &Scored<T>, levels: &[(u64, u64)], level: usize) {
+        let (shared_weight, singleton_weight) = levels[level];
+        self.strata.clear();
+        self.weights.clear();
+        for (row, cells) in block.candidates.rows().enumerate() {
+            let group = block.groups.map_or(0, |codes| codes[row] as usize);
+            let first_stratum = ((group * levels.len() + level) * block.width) as u32;
+            let first_cell = (row * block.width) as u32;
+            let strata = cells.iter().map(|cell| cell - first_cell + first_stratum);
+            self.strata.extend(strata);
+            let weight = match cells {
+                [_] => singleton_weight,
+                _ => shared_weight,
+            };
+            self.weights.resize(self.strata.len(), weight);
+        }
+    }
+}
+
+/// Repeats each row's group for each of its candidates.
+fn spread<'a>(groups: &[u32], candidates: &Candidates, out: &'a mut Vec<u32>) -> &'a [u32] {
+    out.clear();
+    for (span, &group) in candidates.spans().zip(groups) {
+        out.resize(span.end, group);
+    }
+    out
+}
+
+fn require_finite<T: Real>(block: &Scored<T>, fits: &[T], kernels: Kernels) -> Result<()> {
+    if kernels.all_within(fits, T::at_least(f64::MIN), T::at_most(f64::MAX)) {
+        return Ok(());
+    }
+    let at = fits.iter().position(|&fit| !fit.into().is_finite());
+    let cell = block.candidates.cells()[at.unwrap_or(0)] as usize;
+    Err(Problem::InfiniteScore.in_cell(block.rows.start + cell / block.width, cell % block.width))
+}
