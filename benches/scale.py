@@ -104,10 +104,10 @@ def traffic() -> None:
     from partialcp.dask import _calibrate
     from workloads import generate
 
-    digest, sizes = _calibrate._digest, {}
+    total, sizes = _calibrate._total, {}
 
     def measured(settings: object, step: tuple, *rest: object) -> object:
-        found = digest(settings, step, *rest)
+        found = total(settings, step, *rest)
         sizes.setdefault(pickle.dumps(step), []).append(len(pickle.dumps(found)))
         return found
 
@@ -115,7 +115,7 @@ def traffic() -> None:
     print("| Rule | kB per partition, by pass |\n|---|---|")
     for rule in ("max", "all", "weighted", "debiased"):
         sizes.clear()
-        with mock.patch.object(_calibrate, "_digest", measured):
+        with mock.patch.object(_calibrate, "_total", measured):
             partialcp.dask.calibrate(*arrays, rule=rule, scheduler="sync")
         print(f"| `{rule}` | {', '.join(f'{max(own) / 1000:.1f}' for own in sizes.values())} |")
 

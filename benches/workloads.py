@@ -10,6 +10,7 @@ import numpy as np
 import partialcp as pcp
 import peers
 from partialcp._cli._demo import sample
+from partialcp._predict.calibration import predictor_of
 from peers import THREADS
 
 ROWS = 10_000_000
@@ -44,7 +45,8 @@ def generate(n: int, width: int, size: float = 2.3) -> tuple[np.ndarray, np.ndar
 
 
 def cut(proba: object, candidates: object, threads: int, **options: object) -> float:
-    return pcp.calibrate(proba, candidates, 0.1, threads=threads, **options)._fitted.cuts.item()
+    calibration = pcp.calibrate(proba, candidates, 0.1, threads=threads, **options)
+    return predictor_of(calibration).cuts.item()
 
 
 def masked(name: str, proba: np.ndarray, mask: np.ndarray, rule: str = "max") -> Workload:

@@ -44,16 +44,5 @@ def sizes() -> None:
     draw("sizes.png", "Labels per set, for at least 90% coverage", list(found), series)
 
 
-def speed() -> None:
-    ours, of_floor, gains, *_ = table_row("performance.md", "mask, max")
-    factors = {name: float(factor) for name, factor in re.findall(r"(\w+) ([\d.]+)x", gains)}
-    factors |= {"partialcp": 1, "only reading the input": 1 / float(of_floor)}
-    names = sorted(factors, key=factors.get, reverse=True)
-    colours = [OURS if name == "partialcp" else THEIRS for name in names]
-    series = [("", [float(ours) * factors[name] for name in names], colours)]
-    draw("speed.png", "Milliseconds to calibrate 10M rows of 10 classes, on 2 cores", names, series)
-
-
 if __name__ == "__main__":
     sizes()
-    speed()

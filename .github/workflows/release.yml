@@ -30,7 +30,7 @@ jobs:
         run: |
           pip install dist/*.whl pytest hypothesis
           partialcp demo
-          pytest tests/test_reference.py tests/test_selection.py tests/test_saved.py
+          pytest tests/rules/test_reference.py tests/calibrate/test_selection.py tests/predict/test_saved.py
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}

@@ -7,15 +7,15 @@ Calibrate on candidate sets that hold the true label, and predict sets that cove
 """
 
 from partialcp import _core
-from partialcp._batch import Batch
-from partialcp._calibrate import calibrate
-from partialcp._calibration import Calibration, load
-from partialcp._chunks import Calibrator, calibrate_chunks
-from partialcp._compare import Comparison, compare
+from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.streams import Calibrator, calibrate_chunks
 from partialcp._errors import AssumptionError, CalibrationWarning, InputError
-from partialcp._evaluate import Evaluation, evaluate
-from partialcp._guarantee import Guarantee
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._measure.compare import Comparison, compare
+from partialcp._measure.evaluate import Evaluation, evaluate
+from partialcp._predict.calibration import Calibration, load
+from partialcp._rules.guarantee import Guarantee
 
 __version__: str = _core.VERSION
 

@@ -7,7 +7,11 @@ that a set admits; a threshold is the same bound on the score's scale, for peopl
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
+from partialcp._checks import as_count, as_flag, one_of
+from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._native import Scoring
 
 
@@ -52,3 +56,31 @@ class Score:
         return Scoring(
             self.name, self.penalty or 0.0, self.k_reg or 0, self.logits, full_check, sum_tolerance
         )
+
+
+def make_score(
+    name: str, logits: bool, penalty: Any, k_reg: Any, randomized: bool, seed: Any
+) -> Score:
+    kind = SCORES[one_of(name, SCORES, "score")]
+    if as_flag(logits, "logits") and not kind.takes_logits:
+        raise InputError(
+            Message(f"the score {name!r} is used as it is; drop ", Keyword("logits", True))
+        )
+    randomized = as_flag(randomized, "randomized") or seed is not None
+    for keyword, used, trait in (
+        ("penalty", penalty is not None, "penalty"),
+        ("k_reg", k_reg is not None, "k_reg"),
+        ("randomisation (seed, draws or randomized)", randomized, "randomizable"),
+    ):
+        if used and not getattr(kind, trait):
+            takers = " or ".join(repr(name) for name, k in SCORES.items() if getattr(k, trait))
+            raise InputError(f"{keyword} needs the score {takers}, not {name!r}")
+    if penalty is not None and not (isinstance(penalty, Real) and 0 <= float(penalty) < 1e100):
+        raise InputError(f"penalty must be a finite number from 0 up, not {brief(penalty)}")
+    return Score(
+        name=name,
+        logits=bool(logits),
+        penalty=kind.penalty if penalty is None else float(penalty),
+        k_reg=kind.k_reg if k_reg is None else as_count(k_reg, "k_reg", 0),
+        seed=as_count(0 if seed is None else seed, "seed", 0) if randomized else None,
+    )

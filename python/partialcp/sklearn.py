@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from partialcp import _settings
-from partialcp._arrays import as_array, as_arrow, frame_columns, is_sparse
-from partialcp._calibrate import calibrate
-from partialcp._candidates import as_sets
-from partialcp._classes import Classes, as_names
+from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.settings import make_settings
 from partialcp._errors import InputError, preview, require
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.arrays import as_array, as_arrow, frame_columns, is_sparse
+from partialcp._inputs.candidates import as_sets
+from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.label_sets import LabelSets, label_sets, stored
+from partialcp._inputs.set_forms import is_collection
+from partialcp._inputs.vectors import is_missing, plain
 from partialcp._native import Array
-from partialcp._set_forms import is_collection
-from partialcp._vectors import is_missing, plain
+from partialcp._rules import make_rule
 
 require("sklearn", "sklearn")
 
@@ -92,7 +93,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """Trains on features `X` and candidate sets `y`. It drops any earlier calibration."""
         for name in ("calibration_", "classes_", "held_out_sizes_", "_ensemble", "_seen"):
             self.__dict__.pop(name, None)
-        _settings.parse(self.alpha, rule=self.rule)
+        make_settings(self.alpha, rule=self.rule)
         if not isinstance(self.estimator, str):
             self._adopt_estimator()
             return self
@@ -100,7 +101,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
         recipe = Recipe(self.estimator, self.loss, self.epochs, self.n_members, self.learning_rate)
         features, classes = self._features(X, reset=True), _classes_of(y, self.classes)
-        sets = LabelSets._of(as_sets(y, classes), classes)
+        sets = label_sets(as_sets(y, classes), classes)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         self._ensemble, self.held_out_sizes_ = learn(
             features, sets, recipe, alpha=self.alpha, seed=seed, device=self.device
@@ -116,7 +117,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             warnings.warn("these are the training rows, which voids the guarantee", stacklevel=2)
         score = self.conformity_score
         if score == "auto":
-            score = self._best_score() if self.rule == "max" else "lac"
+            score = self._best_score() if make_rule(self.rule).covers_candidates else "lac"
         if score == "precomputed" or options.get("logits"):
             raise InputError("the classifier gives probabilities; drop logits or precomputed")
         options = {"alpha": self.alpha, "rule": self.rule, "score": score, **options}
@@ -148,7 +149,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """The share of rows whose predicted label is a candidate; on precise labels, accuracy."""
         best = self.predict_proba(X).argmax(axis=1)
         classes = _named(self.classes_)
-        if len(mask := LabelSets._of(as_sets(y, classes), classes).to_mask()) != len(best):
+        if len(mask := label_sets(as_sets(y, classes), classes).to_mask()) != len(best):
             raise InputError(f"got {len(best)} rows of features but {len(mask)} of candidates")
         return float(np.average(mask[np.arange(len(best)), best], weights=sample_weight))
 
@@ -220,7 +221,7 @@ def _classes_of(candidates: Any, given: Any) -> Classes:
     if given is not None:
         return _named(given)
     if isinstance(candidates, LabelSets):
-        return candidates._classes
+        return stored(candidates).classes
     if (arrow := as_arrow(candidates)) is not None:
         candidates = arrow.to_pylist()
     if not isinstance(candidates, list | tuple):

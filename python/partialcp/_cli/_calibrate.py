@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from partialcp import _settings
-from partialcp._calibration import Calibration
-from partialcp._chunks import Calibrator, calibrate_chunks
+from partialcp._calibrate.settings import make_settings
+from partialcp._calibrate.streams import calibrate_chunks, calibrate_once
+from partialcp._checks import Rates
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
 from partialcp._cli._options import Columns, Data, Json, Method, Model, Running, Scheduler, listed
 from partialcp._cli._rows import Rows, load_model
 from partialcp._errors import InputError
-from partialcp._settings import RULES, Rates
+from partialcp._predict.calibration import Calibration
+from partialcp._rules import RULES, takers
 from partialcp.io._table import Table, calibration_layout
 
 if TYPE_CHECKING:
@@ -87,11 +88,12 @@ class Source:
 
     def keywords(self, rule: str | None) -> dict[str, Any]:
         # A model's best score is the best under `max`.
-        score = self.model.best_score if self.model and rule == "max" else "lac"
+        whole_sets = rule in RULES and RULES[rule].covers_candidates
+        score = self.model.best_score if self.model and whole_sets else "lac"
         return self._method.keywords(score) | asdict(self._running)
 
     def rows(self, rule: str) -> Rows:
-        weighted = rule == "weighted"
+        weighted = rule in takers("weights")
         layout = calibration_layout(
             listed(self._method.classes),
             weighted=weighted,
@@ -105,16 +107,14 @@ class Source:
         if self._scheduler is not None:
             from partialcp.dask._calibrate import calibrate_table
 
-            settings = _settings.parse(alphas, **options)
+            settings = make_settings(alphas, **options)
             found = calibrate_table(rows.files, rows.table, settings, self._scheduler)
             return found if isinstance(found, list) else [found]
         if self.model is None:
             return calibrate_chunks(lambda: rows.calibration_batches(score), alphas, **options)
         # Running the model again would cost far more than keeping a value per row.
-        calibrator = Calibrator(alphas, **options)
-        for batch in rows.calibration_batches(score):
-            calibrator._add(batch)
-        return calibrator.finish()
+        found = calibrate_once(rows.calibration_batches(score), make_settings(alphas, **options))
+        return found if isinstance(found, list) else [found]
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

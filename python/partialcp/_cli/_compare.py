@@ -13,8 +13,8 @@ from partialcp._cli._calibrate import Source
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
 from partialcp._cli._options import Columns, Json, Method, Model, Running, Scheduler, listed
 from partialcp._cli._predict import measure
-from partialcp._compare import compare_rules
-from partialcp._settings import RULES
+from partialcp._measure.compare import compare_rules
+from partialcp._rules import RULES
 
 _CURVE = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3]
 
@@ -50,9 +50,9 @@ def compare(
     rules = rule and [name for names in rule for name in listed(names) or ()]
     method.require_weighted(rules or list(RULES))
     if plot is not None:
-        from partialcp import _plots
+        from partialcp._measure import plots
 
-        _plots.image_format(plot)
+        plots.image_format(plot)
         refuse_overwriting(plot, [])
     source = Source([data], method, columns, running, model, scheduler)
     on_test = partial(
@@ -61,7 +61,7 @@ def compare(
     alphas = alpha or (_CURVE if plot else [0.1])
     comparison = compare_rules(source.calibrate, on_test, alphas, rules, source.keywords(None))
     if plot is not None:
-        _plots.save(comparison.plot(), plot)
+        plots.save(comparison.plot(), plot)
     if json:
         print_json({"rows": comparison.rows})
     else:

@@ -11,7 +11,7 @@ import numpy as np
 import partialcp
 from partialcp._cli._command import print_json
 from partialcp._cli._options import Json
-from partialcp._compare import Comparison
+from partialcp._measure.compare import Comparison, notes, table
 
 _INTRODUCTION = (
     "A network learnt FashionMNIST's 10 classes from simulated candidate sets. Each rule "
@@ -51,5 +51,5 @@ def demo(json: Json = False) -> None:
     rows = sample("instance")
     print(textwrap.fill(_INTRODUCTION.format(len(rows["cal_proba"]), len(rows["test_proba"])), 80))
     for name, title in _TITLES.items():
-        print(f"\n{title}\n\n{found[name]._table()}")
-    print(f"\nWhat each rule guarantees\n\n{found['random-0.1']._notes()}")
+        print(f"\n{title}\n\n{table(found[name].rows)}")
+    print(f"\nWhat each rule guarantees\n\n{notes(found['random-0.1'].rows)}")

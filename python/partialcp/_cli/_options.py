@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from partialcp._errors import InputError
+from partialcp._rules import takers
 from partialcp._scores import SCORES
 
 
@@ -100,5 +101,5 @@ class Method:
         return own | {"score": self.score or default_score, "grid": listed(self.grid)}
 
     def require_weighted(self, rules: list[str]) -> None:
-        if self.weights is not None and "weighted" not in rules:
+        if self.weights is not None and not {*takers("weights")} & {*rules}:
             raise InputError("--weights needs --rule weighted")

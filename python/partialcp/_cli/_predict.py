@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from partialcp._calibration import Calibration, load
 from partialcp._cli._command import print_json, refuse_overwriting
 from partialcp._cli._options import Columns, Data, Json, Model, Running, Saved, Scheduler
 from partialcp._cli._rows import Rows, load_model, no_rows, require_same_classes
 from partialcp._errors import InputError
-from partialcp._evaluate import Evaluation, count, summarise
+from partialcp._measure.evaluate import Evaluation, count, summarise
+from partialcp._predict.calibration import Calibration, load, predictor_of
 from partialcp.io import _write
 from partialcp.io._predict import Predicted, predict_chunks, prediction_table
 
@@ -67,7 +67,7 @@ def predict(
     options = {"allow_empty": allow_empty, "seed": seed, **asdict(running)}
     if scheduler is None:
         batch_of = partial(rows.batch, score=fitted.score)
-        parts = predict_chunks(fitted, rows.chunks(), batch_of, **options)
+        parts = predict_chunks(predictor_of(fitted), rows.chunks(), batch_of, **options)
     else:
         from partialcp.dask._predict import predict_table
 
@@ -133,13 +133,13 @@ def measure(
     totals: list[Counter[str]] = [Counter() for _ in calibrations]
     roles = None
     for chunk in rows.chunks():
-        batch, labels = rows.batch(chunk, first.score), chunk.labels(first._fitted.classes)
+        batch, labels = rows.batch(chunk, first.score), chunk.labels(predictor_of(first).classes)
         candidates, batch.candidates = batch.candidates, None
         with chunk.placed():
             if (own := (labels is None, candidates is None)) != (roles := roles or own):
                 raise InputError("only some files have labels or candidates; make them alike")
             for calibration, total in zip(calibrations, totals, strict=True):
-                sets = calibration._predict(batch, first_row=first_row, **options)
+                sets = predictor_of(calibration).predict(batch, first_row=first_row, **options)
                 total.update(count(sets, labels, candidates))
         first_row += chunk.n_rows
     return [*map(summarise, totals)]

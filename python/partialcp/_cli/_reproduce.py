@@ -46,9 +46,9 @@ def reproduce(
     from partialcp.experiments import _reproduce
 
     if plot is not None:
-        from partialcp import _plots
+        from partialcp._measure import plots
 
-        _plots.image_format(plot)
+        plots.image_format(plot)
         refuse_overwriting(plot, [])
     outcomes = []
     for key in keys:
@@ -57,7 +57,7 @@ def reproduce(
             if not json:
                 print(_reproduce.table(outcome), end="\n\n", flush=True)
     if plot is not None:
-        _plots.save(_reproduce.figure(outcomes), plot)
+        plots.save(_reproduce.figure(outcomes), plot)
     if json:
         results = [
             asdict(setup)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from partialcp._batch import Batch
-from partialcp._calibration import Calibration
-from partialcp._classes import Classes
 from partialcp._cli._command import with_progress
 from partialcp._errors import InputError, preview
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.classes import Classes
+from partialcp._predict.calibration import Calibration, predictor_of
 from partialcp.io import _columnar, _paths
 from partialcp.io._table import Chunk, Table
 
@@ -29,7 +29,7 @@ def load_model(path: Path | None, scheduler: str | None = None) -> Ensemble | No
 
 
 def require_same_classes(model: Ensemble | None, calibration: Calibration) -> None:
-    if model and model.classes != calibration._fitted.classes:
+    if model and model.classes != predictor_of(calibration).classes:
         raise InputError(
             f"the model has the classes {preview(model.classes.labels)}, but the calibration "
             f"{preview(calibration.classes)}; calibrate with this model"

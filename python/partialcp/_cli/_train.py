@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from partialcp._classes import Classes, as_names
 from partialcp._cli._command import print_json, refuse_overwriting
 from partialcp._cli._options import Columns, Data, Device, Json, listed
 from partialcp._cli._rows import Rows
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.label_sets import LabelSets
 from partialcp.io._labels import discover
 from partialcp.io._table import Chunk, Table, calibration_layout
 

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
-from partialcp import _settings
-from partialcp._arrays import is_a
-from partialcp._calibration import Calibration
-from partialcp._chunks import digest_chunks
-from partialcp._digest import Digest, Pass
+from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.settings import Options, Settings, make_settings
+from partialcp._calibrate.streams import total_chunks
+from partialcp._calibrate.totals import Request, Totals
+from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError
-from partialcp._passes import calibrate_in_passes
-from partialcp._settings import Options, Rate, Rates, Settings
+from partialcp._inputs.arrays import is_a
+from partialcp._inputs.batch import RowFields
+from partialcp._predict.calibration import Calibration
 from partialcp.dask import _partitions
 from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import connected, task
@@ -26,11 +27,7 @@ if TYPE_CHECKING:
 _MERGED_AT_ONCE = 8
 
 
-class _DaskOptions(Options, total=False):
-    weights: Any
-    groups: Any
-    ids: Any
-    draws: Any
+class _DaskOptions(Options, RowFields, total=False):
     proba_column: str | None
     ignore: str | Sequence[str]
     scheduler: Any
@@ -78,7 +75,7 @@ def calibrate(
             or else Dask's local scheduler.
     """
     options["randomized"] = options.get("randomized", False) or draws is not None
-    settings = _settings.parse(alpha, **options)
+    settings = make_settings(alpha, **options)
     if _partitions.is_array(proba):
         others = {"weights": weights, "groups": groups, "ids": ids, "draws": draws}
         with connected(scheduler) as running:
@@ -87,7 +84,7 @@ def calibrate(
     if draws is not None:
         raise InputError("draws need a Dask array; in a table, name the rows with ids=")
     proba, names = named_columns(proba, candidates=candidates, weights=weights, group=groups)
-    weighted = weights is not None or settings.method.rule == "weighted"
+    weighted = weights is not None or settings.rule.takes("weights")
     layout = calibration_layout(
         settings.classes, ids or (), ignore, weighted=weighted, proba=proba_column, **names
     )
@@ -120,12 +117,12 @@ def _calibrate(
     # Dask already keeps every core busy.
     settings = replace(settings, threads=settings.threads or 1)
     starts = [0] * len(partitions)
-    if settings.score.seed is not None or all(part.n_rows is not None for part in partitions):
+    if settings.goal.score.seed is not None or all(part.n_rows is not None for part in partitions):
         starts = _partitions.first_rows(partitions, scheduler)[:-1]
 
-    def run_pass(step: Pass) -> Digest | None:
+    def run_pass(request: Request) -> Totals | None:
         level = [
-            task(_digest, settings, step, start, part.read)(*part.inputs)
+            task(_total, settings, request, start, part.read)(*part.inputs)
             for part, start in zip(partitions, starts, strict=True)
         ]
         while len(level) > 1:
@@ -133,22 +130,26 @@ def _calibrate(
             level = [task(_merge)(*level[at : at + _MERGED_AT_ONCE]) for at in runs]
         return level[0].compute(scheduler=scheduler) if level else None
 
-    return calibrate_in_passes(settings, run_pass, Pass("cluster"))
+    return calibrate_in_passes(settings, run_pass, Request("cluster"))
 
 
-def _digest(
-    settings: Settings, step: Pass, first_row: int, read: Callable[..., Iterator[Any]], *inputs: Any
-) -> Digest | None:
+def _total(
+    settings: Settings,
+    request: Request,
+    first_row: int,
+    read: Callable[..., Iterator[Any]],
+    *inputs: Any,
+) -> Totals | None:
     items = read(*inputs)
     batches = (item.calibration_batch() if isinstance(item, Chunk) else item for item in items)
-    return digest_chunks(batches, settings, step, first_row)
+    return total_chunks(batches, settings, request, first_row)
 
 
-def _merge(*digests: Digest | None) -> Digest | None:
+def _merge(*parts: Totals | None) -> Totals | None:
     total = None
-    for digest in filter(None, digests):
+    for part in filter(None, parts):
         if total is None:
-            total = copy.deepcopy(digest)  # If a worker dies, Dask uses a task's inputs again.
+            total = copy.deepcopy(part)  # If a worker dies, Dask uses a task's inputs again.
         else:
-            total.merge(digest)
+            total.merge(part)
     return total

@@ -15,10 +15,10 @@ import dask
 import numpy as np
 import pyarrow as pa
 
-from partialcp._arrays import is_a
-from partialcp._batch import Batch
-from partialcp._classes import Classes
 from partialcp._errors import InputError, brief
+from partialcp._inputs.arrays import is_a
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.classes import Classes
 from partialcp.dask._scheduler import task
 from partialcp.io import _columnar, _paths
 from partialcp.io._layout import resolve

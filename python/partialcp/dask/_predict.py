@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dask
 import numpy as np
 import pyarrow as pa
 
-from partialcp._batch import Batch
-from partialcp._calibration import Calibration
+from partialcp._inputs.batch import Batch
 from partialcp._native import Array
+from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.predictor import DrawCounter
 from partialcp.dask import _partitions
 from partialcp.dask._calibrate import named_columns
 from partialcp.dask._partitions import Partition
@@ -85,11 +87,11 @@ def _tasks(
     scheduler: Any,
 ) -> list[Any]:
     starts, drawn = [0] * (len(partitions) + 1), 0
-    randomized = calibration._fitted.score.seed is not None
+    randomized = predictor_of(calibration).score.seed is not None
     if randomized or all(part.n_rows is not None for part in partitions):
         starts = _partitions.first_rows(partitions, scheduler)
     if options["seed"] is None:
-        drawn = calibration._reserve_draws(starts[-1])
+        drawn = predictor_of(calibration).reserve_draws(starts[-1])
     shared = dask.delayed(calibration, traverse=False)
     return [
         task(function, options, start, drawn + start, part.read)(shared, *part.inputs)
@@ -105,8 +107,8 @@ def _mask(
     calibration: Calibration,
     *inputs: Any,
 ) -> Array:
-    own = Calibration._of(calibration._fitted, drawn)
-    sets = (own._predict(batch, first_row=first_row, **options) for batch in read(*inputs))
+    own = replace(predictor_of(calibration), drawn=DrawCounter(drawn))
+    sets = (own.predict(batch, first_row=first_row, **options) for batch in read(*inputs))
     return np.concatenate([*map(np.asarray, sets)])
 
 
@@ -118,7 +120,7 @@ def _parts(
     calibration: Calibration,
     *inputs: Any,
 ) -> list[Predicted]:
-    own = Calibration._of(calibration._fitted, drawn)
+    own = replace(predictor_of(calibration), drawn=DrawCounter(drawn))
     return list(predict_chunks(own, read(*inputs), first_row=first_row, **options))
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._arrays import as_matrix
-from partialcp._classes import Classes
+from partialcp._checks import as_count, as_rate
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
-from partialcp._settings import as_count, as_rate
+from partialcp._inputs.arrays import as_matrix
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.label_sets import LabelSets
 
 
 def random_contamination(labels: Any, n_classes: int, p: float, *, seed: int = 0) -> LabelSets:

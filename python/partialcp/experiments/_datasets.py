@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from partialcp._arrays import as_array
+from partialcp._checks import one_of
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.arrays import as_array
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array
-from partialcp._settings import one_of
 
 _PALM = "https://palm.seu.edu.cn/zhangml/Resources.htm"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import partialcp
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array
 from partialcp.experiments._contamination import (
     instance_dependent_contamination,

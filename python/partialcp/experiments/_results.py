@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from partialcp._atomic import replacing
+from partialcp._checks import as_rate
 from partialcp._errors import InputError
-from partialcp._settings import as_rate
 from partialcp.experiments._datasets import DATASETS, REAL_SETS
 
 FORMAT = "partialcp.run"

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp import _set_forms
-from partialcp._arrays import is_arrow_list
-from partialcp._candidates import as_sets
-from partialcp._classes import Classes
 from partialcp._errors import InputError, brief, preview
-from partialcp._label_sets import LabelSets
+from partialcp._inputs import set_forms
+from partialcp._inputs.arrays import is_arrow_list
+from partialcp._inputs.candidates import as_sets
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.vectors import as_text, factorize, first_row_of
 from partialcp._native import Array, Ragged, Sets
-from partialcp._vectors import as_text, factorize, first_row_of
 from partialcp.io._numbers import is_text
 from partialcp.io._spelling import Spelling, split_labels
 
@@ -37,18 +37,18 @@ class Labels:
         raise InputError(f"label {brief(text)} is not one of the classes ({known}); {mend}")
 
     def _encode(self, column: Any) -> Array:
-        if self.classes._numbered and pa.types.is_integer(column.type):
+        if self.classes.numbered and pa.types.is_integer(column.type):
             return self.classes.encode(column, "labels")
         codes, columns = _map_distinct(column, "labels", self._column)
         return np.array(columns, np.int32)[codes]
 
     def labels(self, column: Any) -> LabelSets:
-        return LabelSets._of(
+        return label_sets(
             Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes
         )
 
     def sets(self, column: Any) -> LabelSets:
-        return LabelSets._of(self._sets(column), self.classes)
+        return label_sets(self._sets(column), self.classes)
 
     def _sets(self, column: Any) -> Sets:
         if isinstance(column, np.ndarray) and column.ndim != 1:
@@ -57,19 +57,19 @@ class Labels:
         if is_arrow_list(column):
             cells = column.flatten()
             if is_text(cells) or pa.types.is_dictionary(cells.type):
-                return self._from_flat(cells, _set_forms.arrow_offsets(column))
+                return self._from_flat(cells, set_forms.arrow_offsets(column))
             return as_sets(column, self.classes)
         if is_text(column) and (plain := self._bar_separated(column.cast(pa.string()))):
             return plain
         codes, lists = _map_distinct(column, "candidates", self._parse)
-        return _set_forms.take(LabelSets.from_lists(lists, self.classes.count)._sets, codes)
+        return set_forms.take(set_forms.from_lists(lists, Classes(self.classes.count), ""), codes)
 
     def _from_flat(self, cells: Any, offsets: Array) -> Ragged:
         try:
             indices = self._encode(cells)
         except InputError as error:
-            raise InputError(error.problem, _set_forms.row_at(offsets, error.row or 0)) from None
-        return _set_forms.from_offsets(indices, offsets, self.classes.count)
+            raise InputError(error.problem, set_forms.row_at(offsets, error.row or 0)) from None
+        return set_forms.from_offsets(indices, offsets, self.classes.count)
 
     def _bar_separated(self, texts: pa.Array) -> Ragged | None:
         """The usual spelling, without a step in Python; None if any row has another."""
@@ -80,8 +80,8 @@ class Labels:
         indices = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
         if indices.null_count:
             return None
-        offsets = _set_forms.arrow_offsets(lists)
-        return _set_forms.from_offsets(indices.to_numpy(), offsets, self.classes.count)
+        offsets = set_forms.arrow_offsets(lists)
+        return set_forms.from_offsets(indices.to_numpy(), offsets, self.classes.count)
 
     def _parse(self, text: str) -> list[int]:
         parts = split_labels(text, self._spelling)

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from partialcp._classes import Classes
 from partialcp._errors import InputError, preview
+from partialcp._inputs.classes import Classes
 from partialcp.io._spelling import Spelling, loose
 
 #: The names that each role's column has unless the user names another.

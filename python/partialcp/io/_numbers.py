@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._arrays import Matrix, as_matrix, is_arrow_list
 from partialcp._errors import InputError, brief
-from partialcp._rank import first_true
-from partialcp._set_forms import arrow_offsets, row_at
+from partialcp._inputs.arrays import Matrix, as_matrix, is_arrow_list
+from partialcp._inputs.set_forms import arrow_offsets, row_at
+from partialcp._rules.rank import first_true
 
 _THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from partialcp._batch import Batch
-from partialcp._calibration import Calibration
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.predictor import Predictor
 from partialcp.io._table import Chunk, Table, calibration_layout
 
 
@@ -21,22 +22,22 @@ def prediction_table(
     calibration: Calibration, *, narrow: bool = False, also: Sequence[str] = (), **columns: Any
 ) -> Table:
     """A table of rows to predict. Its candidates are read if they are named, or to `narrow`."""
-    fitted = calibration._fitted
+    predictor = predictor_of(calibration)
     narrow = narrow or columns.get("candidates") is not None
-    required = ["group"] * (fitted.groups is not None) + ["candidates"] * narrow
+    required = ["group"] * (predictor.groups is not None) + ["candidates"] * narrow
     wanted = frozenset({"id", *required, *also})
-    layout = replace(calibration_layout(**columns), expected=fitted.classes, wanted=wanted)
+    layout = replace(calibration_layout(**columns), expected=predictor.classes, wanted=wanted)
     return Table(layout, *([role] for role in required))
 
 
 def predict_chunks(
-    calibration: Calibration,
+    predictor: Predictor,
     chunks: Iterable[Chunk],
     batch_of: Callable[[Chunk], Batch] = Chunk.batch,
     first_row: int = 0,
     **options: Any,
 ) -> Iterator[Predicted]:
     for chunk in chunks:
-        sets = calibration._predict(batch_of(chunk), first_row=first_row, **options)
+        sets = predictor.predict(batch_of(chunk), first_row=first_row, **options)
         yield Predicted(chunk.ids(), sets)
         first_row += chunk.n_rows

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from partialcp._errors import InputError, brief
-from partialcp._vectors import as_text
+from partialcp._inputs.vectors import as_text
 
 _SEPARATORS = ("|", ";", ",")
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._arrays import Matrix, matrix_of_columns
-from partialcp._batch import Batch
-from partialcp._classes import Classes, Names, as_names
 from partialcp._errors import InputError, preview
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.arrays import Matrix, matrix_of_columns
+from partialcp._inputs.batch import Batch, PlacedBatch
+from partialcp._inputs.classes import Classes, Names, as_names
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array
 from partialcp.io import _paths
 from partialcp.io._labels import Labels, as_groups
@@ -123,15 +123,14 @@ class Chunk:
         ids = list(self.ids().values())
         if len(ids) > 1:
             ids = [pc.binary_join_element_wise(*(pa.array(c).cast(pa.string()) for c in ids), "\t")]
-        batch = Batch(
+        return PlacedBatch(
             proba,
             self.candidates(classes),
             self.role("weights", weights),
             self.role("group", as_groups),
             ids[0] if ids else None,
+            place=self._piece.place,
         )
-        batch._place = self._piece.place
-        return batch
 
     def calibration_batch(self, proba: Any = None, classes: Classes | None = None) -> Batch:
         """As `batch`; without candidates, the labels are precise ones."""

@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 
 from partialcp._atomic import replacing
 from partialcp._errors import InputError
-from partialcp._vectors import as_text
+from partialcp._inputs.vectors import as_text
 from partialcp.io._paths import suffix
 from partialcp.io._predict import Predicted
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset, IterableDataset, default_collate
 
-from partialcp._arrays import as_array, as_floats, as_matrix, frame_columns, is_sparse
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.arrays import as_array, as_floats, as_matrix, frame_columns, is_sparse
+from partialcp._inputs.label_sets import LabelSets, stored
 from partialcp._native import Array
 
 
@@ -38,7 +38,7 @@ class CandidateRows(nn.Module):
     def __init__(self, sets: LabelSets) -> None:
         super().__init__()
         require_members(sets.sizes)
-        self._n_classes, self._open_ended = sets.n_classes, sets._open_ended
+        self._n_classes, self._open_ended = sets.n_classes, stored(sets).open_ended
         indices, offsets = sets.to_offsets()
         self.register_buffer("indices", torch.tensor(indices), persistent=False)
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)

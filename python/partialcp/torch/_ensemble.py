@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partialcp._classes import Classes
 from partialcp._errors import InputError
+from partialcp._inputs.classes import Classes
 from partialcp._native import Array
 from partialcp.torch._models import MLP
 

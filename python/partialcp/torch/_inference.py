@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset
 
-from partialcp._batch import Batch
-from partialcp._calibration import Calibration
-from partialcp._chunks import Calibrator
+from partialcp._calibrate.settings import Options
+from partialcp._calibrate.streams import Calibrator
+from partialcp._checks import Rate, Rates, as_count
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
-from partialcp._settings import Options, Rate, Rates, as_count
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._predict.calibration import Calibration, predictor_of
 from partialcp.torch._data import Features, choose_device, features_of, run_model
 from partialcp.torch._losses import finite_logits
 
@@ -158,14 +159,16 @@ def predict(
     device: str | torch.device | None = None,
 ) -> LabelSets:
     """The prediction set of each row of `data`, which is as in `predict_proba`."""
-    if calibration._fitted.score.logits or calibration.score == "precomputed":
+    if predictor_of(calibration).score.logits or calibration.score == "precomputed":
         raise InputError("this calibration does not take probabilities; use its own predict")
     membership, masks, first_row = calibration.score == "membership", [], 0
     with evaluating(model, device):
         for features in _batches(data, batch_size):
             batch = Batch(_probabilities(model, features, membership))
-            masks.append(calibration._predict(batch, allow_empty, first_row=first_row).to_mask())
+            masks.append(
+                predictor_of(calibration).predict(batch, allow_empty, first_row=first_row).to_mask()
+            )
             first_row += len(masks[-1])
     if not masks:
         raise InputError(_NO_ROWS)
-    return LabelSets._of(np.concatenate(masks).view(np.uint8), calibration._fitted.classes)
+    return label_sets(np.concatenate(masks).view(np.uint8), predictor_of(calibration).classes)

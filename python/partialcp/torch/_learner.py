@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partialcp._calibrate import calibrate
-from partialcp._classes import Classes
+from partialcp._calibrate.arrays import calibrate
+from partialcp._checks import Rate, as_count, as_rate, one_of
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.label_sets import LabelSets, stored
 from partialcp._native import Array
-from partialcp._rank import rows_needed
-from partialcp._settings import Rate, as_count, as_rate, one_of
+from partialcp._rules.rank import rows_needed
 from partialcp.torch._data import require_members, require_paired
 from partialcp.torch._ensemble import Ensemble, mean_outputs
 from partialcp.torch._train import LOSSES, train
@@ -69,7 +69,7 @@ def learn(
     generator = np.random.default_rng(as_count(seed, "seed", 0))
     seeds = generator.integers(2**63, size=recipe.members).tolist()
     hidden, rate = MODELS[recipe.model]
-    ensemble = Ensemble(Classes(n_features), sets._classes, hidden, seeds)
+    ensemble = Ensemble(Classes(n_features), stored(sets).classes, hidden, seeds)
     ensemble.fit_quantiles(features)
     rows = ensemble.normalised(features)
     # The fewer rows per feature, the more a network would memorise.

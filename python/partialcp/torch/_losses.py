@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp.torch._data import CandidateRows, require_members
 
 # Differences and batch sums of logits this large still fit float32.

@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from partialcp._atomic import replacing
-from partialcp._classes import Classes, as_names
 from partialcp._errors import InputError
+from partialcp._inputs.classes import Classes, as_names
 from partialcp.torch._ensemble import Ensemble
 
 FORMAT = "partialcp.model"

@@ -8,8 +8,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from partialcp._checks import as_count, as_rate
 from partialcp._errors import InputError
-from partialcp._settings import as_count, as_rate
 
 
 class MLP(nn.Module):

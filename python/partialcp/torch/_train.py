@@ -16,11 +16,11 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from partialcp._candidates import as_sets, own_names
-from partialcp._classes import Classes, as_names
+from partialcp._checks import as_count, as_rate, one_of
 from partialcp._errors import InputError
-from partialcp._label_sets import LabelSets
-from partialcp._settings import as_count, as_rate, one_of
+from partialcp._inputs.candidates import as_sets, own_names
+from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp.torch import _checkpoint
 from partialcp.torch._data import CandidateRows, Features, choose_device, require_paired, run_model
 from partialcp.torch._inference import evaluating
@@ -145,7 +145,7 @@ def _candidates(
         n_classes = run_model(model, features[torch.arange(2)])[0].shape[1]
     known = Classes(n_classes, own_names(candidates) if classes is None else as_names(classes))
     given = features.own_candidates() if candidates is None else candidates
-    sets = LabelSets._of(as_sets(given, known), known)
+    sets = label_sets(as_sets(given, known), known)
     require_paired(features.n_rows, sets)
     return sets
 

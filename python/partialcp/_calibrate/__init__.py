@@ -1,0 +1,1 @@
+"""From keywords and a source of rows to calibrations."""

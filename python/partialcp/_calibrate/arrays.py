@@ -1,0 +1,116 @@
+"""Calibration on rows that are in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, overload
+
+from partialcp._calibrate.converted import ConvertedBatch
+from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.settings import Options, make_settings
+from partialcp._calibrate.totals import Request
+from partialcp._checks import Rate, Rates
+from partialcp._inputs.batch import Batch, RowFields
+from partialcp._predict.calibration import Calibration
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _RowOptions(Options, RowFields, total=False):
+    pass
+
+
+@overload
+def calibrate(
+    proba: Any, candidates: Any, alpha: Rate = 0.1, **options: Unpack[_RowOptions]
+) -> Calibration: ...
+@overload
+def calibrate(
+    proba: Any, candidates: Any, alpha: Rates, **options: Unpack[_RowOptions]
+) -> list[Calibration]: ...
+def calibrate(
+    proba: Any,
+    candidates: Any,
+    alpha: Rate | Rates = 0.1,
+    *,
+    rule: str = "max",
+    score: str = "lac",
+    classes: Any = None,
+    logits: bool = False,
+    mu: float | None = None,
+    weights: Any = None,
+    delta: Rate | None = None,
+    groups: Any = None,
+    per_class: bool = False,
+    miss_rate: Rate | None = None,
+    grid: Iterable[float] | None = None,
+    p_values: bool = False,
+    penalty: float | None = None,
+    k_reg: int | None = None,
+    randomized: bool = False,
+    seed: int | None = None,
+    ids: Any = None,
+    draws: Any = None,
+    check: str = "fast",
+    threads: int | None = None,
+) -> Calibration | list[Calibration]:
+    """Finds the threshold at which prediction sets cover the true label at rate `1 - alpha`.
+
+    The rows must be new to the model. Do not keep only the unambiguous ones: that voids every
+    guarantee. Other threads must not write to the arrays during the call.
+
+    Args:
+        proba: Rows by classes: an array, a tensor or a data frame.
+        candidates: Each row's candidate set, as a `LabelSets`, a bool or 0/1 matrix (dense or
+            sparse), or a collection of labels per row; or a vector of precise labels.
+        alpha: The share of misses to allow. A list gives a list of calibrations.
+        rule: How a row's candidates enter the quantile: `max`, `mean`, `all`, `min`, `mix`,
+            `weighted` or `debiased`. The result's `guarantee` says what it promises.
+        score: `lac`, `aps`, `raps`, `saps`, `margin`, `membership` or `precomputed`.
+        classes: The label of each column. The default is a data frame's column names, or 0, 1, ...
+        logits: Whether `proba` holds logits, here and at prediction.
+        mu: For `mix`: the share of the best candidate; 0.5 by default.
+        weights: For `weighted`: rows by classes, dense or sparse, on any scale, such as votes.
+            The default weighs a row's candidates equally.
+        delta: For `max`: cover with probability `1 - delta` over the calibration rows, not just on
+            average. `debiased` always does, with 0.05 by default.
+        groups: Each row's group. Each group is calibrated apart.
+        per_class: For `max`: guarantee coverage for each true class.
+        miss_rate: For `max`: a bound on the share of candidate sets that lack the truth.
+        grid: For `debiased`: the thresholds to try, fixed before seeing the rows.
+        p_values: Whether to keep each row's value (8 bytes) for `Calibration.p_values`.
+        penalty: The cost per rank; 0.01 for `raps` and 0.2 for `saps` by default.
+        k_reg: For `raps`: the ranks that cost nothing; 1 by default.
+        randomized: Whether to randomise `aps`, `raps` or `saps`. `seed` or `draws` implies it.
+        seed: The seed of the draws; 0 by default.
+        ids: Each row's id, which then sets its draw in place of its position.
+        draws: Each row's own uniform draw.
+        check: `fast` checks the cells that are read and a sample of row sums; `full` checks all.
+        threads: The most threads to use; one per core by default. No result depends on it.
+
+    Raises:
+        InputError: For bad input, with its place.
+        AssumptionError: If the rows contradict what `debiased` assumes.
+    """
+    settings = make_settings(
+        alpha,
+        rule=rule,
+        score=score,
+        classes=classes,
+        logits=logits,
+        mu=mu,
+        delta=delta,
+        per_class=per_class,
+        miss_rate=miss_rate,
+        grid=grid,
+        p_values=p_values,
+        penalty=penalty,
+        k_reg=k_reg,
+        randomized=randomized or draws is not None,
+        seed=seed,
+        check=check,
+        threads=threads,
+    )
+    rows = ConvertedBatch(Batch(proba, candidates, weights, groups, ids, draws), settings)
+    return calibrate_in_passes(settings, rows.totals, Request("array", rows.bracket()))

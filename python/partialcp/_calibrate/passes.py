@@ -1,0 +1,55 @@
+"""From passes over the data to calibrations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from partialcp import _core
+from partialcp._calibrate.settings import Settings
+from partialcp._calibrate.totals import CHANGED, Request, Totals
+from partialcp._errors import InputError
+from partialcp._predict.calibration import Calibration, calibration_of
+from partialcp._predict.predictor import Predictor
+from partialcp._rules.rule import Passes
+
+NO_ROWS = "there are no rows to calibrate on; check the filter or the path that gave them"
+
+#: Reads all the rows once. It may return None if there are none.
+RunPass = Callable[[Request], Totals | None]
+
+
+def calibrate_in_passes(
+    settings: Settings, run_pass: RunPass, first: Request
+) -> Calibration | list[Calibration]:
+    totals = run_pass(first)
+    if totals is None or totals.n_rows == 0:
+        raise InputError(NO_ROWS)
+    classes, found = totals.classes, totals.groups
+
+    def repeat(plan: _core.Plan) -> Any:
+        if (later := run_pass(Request(first.memory, plan, classes, found))) is None:
+            raise InputError(CHANGED)
+        return later.summary
+
+    passes = Passes(totals.summary, classes.labels, found or [None], repeat)
+    cuts, rows = settings.rule.solve(passes, settings.goal)
+    groups, references = None, None
+    if settings.p_values:
+        references = [totals.summary.sorted_fits(group) for group in range(len(rows))]
+    if found:
+        # Sorted, so that the result does not depend on which chunk came first.
+        order = sorted(range(len(found)), key=lambda code: _sort_key(found[code]))
+        groups, rows, cuts = tuple(found[c] for c in order), [rows[c] for c in order], cuts[order]
+        references = references and [references[code] for code in order]
+    shared = settings.rule, settings.goal.score, classes, totals.findings, groups, tuple(rows)
+    calibrations = [
+        calibration_of(Predictor(alpha, *shared, cuts[:, index], references))
+        for index, alpha in enumerate(settings.goal.alphas)
+    ]
+    return calibrations if settings.many else calibrations[0]
+
+
+def _sort_key(group: Hashable) -> tuple[float, str]:
+    return (group if isinstance(group, int | float) else math.inf), repr(group)

@@ -1,0 +1,53 @@
+"""What one pass asks for, and what it learns. Arrays, chunks and Dask all build and merge these."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from partialcp import _core
+from partialcp._errors import InputError, preview
+from partialcp._inputs.classes import Classes
+from partialcp._rules.findings import Findings
+from partialcp._rules.rule import Memory
+
+CHANGED = (
+    "the data changed between passes; the source must give the same rows each time, "
+    "from a fresh iterator (for data seen once, use Calibrator)"
+)
+
+
+class Request(NamedTuple):
+    """What to look for. A later pass repeats the classes and groups that the first one found."""
+
+    memory: Memory
+    plan: _core.Plan | None = None
+    classes: Classes | None = None
+    groups: list[Hashable] | None = None
+
+
+@dataclass
+class Totals:
+    #: The rule's own.
+    summary: Any
+    classes: Classes
+    groups: list[Hashable] | None
+    n_rows: int
+    findings: Findings
+
+    def merge(self, other: Totals) -> None:
+        """Adds `other`. On an error nothing has changed."""
+        if self.classes != other.classes:
+            raise InputError(
+                f"some rows have the classes {preview(self.classes.labels)} and others "
+                f"{preview(other.classes.labels)}; give all the same classes in the same order"
+            )
+        if (self.groups is None) != (other.groups is None):
+            raise InputError("some rows have groups and others do not; give groups for all or none")
+        index = {group: code for code, group in enumerate(self.groups or ())}
+        codes = other.groups and [index.setdefault(group, len(index)) for group in other.groups]
+        self.summary.merge(other.summary, codes)
+        self.groups = None if self.groups is None else list(index)
+        self.n_rows += other.n_rows
+        self.findings = self.findings.merged(other.findings)

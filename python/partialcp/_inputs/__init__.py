@@ -1,0 +1,1 @@
+"""What users pass, as what the core reads: containers, classes, sets of labels and batches."""

@@ -1,0 +1,186 @@
+"""Each form that label sets come in, turned into a mask or ragged rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partialcp import _core
+from partialcp._errors import InputError, brief
+from partialcp._inputs.arrays import (
+    as_array,
+    as_arrow,
+    as_floats,
+    frame_columns,
+    is_arrow_list,
+    is_sparse,
+    readable,
+)
+from partialcp._inputs.classes import Classes, Names, as_names
+from partialcp._inputs.vectors import as_vector, is_missing, plain
+from partialcp._native import Array, Ragged, Sets
+
+
+def width(sets: Sets) -> int:
+    return sets.n_classes if isinstance(sets, Ragged) else int(sets.shape[1])
+
+
+def offsets_of(sizes: Array) -> NDArray[np.int64]:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def take(sets: Sets, rows: slice | Array) -> Sets:
+    if not isinstance(sets, Ragged):
+        return sets[rows]
+    indices, offsets, n_classes = sets
+    if offsets is None:
+        return Ragged(readable(indices[rows], np.int32), None, n_classes)
+    starts, ends = offsets[:-1][rows], offsets[1:][rows]
+    taken = offsets_of(ends - starts)
+    places = np.repeat(starts - taken[:-1], ends - starts) + np.arange(taken[-1])
+    return Ragged(indices[places], taken, n_classes)
+
+
+def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
+    """The sets of a 0/1 matrix, and its column names."""
+    if is_sparse(matrix) and matrix.ndim == 2:
+        return _from_sparse(matrix.tocsr(), what), None
+    names = None
+    if (frame := frame_columns(matrix)) and frame[1]:
+        names = frame[0] and as_names(frame[0], f"the header of {what}")
+        matrix = np.stack(frame[1], axis=1)
+    array = as_array(matrix, what)
+    if array.ndim != 2:
+        raise InputError(f"{what} must be a matrix of rows by classes, not of shape {array.shape}")
+    if array.dtype.kind == "b":
+        return array.view(np.uint8), names
+    if array.dtype.kind in "iu" and array.itemsize == 1:
+        if (cells := array.view(np.uint8)).max(initial=0) <= 1:
+            return cells, names
+    elif array.dtype.kind not in "iuf":
+        try:
+            array = as_floats(array, what)
+        except InputError as error:
+            problem = f"{what} is not a 0/1 matrix; for rows of labels use LabelSets.from_lists"
+            raise InputError(problem, error.row, error.column) from None
+    mask = array != 0
+    if np.count_nonzero(mask) != np.count_nonzero(array == 1):
+        row, column = map(int, np.unravel_index(np.argmax(mask & (array != 1)), array.shape))
+        raise InputError(
+            f"a mask holds only 0 and 1, but {what} holds {array[row, column]}; for rows of "
+            "labels use LabelSets.from_lists, and for votes pass `votes > 0` and weights=votes",
+            row,
+            names[column] if names else column,
+        )
+    return mask.view(np.uint8), names
+
+
+def _from_sparse(matrix: Any, what: str) -> Ragged:
+    # Counts above 1 are repeated entries that SciPy has added up.
+    entries = matrix.data if matrix.dtype.kind == "b" else as_floats(matrix.data, what)
+    if entries.dtype.kind == "f" and len(bad := np.flatnonzero(entries != abs(entries.round()))):
+        raise InputError(
+            f"a mask holds only 0 and 1, but {what} holds {entries[bad[0]]}; pass `matrix > 0`",
+            row_at(matrix.indptr, int(bad[0])),
+            int(matrix.indices[bad[0]]),
+        )
+    if not entries.all():
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    return from_offsets(matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def from_offsets(indices: Any, offsets: Any, n_classes: int) -> Ragged:
+    indices, offsets = _integers(indices, "indices"), _integers(offsets, "offsets")
+    offsets = readable(offsets, np.int64)
+    if indices.dtype != np.int32:
+        # Narrowing would wrap a huge index around to a valid one.
+        _core.canonical(np.zeros(len(indices), np.int32), offsets, 1)
+        return from_flat_labels(indices, offsets, Classes(n_classes), "indices")
+    return _canonical(readable(indices, np.int32), offsets, n_classes)
+
+
+def _integers(values: Any, what: str) -> Array:
+    array = as_array(values, what)
+    if array.ndim != 1 or (array.dtype.kind not in "iu" and len(array)):
+        raise InputError(f"{what} must be a vector of integers, not {array.dtype}{array.shape}")
+    return array if len(array) else array.astype(np.int32)
+
+
+def _canonical(indices: NDArray[np.int32], offsets: NDArray[np.int64], n_classes: int) -> Ragged:
+    return Ragged(*(_core.canonical(indices, offsets, n_classes) or (indices, offsets)), n_classes)
+
+
+def row_at(offsets: Array, position: int) -> int:
+    return int(np.searchsorted(offsets, position, side="right")) - 1
+
+
+def from_flat_labels(labels: Any, offsets: Array, classes: Classes, what: str) -> Ragged:
+    """From every row's labels end to end."""
+    try:
+        indices = classes.encode(labels, what)
+    except InputError as error:
+        row = None if error.row is None else row_at(offsets, error.row)
+        raise InputError(error.problem, row) from None
+    return _canonical(indices, offsets, classes.count)
+
+
+def arrow_offsets(lists: Any) -> NDArray[np.int64]:
+    """The offsets into `lists.flatten()`. A null row is empty."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        offsets = lists.offsets.to_numpy()
+        return readable(offsets - offsets[0] if offsets[0] else offsets, np.int64)
+    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
+
+
+def from_lists(lists: Any, classes: Classes, what: str) -> Ragged:
+    if (arrow := as_arrow(lists)) is not None:
+        if is_arrow_list(arrow):
+            return from_flat_labels(arrow.flatten(), arrow_offsets(arrow), classes, what)
+        lists = arrow.to_pylist()
+    if isinstance(lists, str | bytes | Mapping | set) or not isinstance(lists, Iterable):
+        raise InputError(f"{what} must hold one collection of labels per row: {brief(lists)}")
+    if frame_columns(lists):
+        raise InputError(f"{what} is a data frame; pass its one column of lists")
+    rows = lists if type(lists) is list else list(lists)
+    plain_below = classes.count if classes.names is None else 0
+
+    def column_of(label: object, row: int) -> int:
+        if isinstance(plain(label), bool) and not _has_bool_names(classes):
+            raise InputError(f"{label} is not a label; for a mask use LabelSets.from_mask", row)
+        return classes.column_of(label, row)
+
+    encoded = _core.encode_lists(rows, plain_below, classes.index, column_of, _labels_of)
+    return Ragged(*encoded, classes.count)
+
+
+def _has_bool_names(classes: Classes) -> bool:
+    return any(isinstance(name, bool) for name in classes.names or ())
+
+
+def is_collection(value: object) -> bool:
+    return isinstance(plain(value), Iterable) and not isinstance(value, str | bytes)
+
+
+def _labels_of(value: Any, row: int) -> list[Any]:
+    if isinstance(value, tuple | set | frozenset):
+        return list(value)
+    if isinstance(value, Mapping):
+        raise InputError("a mapping is not a set; list its labels, and pass votes as weights=", row)
+    if is_collection(value):
+        return value.tolist() if hasattr(value, "tolist") else list(value)
+    return [] if is_missing(value) else [value]
+
+
+def from_labels(labels: Any, classes: Classes, what: str) -> Ragged:
+    """From one precise label per row."""
+    labels = labels if as_arrow(labels) is not None else as_vector(labels, what)
+    return Ragged(classes.encode(labels, what), None, classes.count)

@@ -1,0 +1,103 @@
+"""One value per row: groups, labels, ids and draws."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partialcp import _core
+from partialcp._errors import InputError, brief
+from partialcp._inputs.arrays import as_array, as_arrow, as_floats, is_a, is_arrow_list, readable
+from partialcp._native import Array
+
+# Integers within this range of each other are told apart by a table, not by sorting.
+_TABLE_SPAN = 1 << 16
+
+
+def as_vector(values: Any, what: str) -> Array:
+    # NumPy would turn a list that mixes numbers and text into text alone.
+    mixed = isinstance(values, list | tuple) and not set(map(type, values)) <= {int}
+    array = np.fromiter(values, object, len(values)) if mixed else as_array(values, what)
+    if array.ndim != 1:
+        raise InputError(f"{what} must have one value per row, but has shape {array.shape}")
+    return array
+
+
+def plain(value: Any) -> Any:
+    """A NumPy or torch scalar as Python's own."""
+    is_scalar_array = getattr(value, "ndim", None) == 0 and hasattr(value, "item")
+    return value.item() if is_scalar_array else value
+
+
+def is_missing(value: object) -> bool:
+    return value is None or is_a(value, "pandas.api.typing", "NAType") or value != value
+
+
+def factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
+    """Each row's index into the distinct values, and those values. None may be missing."""
+    codes, distinct = _factorize(values, what)
+    for code, value in enumerate(distinct):
+        if is_missing(value):
+            problem = f"a value of {what} is missing; fill it in or drop the row"
+            raise InputError(problem, first_row_of(codes, code))
+    return codes, distinct
+
+
+def first_row_of(codes: Array, code: int) -> int:
+    return int(np.argmax(codes == code))
+
+
+def _factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
+    if (arrow := as_arrow(values)) is not None and not is_arrow_list(arrow):
+        if hasattr(arrow, "dictionary"):
+            # A dictionary may hold unused or repeated values.
+            used = arrow.indices.dictionary_encode(null_encoding="encode")
+            codes, distinct = _factorize(arrow.dictionary.take(used.dictionary), what)
+            return codes[used.indices.to_numpy()], distinct
+        if arrow.null_count < len(arrow) and not arrow.type.num_fields:
+            encoded = arrow.dictionary_encode(null_encoding="encode")
+            return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        values = arrow.to_pylist()
+    array = as_vector(values, what)
+    if array.dtype.kind in "iu" and len(array):
+        lowest, highest = int(array.min()), int(array.max())
+        if highest - lowest < _TABLE_SPAN and highest < 2**63:
+            shifted = array.astype(np.int64, copy=False) - lowest
+            present = np.bincount(shifted) > 0
+            table = (np.cumsum(present) - 1).astype(np.uint32)
+            return table[shifted], [*(np.flatnonzero(present) + lowest).tolist()]
+    if array.dtype.kind != "O":
+        uniques, codes = np.unique(array, return_inverse=True)
+        return codes, uniques.tolist()
+    try:
+        index = {value: code for code, value in enumerate(dict.fromkeys(array))}
+    except TypeError:
+        row = next((r for r, value in enumerate(array) if not isinstance(value, Hashable)), 0)
+        problem = f"{what} must have one value per row, not {brief(array[row])}"
+        raise InputError(problem, row) from None
+    return np.fromiter(map(index.__getitem__, array), np.uint32, len(array)), [*map(plain, index)]
+
+
+def as_ids(values: Any) -> NDArray[np.uint64]:
+    """Ids as numbers. 7, 7.0 and "7" are one id, so that every file format draws alike."""
+    array = as_vector(values, "ids")
+    if array.dtype.kind in "iu":
+        return readable(array, np.uint64)
+    codes, distinct = factorize(array, "ids")
+    return np.asarray(_core.text_ids([*map(as_text, distinct)])[codes])
+
+
+def as_text(value: object) -> str:
+    """A label as a file would spell it."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def as_draws(values: Any) -> NDArray[np.float64]:
+    draws = readable(as_floats(as_vector(values, "draws"), "draws"), np.float64)
+    if len(bad := np.flatnonzero(~((draws >= 0) & (draws <= 1)))):
+        problem = f"the draw {draws[bad[0]]} is not in [0, 1]; pass one uniform number per row"
+        raise InputError(problem, int(bad[0]))
+    return draws

@@ -1,0 +1,1 @@
+"""How large prediction sets are, and how often they cover."""

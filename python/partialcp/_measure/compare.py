@@ -1,0 +1,181 @@
+"""The rules side by side."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.settings import make_settings
+from partialcp._checks import Rate, Rates, one_of
+from partialcp._errors import AssumptionError, InputError
+from partialcp._measure.evaluate import Evaluation, evaluate
+from partialcp._predict.calibration import Calibration
+from partialcp._rules import RULES, takers
+from partialcp._scores import SCORES
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_MEASURES = ("mean_size", "coverage", "coverage_lower", "coverage_upper")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One row per rule and alpha. It prints as a table, in a terminal or a notebook.
+
+    Attributes:
+        rows: Each a dict of `rule`, `alpha`, `threshold`, `mean_size`, `coverage`,
+            `coverage_lower`, `coverage_upper`, `status` and `guarantee`. A rule whose assumptions
+            fail their check has the status `"refused"`, the reason, and no figures.
+    """
+
+    __module__ = "partialcp"
+
+    rows: list[dict[str, Any]]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as a pandas data frame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows).astype(dict.fromkeys(("threshold", *_MEASURES), float))
+
+    def plot(self) -> Figure:
+        """Draws set size and coverage against alpha; compare at several alphas to get curves."""
+        from partialcp._measure.plots import against_alpha
+
+        return against_alpha(self.rows)
+
+    def __repr__(self) -> str:
+        return f"{table(self.rows)}\n\n{notes(self.rows)}"
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: list[str]) -> str:
+            opened = (f'<{tag} style="text-align: left">{html.escape(cell)}' for cell in cells)
+            return f"<tr>{f'</{tag}>'.join(opened)}</{tag}></tr>"
+
+        header, *body = _cells(self.rows)
+        words = (row["guarantee"] for row in self.rows)
+        rows = (line("td", [*cells, text]) for cells, text in zip(body, words, strict=True))
+        head = line("th", [*header, "in words"])
+        return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+
+def _cells(rows: list[dict[str, Any]]) -> list[list[str]]:
+    columns: dict[str, Callable[[dict[str, Any]], str]] = {
+        "rule": lambda row: str(row["rule"]),
+        "alpha": lambda row: f"{row['alpha']:g}",
+        "mean size": lambda row: _figure(row["mean_size"]),
+    }
+    if any(row["coverage"] is not None for row in rows):
+        columns["coverage"] = lambda row: _figure(row["coverage"])
+    if any(row["coverage_lower"] is not None for row in rows):
+        columns["coverage bounds"] = lambda row: _figure(
+            row["coverage_lower"], row["coverage_upper"]
+        )
+    columns["guarantee"] = lambda row: str(row["status"])
+    return [list(columns), *([cell(row) for cell in columns.values()] for row in rows)]
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    cells = _cells(rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def notes(rows: list[dict[str, Any]]) -> str:
+    """The guarantees in words, at the first alpha."""
+    first = [row for row in rows if row["alpha"] == rows[0]["alpha"]]
+    said = (f"{row['rule']} ({row['status']}): {row['guarantee']}" for row in first)
+    return "\n".join(textwrap.fill(note, 80, subsequent_indent="  ") for note in said)
+
+
+def _figure(*values: float | None) -> str:
+    return " to ".join(f"{value:.4f}" for value in values if value is not None) or "-"
+
+
+def compare(
+    proba: Any,
+    candidates: Any,
+    test_proba: Any,
+    *,
+    labels: Any = None,
+    test_candidates: Any = None,
+    test_groups: Any = None,
+    alpha: Rate | Rates = 0.1,
+    rules: Sequence[str] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Calibrates with each rule, and measures its sets on the test rows.
+
+    Choose a rule by how the candidates arose, not by the smallest size in this table.
+
+    Args:
+        proba: The calibration rows, as in `calibrate`.
+        candidates: Their candidate sets.
+        test_proba: The test rows.
+        labels: Their true labels, for coverage.
+        test_candidates: Their candidate sets, for bounds on coverage that need no labels.
+        test_groups: Their groups, if `groups` is given.
+        alpha: One or several.
+        rules: The rules to compare; by default all that suit the score.
+        **options: Keywords of `calibrate`. Each goes to the rules that take it.
+    """
+    running = {name: options[name] for name in ("check", "threads") if name in options}
+
+    def measure(calibrations: list[Calibration]) -> list[Evaluation]:
+        sets = (each.predict(test_proba, groups=test_groups, **running) for each in calibrations)
+        return [evaluate(each, labels, test_candidates) for each in sets]
+
+    def fit(alphas: Rates, **keywords: Any) -> list[Calibration]:
+        return calibrate(proba, candidates, alphas, **keywords)
+
+    return compare_rules(fit, measure, alpha, rules, options)
+
+
+def compare_rules(
+    fit: Callable[..., list[Calibration]],
+    measure: Callable[[list[Calibration]], list[Evaluation]],
+    alpha: Rate | Rates,
+    rules: Sequence[str] | None,
+    options: dict[str, Any],
+) -> Comparison:
+    if "rule" in options:
+        raise TypeError("compare takes rules=[...], not rule=")
+    alphas = list(make_settings(alpha).goal.alphas)
+    if rules is None:
+        score = one_of(options.get("score", "lac"), SCORES, "score")
+        rules = [name for name, rule in RULES.items() if rule.suits(score, options)]
+    rules = [rules] if isinstance(rules, str) else list(rules)
+    if not rules:
+        raise InputError(f"rules is empty; choose from {', '.join(RULES)}")
+    rows = []
+    fitted: list[tuple[dict[str, Any], Calibration]] = []
+    for rule in rules:
+        taken = {k: v for k, v in options.items() if rule in (takers(k) or [rule])}
+        blank = dict.fromkeys(("threshold", *_MEASURES))
+        own = [{"rule": rule, "alpha": float(each), **blank} for each in alphas]
+        try:
+            fitted += zip(own, fit(alphas, rule=rule, **taken), strict=True)
+        except AssumptionError as error:
+            for row in own:
+                row.update(status="refused", guarantee=str(error))
+        rows += own
+    evaluations = measure([calibration for _, calibration in fitted])
+    for (row, calibration), evaluation in zip(fitted, evaluations, strict=True):
+        row.update({name: getattr(evaluation, name) for name in _MEASURES})
+        guarantee = calibration.guarantee
+        row.update(
+            threshold=calibration.threshold, status=guarantee.status, guarantee=guarantee.text
+        )
+    return Comparison(rows)

@@ -1,0 +1,1 @@
+"""A finished calibration: prediction with it, and its saved file."""

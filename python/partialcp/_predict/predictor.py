@@ -1,0 +1,154 @@
+"""Everything that calibration found, and prediction with it."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partialcp import _core
+from partialcp._checks import as_count, as_flag, as_threads, is_full_check
+from partialcp._errors import InputError, Keyword, Message, preview, warn
+from partialcp._inputs.arrays import as_matrix
+from partialcp._inputs.batch import Batch, located, native_rows
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.vectors import factorize
+from partialcp._native import Array, Groups, Rows, Scoring
+from partialcp._rules.findings import Findings
+from partialcp._rules.guarantee import Guarantee, Outcome
+from partialcp._rules.rule import Rule
+from partialcp._scores import Score
+
+
+class DrawCounter:
+    """How many rows have drawn by position, so that a later call draws afresh."""
+
+    def __init__(self, count: int = 0) -> None:
+        self.count, self._lock = count, threading.Lock()
+
+    def reserve(self, n_rows: int) -> int:
+        """The position of the first of `n_rows` unused draws."""
+        with self._lock:
+            self.count += n_rows
+            return self.count - n_rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DrawCounter, (self.count,)
+
+
+@dataclass(eq=False)
+class Predictor:
+    alpha: Fraction
+    rule: Rule
+    score: Score
+    classes: Classes
+    findings: Findings
+    groups: tuple[Hashable, ...] | None
+    #: The number of rows in each group.
+    rows: tuple[int, ...]
+    #: The smallest admitted fit: one row per group, with one column, or one per class.
+    cuts: Array
+    #: For p-values: each group's calibration fits, rising.
+    references: list[Array] | None
+    drawn: DrawCounter = field(default_factory=DrawCounter)
+
+    @property
+    def per_class(self) -> bool:
+        return "per_class" in self.rule.chosen_by
+
+    def guarantee(self) -> Guarantee:
+        grouped = self.groups is not None
+        return self.rule.guarantee(
+            Outcome(self.alpha, self.score, self.cuts, grouped, self.findings)
+        )
+
+    def predict(
+        self,
+        batch: Batch,
+        allow_empty: bool = True,
+        *,
+        seed: int | None = None,
+        first_row: int = 0,
+        check: str = "fast",
+        threads: int | None = None,
+    ) -> LabelSets:
+        """`first_row` is the batch's place in the whole input."""
+        allow_empty, threads = as_flag(allow_empty, "allow_empty"), as_threads(threads)
+        rows, scoring, n_rows = self._convert(batch, seed, first_row, check)
+        cuts = self.cuts
+        if self.groups is not None:
+            cuts = np.vstack([cuts, np.full(cuts.shape[1], -math.inf)])
+        mask = np.empty((n_rows, self.classes.count), np.uint8)
+        out = mask.reshape(-1)
+        try:
+            _core.predict(rows, scoring, cuts.flatten(), self.per_class, allow_empty, out, threads)
+        except InputError as error:
+            raise located(error, batch, first_row, self.classes) from None
+        return label_sets(mask, self.classes)
+
+    def p_values(
+        self, batch: Batch, *, seed: int | None, check: str, threads: int | None
+    ) -> NDArray[np.float64]:
+        if self.references is None:
+            raise InputError("p-values need every row's value; calibrate with p_values=True")
+        rows, scoring, n_rows = self._convert(batch, seed, 0, check)
+        references = self.references + [np.empty(0)] * (self.groups is not None)
+        p_values = np.empty((n_rows, self.classes.count))
+        try:
+            _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
+        except InputError as error:
+            raise located(error, batch, 0, self.classes) from None
+        return p_values
+
+    def reserve_draws(self, n_rows: int) -> int:
+        return 0 if self.score.seed is None else self.drawn.reserve(n_rows)
+
+    def _convert(
+        self, batch: Batch, seed: int | None, first_row: int, check: str
+    ) -> tuple[Rows, Scoring, int]:
+        score, classes, full_check = self.score, self.classes, is_full_check(check)
+        if seed is not None and score.seed is None:
+            problem = "seed needs a randomised score; calibrate with "
+            raise InputError(Message(problem, Keyword("randomized", True)))
+        try:
+            matrix = classes.align(as_matrix(batch.proba), "proba")
+            position = first_row
+            if seed is None and batch.ids is None and batch.draws is None:
+                position = self.reserve_draws(matrix.n_rows)
+            seed = score.seed if seed is None else as_count(seed, "seed", 0)
+            groups = self._group_codes(batch.groups)
+            rows = native_rows(
+                batch, matrix, classes, groups, seed, predicting=True, first_row=position
+            )
+        except InputError as error:
+            raise located(error, batch, first_row) from None
+        return rows, score.native(full_check, matrix.sum_tolerance), matrix.n_rows
+
+    @cached_property
+    def _known_groups(self) -> Classes:
+        return Classes(len(self.rows), self.groups)
+
+    def _group_codes(self, groups: Any) -> Groups | None:
+        """Codes into the calibrated groups; all new groups share one more."""
+        if self.groups is None and groups is None:
+            return None
+        if self.groups is None:
+            raise InputError("this calibration has no groups; drop them, or calibrate with groups")
+        if groups is None:
+            raise InputError("this calibration is per group; give each row's group")
+        codes, names = factorize(groups, "groups")
+        found, new_code = [*map(self._known_groups.find, names)], len(self.groups)
+        if new := [name for name, code in zip(names, found, strict=True) if code is None]:
+            warn(
+                f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
+            )
+        table = np.array([new_code if code is None else code for code in found], np.uint32)
+        return Groups(table[codes], new_code + 1)

@@ -1,0 +1,187 @@
+"""The saved calibration: versioned JSON, described in docs/formats.md.
+
+Every version ever released must keep opening; tests/fixtures holds a file of each.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import math
+import os
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from partialcp._atomic import replacing
+from partialcp._checks import as_count, as_flag, as_rate
+from partialcp._errors import InputError, brief
+from partialcp._inputs.classes import Classes, Names, as_names
+from partialcp._native import Array
+from partialcp._predict.predictor import DrawCounter, Predictor
+from partialcp._rules import make_rule
+from partialcp._rules.findings import Findings
+from partialcp._scores import make_score
+
+FORMAT = "partialcp.calibration"
+VERSION = 1
+MAX_BYTES = 1 << 30
+
+
+def write(path: str | os.PathLike[str], own: Predictor) -> None:
+    for label in (*own.classes.labels, *(own.classes.columns or ()), *(own.groups or ())):
+        if not (
+            isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
+        ):
+            raise InputError(f"the label {brief(label)} cannot be saved; use text or numbers")
+    too_large = InputError("a saved calibration is limited to 1 GiB; drop p_values=True")
+    if sum(fits.nbytes for fits in own.references or ()) > MAX_BYTES:
+        raise too_large
+    state = to_state(own)
+    text = json.dumps(state | {"sha256": _checksum(state)}, indent=2, ensure_ascii=False)
+    if len(data := f"{text}\n".encode(errors="backslashreplace")) > MAX_BYTES:
+        raise too_large
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def read(path: str | os.PathLike[str]) -> Predictor:
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError("this is larger than any saved calibration (1 GiB); check the path")
+        with path.open("rb") as file:
+            return parse(file.read(MAX_BYTES))
+    except InputError as error:
+        raise InputError(error.problem, place=str(path)) from None
+
+
+def parse(data: bytes) -> Predictor:
+    try:
+        state = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(f"it is not JSON: {error}") from None
+    _check_version(state)
+    if state.pop("sha256", None) != _checksum(state):
+        raise _damaged("its contents do not match its checksum")
+    return from_state(state)
+
+
+def _damaged(reason: str) -> InputError:
+    return InputError(
+        f"this is not a whole saved calibration ({reason}); restore the file, or calibrate again"
+    )
+
+
+def _checksum(state: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+
+def _check_version(state: Any) -> None:
+    if not isinstance(state, dict) or state.get("format") != FORMAT:
+        raise _damaged(f'it lacks "format": "{FORMAT}"')
+    if type(version := state.get("version")) is not int or version < 1:
+        raise _damaged(f"its version is {brief(version)}")
+    if version > VERSION:
+        raise InputError(
+            f"this calibration has format version {version}, from a newer release, and this one "
+            f"reads up to {VERSION}; upgrade partialcp"
+        )
+
+
+def to_state(own: Predictor) -> dict[str, Any]:
+    keywords, score, classes = own.rule.keywords(), own.score, own.classes
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "alpha": str(own.alpha),
+        "rule": own.rule.name,
+        **{name: _encode_number(keywords.get(name)) for name in ("mu", "delta", "miss_rate")},
+        "per_class": own.per_class,
+        "score": score.name,
+        "logits": score.logits,
+        "penalty": None if score.penalty is None else score.penalty.hex(),
+        "k_reg": score.k_reg,
+        "seed": None if score.seed is None else str(score.seed),
+        "drawn": own.drawn.count,
+        "precise": own.findings.precise,
+        "n_classes": classes.count,
+        "classes": classes.names and list(classes.names),
+        "columns": classes.columns and list(classes.columns),
+        "groups": own.groups and list(own.groups),
+        "rows": list(own.rows),
+        "cuts": [[cut.hex() for cut in cuts] for cuts in own.cuts.tolist()],
+        "fits": own.references and [*map(_encode_fits, own.references)],
+    }
+
+
+def identity(predictor: Predictor) -> dict[str, Any]:
+    """What equal calibrations share."""
+    return to_state(predictor) | {"drawn": 0}
+
+
+def from_state(state: dict[str, Any]) -> Predictor:
+    _check_version(state)
+    try:
+        return _predictor(state)
+    except KeyError as error:
+        raise _damaged(f"it lacks {error}") from None
+    except (ValueError, TypeError, OverflowError, ZeroDivisionError) as error:
+        raise _damaged(str(error)) from None
+
+
+def _predictor(state: dict[str, Any]) -> Predictor:
+    def optional(key: str, convert: Any) -> Any:
+        return None if state[key] is None else convert(state[key])
+
+    alpha = as_rate(_fraction(state["alpha"]), "alpha")
+    rule = make_rule(
+        state["rule"],
+        mu=optional("mu", float.fromhex),
+        delta=optional("delta", _fraction),
+        miss_rate=optional("miss_rate", _fraction),
+        per_class=as_flag(state["per_class"], "per_class") or None,
+    )
+    penalty, seed = optional("penalty", float.fromhex), optional("seed", int)
+    score = make_score(state["score"], state["logits"], penalty, state["k_reg"], False, seed)
+    count = as_count(state["n_classes"], "n_classes", 1)
+    classes = Classes(count, optional("classes", as_names), optional("columns", as_names))
+    groups: Names | None = optional("groups", as_names)
+    rows = tuple(as_count(count, "rows", 1) for count in state["rows"])
+    cuts = np.array([[*map(float.fromhex, cuts)] for cuts in state["cuts"]])
+    references = optional("fits", lambda texts: [*map(_decode_fits, texts)])
+    shape = (1 if groups is None else len(groups), count if state["per_class"] else 1)
+    if cuts.shape != shape or len(rows) != shape[0] or np.isnan(cuts).any():
+        raise ValueError("its thresholds do not match its groups and classes")
+    if classes.columns is not None and len(classes.columns) != count:
+        raise ValueError("its columns do not match its classes")
+    if references is not None and tuple(map(len, references)) != rows:
+        raise ValueError("its kept values do not match its rows")
+    findings = Findings(as_flag(state["precise"], "precise"))
+    drawn = DrawCounter(as_count(state["drawn"], "drawn", 0))
+    return Predictor(alpha, rule, score, classes, findings, groups, rows, cuts, references, drawn)
+
+
+def _encode_number(number: float | Fraction | None) -> str | None:
+    return None if number is None else number.hex() if isinstance(number, float) else str(number)
+
+
+def _fraction(text: str) -> Fraction:
+    if not re.fullmatch(r"\d+/\d+", text):
+        raise ValueError(f"{brief(text)} is not a fraction")
+    return Fraction(text)
+
+
+def _encode_fits(fits: Array) -> str:
+    return base64.b64encode(fits.astype("<f8").tobytes()).decode()
+
+
+def _decode_fits(text: str) -> Array:
+    fits = np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64)
+    if np.isnan(fits).any() or (fits[1:] < fits[:-1]).any():
+        raise ValueError("its kept values are out of order")
+    return fits

@@ -1,0 +1,108 @@
+"""The search that all rules share whose threshold is a quantile of the rows' values."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from partialcp import _core, _native
+from partialcp._errors import InputError, warn
+from partialcp._rules.guarantee import Guarantee, Outcome
+from partialcp._rules.rank import rank, rows_needed
+from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution, in_groups
+
+# Below this many rows, keeping every value costs less than a sample would save.
+_SAMPLE_FROM = 1 << 15
+# A first pass over a stream cannot count the groups, so it shares its memory among this many.
+_GUESSED_GROUPS = 256
+
+#: A stratum, and the weight that its values must reach.
+Target = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class QuantileRule(Rule):
+    """By default: one value per row, from the core's arm of the rule's name."""
+
+    also_takes = frozenset({"p_values"})
+
+    def guarantee(self, outcome: Outcome) -> Guarantee:
+        # With one label per row, every such rule is plain split conformal prediction.
+        return outcome.proven() if outcome.findings.precise else self._promise(outcome)
+
+    @abstractmethod
+    def _promise(self, outcome: Outcome) -> Guarantee:
+        """The guarantee on candidate sets."""
+
+    def _native(self, goal: Goal) -> _native.Rule:
+        return _native.Rule(self.name, 0.0, [])
+
+    def _target(self, alpha: Fraction, rows: int, values: int, weight: int, sample: bool) -> int:
+        """The weight to reach in a group with these totals. Past `weight`, the cut is `-inf`."""
+        return rank(values, 1 - alpha)
+
+    def _rows_needed(self, alpha: Fraction) -> int:
+        return rows_needed(1 - alpha)
+
+    def _strata_per_group(self, scan: Scan, goal: Goal) -> int:
+        return 1
+
+    def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
+        """By group, then alpha, then class."""
+        totals = enumerate(zip(summary.rows(), summary.counts(), strict=True))
+        return [
+            (group, self._target(alpha, rows, values, weight, sample))
+            for group, (rows, (values, weight)) in totals
+            for alpha in goal.alphas
+        ]
+
+    def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:
+        if scan.n_rows < _SAMPLE_FROM:
+            return None
+        plan = self._first_plan(scan, goal, "everything")
+        try:
+            sample = self._scan(scan, goal, plan, sample=True)
+        except InputError:
+            return None  # The full pass finds the earliest bad row.
+        return sample.bracket(self._targets(sample, goal, sample=True))
+
+    def summarise(
+        self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None
+    ) -> _core.Summary:
+        return self._scan(scan, goal, plan or self._first_plan(scan, goal, memory))
+
+    def _scan(
+        self, scan: Scan, goal: Goal, plan: _core.Plan, sample: bool = False
+    ) -> _core.Summary:
+        return _core.scan(scan.rows, scan.scoring, self._native(goal), plan, sample, scan.threads)
+
+    def _first_plan(self, scan: Scan, goal: Goal, memory: Memory) -> _core.Plan:
+        strata = self._strata_per_group(scan, goal)
+        if (groups := scan.rows.groups) is not None:
+            strata *= groups.n_groups if memory == "array" else _GUESSED_GROUPS
+        return _core.Plan.first(memory, strata)
+
+    def solve(self, passes: Passes, goal: Goal) -> Solution:
+        summary = passes.summary
+        rows, search = summary.rows(), _core.Search(summary, self._targets(summary, goal))
+        while (plan := search.advance(summary)) is not None:
+            summary = passes.repeat(plan)
+        cuts = search.answers()
+        if -np.inf in cuts:
+            self._warn_of_full_sets(passes, goal)
+        return Solution(np.array(cuts).reshape(len(rows), len(goal.alphas), -1), rows)
+
+    def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
+        rows = passes.summary.rows()
+        for alpha in goal.alphas:
+            needed, sized = self._rows_needed(alpha), zip(passes.groups, rows, strict=True)
+            if short := [group for group, count in sized if count < needed]:
+                found = f"{min(rows):,}" if len(short) == 1 else "fewer"
+                warn(
+                    f"too few rows for alpha={float(alpha):g}: {needed:,} rows are needed, and "
+                    f"there are {found}{in_groups(short)}; the threshold is inf, so sets hold "
+                    "every class"
+                )

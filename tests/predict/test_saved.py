@@ -1,0 +1,116 @@
+"""Saved calibrations. tests/fixtures holds a file of every released format; never rewrite one."""
+
+import json
+import math
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import partialcp as pcp
+import samples
+from partialcp._predict import saved
+from partialcp._predict.calibration import calibration_of
+from samples import FIXTURES
+
+pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
+
+PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 400, width=3)
+KINDS = {
+    "plain": {},
+    "infinite": {"alpha": 1e-6},
+    "named": {"classes": ["=1+1", "ü", 7], "rule": "mix", "mu": 0.3},
+    "randomised": {"score": "raps", "seed": 2**64 - 1, "penalty": 0.1, "p_values": True},
+    "per-class": {"per_class": True, "groups": np.arange(400) % 2, "alpha": 0.3},
+    "delta": {"delta": 0.1, "miss_rate": 0.01, "logits": True},
+    "debiased": {"rule": "debiased", "alpha": 0.3},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_round_trip(kind, folder):
+    calibration, groups = pcp.calibrate(PROBA, MASK, **KINDS[kind]), KINDS[kind].get("groups")
+    calibration.predict(PROBA, groups=groups)
+    calibration.save("cal.json")
+    json.loads(Path("cal.json").read_bytes(), parse_constant=pytest.fail)
+    copies = pcp.load("cal.json"), pickle.loads(pickle.dumps(calibration))
+    expected = calibration.predict(PROBA, groups=groups)
+    for copy in copies:
+        assert (copy, copy.guarantee) == (calibration, calibration.guarantee)
+        assert copy.predict(PROBA, groups=groups) == expected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_1_opens_and_predicts_as_it_did(kind):
+    recorded = json.loads((FIXTURES / "calibration-v1" / "expected.json").read_bytes())
+    calibration, expected = pcp.load(FIXTURES / "calibration-v1" / f"{kind}.json"), recorded[kind]
+    sets = calibration.predict(recorded["proba"], groups=expected["groups"])
+    assert sets.to_lists() == expected["sets"]
+    assert calibration.threshold == float(expected["threshold"])
+    assert (calibration.n_rows, calibration.guarantee.status) == (400, expected["status"])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "not JSON"),
+        (lambda text: "", "not JSON"),
+        (lambda text: "[" * 100_000, "not JSON"),
+        (lambda text: "{}", "lacks"),
+        (lambda text: text.replace("1/10", "1/20"), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer release.* upgrade"),
+    ],
+)
+def test_damaged_files(damage, message, folder):
+    pcp.calibrate(PROBA, MASK).save(path := Path("cal.json"))
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(pcp.InputError, match=f"cal.json: .*{message}"):
+        pcp.load(path)
+
+
+def test_an_oversized_file_is_refused_unread(folder):
+    with Path("huge.json").open("wb") as file:
+        file.truncate(saved.MAX_BYTES + 1)
+    with pytest.raises(pcp.InputError, match="1 GiB"):
+        pcp.load("huge.json")
+
+
+def test_a_failed_save_leaves_the_old_file(folder, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (old := pcp.calibrate(PROBA, MASK)).save("cal.json")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        pcp.calibrate(PROBA, MASK, 0.5).save("cal.json")
+    assert pcp.load("cal.json") == old
+    assert [path.name for path in folder.iterdir()] == ["cal.json"]
+
+
+texts = st.sampled_from(["1/0", "1/2", "inf", "nan", "0x1p+9999", "-1", "aps", "AAAA"]) | st.text()
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=2),
+    max_leaves=4,
+)
+STATES = [json.loads(path.read_bytes()) for path in sorted(FIXTURES.glob("calibration-v1/*.json"))]
+
+
+@given(data=st.data(), value=values)
+def test_any_field_with_any_value_loads_or_is_refused(data, value):
+    state = dict(data.draw(st.sampled_from([each for each in STATES if "sha256" in each])))
+    del state["sha256"]
+    state[data.draw(st.sampled_from(sorted(state)))] = value
+    text = json.dumps(state | {"sha256": saved._checksum(state)})
+    try:
+        calibration = calibration_of(saved.parse(text.encode()))
+    except pcp.InputError:
+        return
+    assert not math.isnan(calibration.threshold)
+    assert calibration.guarantee.text
+    proba = np.full((2, len(calibration.classes)), 1 / len(calibration.classes))
+    assert len(calibration.predict(proba, groups=state["groups"] and ["a", "b"])) == 2

@@ -1,0 +1,9 @@
+"""Four well-parted classes, to train on."""
+
+import numpy as np
+
+from partialcp.experiments import random_contamination
+
+LABELS = np.random.default_rng(0).integers(4, size=600)
+FEATURES = (4 * np.eye(4)[LABELS] + np.random.default_rng(1).normal(size=(600, 4))).astype("f4")
+MASK = random_contamination(LABELS, 4, 0.3).to_mask()
