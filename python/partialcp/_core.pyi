@@ -5,12 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from partialcp._native import Rows, Rule, Scoring, Sets
+from partialcp._native import Array, Groups, IntegerMask, Rows, Rule, Scoring, Sets, Texts, Weights
 
 __all__ = [
     "MAX_CLASSES",
     "ROW_WEIGHT",
     "VERSION",
+    "WHOLE_SHARE",
     "DebiasedSums",
     "Plan",
     "Search",
@@ -18,15 +19,20 @@ __all__ = [
     "arrow_text_ids",
     "candidate_fits",
     "canonical",
+    "count_sets",
     "debiased_sums",
     "encode_lists",
+    "group_codes",
     "overlap",
     "p_values",
     "predict",
+    "predict_ragged",
     "scan",
     "sizes",
     "smallest_keys",
     "text_ids",
+    "to_lists",
+    "to_offsets",
     "use_portable_kernels",
     "weight_units",
 ]
@@ -34,6 +40,7 @@ __all__ = [
 MAX_CLASSES: int
 ROW_WEIGHT: int
 VERSION: str
+WHOLE_SHARE: int
 
 @final
 class Plan:
@@ -41,6 +48,8 @@ class Plan:
     def __getnewargs__(self) -> tuple[bytes]: ...
     @staticmethod
     def first(memory: str, expected_strata: int) -> Plan: ...
+    @staticmethod
+    def counting_infinite(n_strata: int) -> Plan: ...
     def cramped(self, values: int, bits: int) -> Plan: ...
 
 @final
@@ -50,6 +59,7 @@ class Summary:
     def merge(self, other: Summary, groups: list[int] | None) -> None: ...
     def rows(self) -> list[int]: ...
     def counts(self) -> list[tuple[int, int]]: ...
+    def finite_weights(self) -> list[int]: ...
     def squared_weights(self) -> list[int]: ...
     def sorted_fits(self, stratum: int) -> NDArray[np.float64]: ...
     def bracket(self, targets: list[tuple[int, int]]) -> Plan: ...
@@ -84,6 +94,14 @@ def predict(
     out: NDArray[np.uint8],
     threads: int | None,
 ) -> None: ...
+def predict_ragged(
+    rows: Rows,
+    scoring: Scoring,
+    cuts: NDArray[np.float64],
+    per_class: bool,
+    allow_empty: bool,
+    threads: int | None,
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
 def p_values(
     rows: Rows,
     scoring: Scoring,
@@ -93,6 +111,20 @@ def p_values(
 ) -> None: ...
 def sizes(sets: Sets, out: NDArray[np.int64]) -> None: ...
 def overlap(sets: Sets, truth: Sets) -> tuple[int, int]: ...
+def count_sets(
+    sets: Sets,
+    *,
+    labels: NDArray[np.int32] | NDArray[np.int64] | None = None,
+    candidates: Sets | IntegerMask | None = None,
+    votes: Weights | None = None,
+    groups: Groups | None = None,
+    threads: int | None = None,
+) -> dict[str, dict[str, NDArray[np.int64]]]: ...
+def to_offsets(sets: Sets) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+def to_lists(sets: Sets, labels: tuple[Hashable, ...] | None) -> list[list[Any]]: ...
+def group_codes(
+    keys: Array | Texts, out: NDArray[np.uint32], threads: int | None = None
+) -> NDArray[np.int64]: ...
 def canonical(
     indices: NDArray[np.int32], offsets: NDArray[np.int64], n_classes: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None: ...

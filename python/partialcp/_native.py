@@ -14,6 +14,25 @@ Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = Array | list[Array]
 
 
+class Half(NamedTuple):
+    """float16 or bfloat16 values, widened as they are read."""
+
+    #: A uint16 view of the matrix, or of each of its columns.
+    bits: Array | list[Array]
+    is_bfloat: bool
+
+
+class TopK(NamedTuple):
+    """Each row's largest log-probabilities. The index -1, or the value -inf, pads a row."""
+
+    #: Integers of any type, in the shape of `logprobs`.
+    indices: Array
+    logprobs: Values | Half
+    n_classes: int
+    #: Of a row that lists more classes, the best `k` count.
+    k: int
+
+
 class Ragged(NamedTuple):
     """Each row's class indices, rising. Without offsets, one precise label per row, maybe int64."""
 
@@ -26,11 +45,29 @@ class Ragged(NamedTuple):
 Sets: TypeAlias = NDArray[np.uint8] | Ragged
 
 
+class IntegerMask(NamedTuple):
+    """A matrix of any integer type, or its columns, checked for 0 and 1 as it is read."""
+
+    cells: Array | list[Array]
+
+
+class Texts(NamedTuple):
+    """Strings as Arrow stores them: row `i` is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.int64]
+
+
 class SparseWeights(NamedTuple):
-    values: NDArray[np.float64]
+    #: float32, float64 or integers.
+    values: Array
     indices: NDArray[np.int32]
     offsets: NDArray[np.int64]
     n_classes: int
+
+
+#: A matrix of float32, float64 or integers, or its columns; or compressed rows.
+Weights: TypeAlias = Array | list[Array] | SparseWeights
 
 
 class Groups(NamedTuple):
@@ -47,9 +84,9 @@ class Draws(NamedTuple):
 
 
 class Rows(NamedTuple):
-    values: Values
+    values: Values | Half | TopK
     candidates: Sets | None
-    weights: Array | SparseWeights | None
+    weights: Weights | None
     groups: Groups | None
     draws: Draws | None
     #: For covariate shift: the weight of each row. It goes with `Rule.max_weight`.

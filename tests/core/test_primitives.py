@@ -94,7 +94,7 @@ def test_arrow_strings_have_the_ids_of_texts(texts):
 
 def test_an_error_carries_its_mends_as_keywords():
     rows = Rows(np.array([[2.5, 0]]), np.ones((1, 2), np.uint8), None, None, None)
-    with pytest.raises(pcp.InputError, match='logits=True, .* score="precomputed"') as caught:
+    with pytest.raises(pcp.InputError, match=r'logits=True, .* score="precomputed"') as caught:
         _core.candidate_fits(rows, Scoring("lac", 0, 0, False, False, 1e-3), None)
     mends = [part for part in caught.value.problem.parts if isinstance(part, Keyword)]
     assert mends == [Keyword("logits", True), Keyword("score", "precomputed")]

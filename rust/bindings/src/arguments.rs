@@ -2,21 +2,36 @@
 //!
 //! The Python layer has made every array aligned and native-endian, and every vector contiguous.
 
-use numpy::{Element, PyReadonlyArray1 as Vector, PyReadonlyArray2 as Table};
+use numpy::{PyReadonlyArray1 as Vector, PyReadonlyArray2 as Table};
 use partialcp_core::{
-    Batch, Draws, Groups, Matrix, Real, Rule, RuleOptions, Score, Scoring, Sets, Weights,
+    Batch, Draws, Groups, Half, Matrix, Real, Rule, RuleOptions, Score, Scoring, Sets, TopK,
+    Weights,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::raise;
+use crate::numbers::{Integers, Numbers, Stored};
 
 #[derive(FromPyObject)]
 pub enum Values<'py> {
-    SingleTable(Table<'py, f32>),
-    DoubleTable(Table<'py, f64>),
-    SingleColumns(Vec<Vector<'py, f32>>),
-    DoubleColumns(Vec<Vector<'py, f64>>),
+    Single(Stored<'py, f32>),
+    Double(Stored<'py, f64>),
+    Half {
+        bits: Stored<'py, u16>,
+        is_bfloat: bool,
+    },
+    TopK {
+        #[pyo3(from_py_with = boxed)]
+        logprobs: Box<Values<'py>>,
+        indices: Integers<'py>,
+        n_classes: usize,
+        k: usize,
+    },
+}
+
+fn boxed<'py>(values: &Bound<'py, PyAny>) -> PyResult<Box<Values<'py>>> {
+    values.extract().map(Box::new)
 }
 
 /// A matrix of either float type.
@@ -27,15 +42,36 @@ pub enum Floats<'a> {
 
 impl Values<'_> {
     pub fn borrow(&self) -> PyResult<Floats<'_>> {
-        fn columns<'a, T: Real + Element>(vectors: &'a [Vector<T>]) -> PyResult<Matrix<'a, T>> {
-            Matrix::from_columns(vectors.iter().map(Vector::as_array).collect()).map_err(raise)
-        }
         Ok(match self {
-            Self::SingleTable(table) => Floats::Single(Matrix::new(table.as_array())),
-            Self::DoubleTable(table) => Floats::Double(Matrix::new(table.as_array())),
-            Self::SingleColumns(vectors) => Floats::Single(columns(vectors)?),
-            Self::DoubleColumns(vectors) => Floats::Double(columns(vectors)?),
+            Self::Single(stored) => Floats::Single(stored.borrow()?),
+            Self::Double(stored) => Floats::Double(stored.borrow()?),
+            Self::Half { bits, is_bfloat } => {
+                let format = if *is_bfloat {
+                    Half::BFloat16
+                } else {
+                    Half::Float16
+                };
+                Floats::Single(bits.borrow()?.widened(format))
+            }
+            Self::TopK { logprobs, .. } => Self::borrow(logprobs)?,
         })
+    }
+
+    fn top_k(&self) -> PyResult<Option<TopK<'_>>> {
+        let Self::TopK {
+            ref indices,
+            n_classes,
+            k,
+            ..
+        } = *self
+        else {
+            return Ok(None);
+        };
+        Ok(Some(TopK {
+            classes: indices.indices()?,
+            n_classes,
+            k,
+        }))
     }
 }
 
@@ -52,6 +88,9 @@ pub enum SetsArgument<'py> {
         indices: Vector<'py, i64>,
         offsets: Option<Vector<'py, i64>>,
         n_classes: usize,
+    },
+    IntegerMask {
+        cells: Integers<'py>,
     },
 }
 
@@ -84,6 +123,7 @@ impl SetsArgument<'_> {
                 labels: indices.as_slice()?,
                 n_classes,
             },
+            Self::IntegerMask { ref cells } => Sets::Mask(cells.mask()?),
             Self::WideLabels { .. } => return Err(PyValueError::new_err("indices must be int32")),
         })
     }
@@ -91,9 +131,9 @@ impl SetsArgument<'_> {
 
 #[derive(FromPyObject)]
 pub enum WeightsArgument<'py> {
-    Dense(Table<'py, f64>),
+    Dense(Numbers<'py>),
     Sparse {
-        values: Vector<'py, f64>,
+        values: Numbers<'py>,
         indices: Vector<'py, i32>,
         offsets: Vector<'py, i64>,
         n_classes: usize,
@@ -103,14 +143,14 @@ pub enum WeightsArgument<'py> {
 impl WeightsArgument<'_> {
     pub fn borrow(&self) -> PyResult<Weights<'_>> {
         Ok(match self {
-            Self::Dense(table) => Weights::Dense(Matrix::new(table.as_array())),
+            Self::Dense(table) => Weights::Dense(table.borrow()?),
             Self::Sparse {
                 values,
                 indices,
                 offsets,
                 n_classes,
             } => Weights::Sparse {
-                values: values.as_slice()?,
+                values: values.borrow()?,
                 indices: indices.as_slice()?,
                 offsets: offsets.as_slice()?,
                 n_classes: *n_classes,
@@ -174,6 +214,7 @@ impl Rows<'_> {
         let draws = self.draws.as_ref().map(DrawsArgument::borrow);
         Ok(Batch {
             values,
+            top_k: self.values.top_k()?,
             candidates: self
                 .candidates
                 .as_ref()

@@ -2,8 +2,11 @@
 
 mod arguments;
 mod call;
+mod counts;
+mod groups;
 mod ids;
 mod lists;
+mod numbers;
 mod passes;
 mod sets;
 
@@ -13,20 +16,26 @@ mod _core {
     #[pymodule_export]
     use crate::call::use_portable_kernels;
     #[pymodule_export]
+    use crate::counts::count_sets;
+    #[pymodule_export]
+    use crate::groups::group_codes;
+    #[pymodule_export]
     use crate::ids::{arrow_text_ids, smallest_keys, text_ids};
     #[pymodule_export]
-    use crate::lists::encode_lists;
+    use crate::lists::{encode_lists, to_lists};
     #[pymodule_export]
     use crate::passes::{
         DebiasedSums, Plan, Search, Summary, candidate_fits, debiased_sums, scan, weight_units,
     };
     #[pymodule_export]
-    use crate::sets::{canonical, overlap, p_values, predict, sizes};
+    use crate::sets::{canonical, overlap, p_values, predict, predict_ragged, sizes, to_offsets};
 
     #[pymodule_export]
     const MAX_CLASSES: usize = partialcp_core::MAX_CLASSES;
     #[pymodule_export]
     const ROW_WEIGHT: u64 = partialcp_core::ROW_WEIGHT;
+    #[pymodule_export]
+    const WHOLE_SHARE: u64 = partialcp_core::WHOLE_SHARE;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

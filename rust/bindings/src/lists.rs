@@ -1,11 +1,14 @@
 //! Loops over Python objects, which NumPy cannot run.
 
 use numpy::IntoPyArray;
-use partialcp_core::sort_distinct;
+use partialcp_core::{RaggedSets, sort_distinct, to_ragged};
+use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyList, PyString};
+use pyo3::types::{PyDict, PyInt, PyList, PyString, PyTuple};
 
+use crate::arguments::SetsArgument;
+use crate::call::detached;
 use crate::sets::Ragged;
 
 /// Flattens rows of labels to class indices and offsets; each row comes out sorted and distinct.
@@ -96,4 +99,40 @@ fn push_plain_row(rows: &Bound<PyList>, row: usize, below: i32, indices: &mut Ve
         sort_distinct(indices, start);
     }
     true
+}
+
+/// Each row's labels as a list; without `labels`, each is its column's index.
+#[pyfunction]
+pub fn to_lists<'py>(
+    py: Python<'py>,
+    sets: SetsArgument,
+    labels: Option<&Bound<'py, PyTuple>>,
+) -> PyResult<Bound<'py, PyList>> {
+    let sets = sets.borrow()?;
+    if labels.is_some_and(|labels| labels.len() != sets.n_classes()) {
+        return Err(PyValueError::new_err("one label per class is needed"));
+    }
+    let RaggedSets { indices, offsets } = detached(py, None, |runtime| to_ragged(&sets, runtime))?;
+    let row = |ends: &[i64]| {
+        let members = &indices[ends[0] as usize..ends[1] as usize];
+        match labels {
+            Some(labels) => PyList::new(
+                py,
+                members
+                    .iter()
+                    .map(|&index| labels.get_item(index as usize).ok()),
+            ),
+            None => PyList::new(py, members),
+        }
+    };
+    // The collector would walk the new lists again and again, and none of them is garbage.
+    let gc = py.import("gc")?;
+    let was_enabled = gc.call_method0("isenabled")?.is_truthy()?;
+    gc.call_method0("disable")?;
+    let rows = offsets.windows(2).map(row).collect::<PyResult<Vec<_>>>();
+    let lists = rows.and_then(|rows| PyList::new(py, rows));
+    if was_enabled {
+        gc.call_method0("enable")?;
+    }
+    lists
 }

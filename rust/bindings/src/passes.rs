@@ -41,6 +41,11 @@ impl Plan {
         Ok(Self(core::Plan::first(memory, expected_strata)))
     }
 
+    #[staticmethod]
+    fn counting_infinite(n_strata: usize) -> Self {
+        Self(core::Plan::counting_infinite(n_strata))
+    }
+
     fn cramped(&self, values: usize, bits: u32) -> Self {
         Self(self.0.clone().cramped(values, bits))
     }
@@ -71,6 +76,10 @@ impl Summary {
 
     fn counts(&self) -> Vec<(u64, u128)> {
         self.0.counts().map(|c| (c.values, c.weight)).collect()
+    }
+
+    fn finite_weights(&self) -> Vec<u128> {
+        self.0.weights_before().collect()
     }
 
     fn squared_weights<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -11,6 +11,17 @@ use crate::call::{detached, raise};
 
 pub type Ragged<'py> = (Bound<'py, PyArray1<i32>>, Bound<'py, PyArray1<i64>>);
 
+fn as_arrays(py: Python, sets: core::RaggedSets) -> Ragged {
+    (sets.indices.into_pyarray(py), sets.offsets.into_pyarray(py))
+}
+
+fn as_cuts(cuts: &[f64], per_class: bool) -> Cuts<'_> {
+    match per_class {
+        true => Cuts::PerClass(cuts),
+        false => Cuts::PerGroup(cuts),
+    }
+}
+
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 pub fn predict(
@@ -23,14 +34,37 @@ pub fn predict(
     mut out: PyReadwriteArray1<u8>,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<()> {
-    let cuts = match per_class {
-        true => Cuts::PerClass(cuts.as_slice()?),
-        false => Cuts::PerGroup(cuts.as_slice()?),
-    };
+    let cuts = as_cuts(cuts.as_slice()?, per_class);
     let out = out.as_slice_mut()?;
     with_batch!(rows, batch => detached(py, threads, |runtime| {
         core::predict(batch, scoring, cuts, allow_empty, out, runtime)
     }))
+}
+
+#[pyfunction]
+pub fn predict_ragged<'py>(
+    py: Python<'py>,
+    rows: Rows,
+    #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
+    cuts: PyReadonlyArray1<f64>,
+    per_class: bool,
+    allow_empty: bool,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<Ragged<'py>> {
+    let cuts = as_cuts(cuts.as_slice()?, per_class);
+    let sets = with_batch!(rows, batch => detached(py, threads, |runtime| {
+        core::predict_ragged(batch, scoring, cuts, allow_empty, runtime)
+    }))?;
+    Ok(as_arrays(py, sets))
+}
+
+#[pyfunction]
+pub fn to_offsets<'py>(py: Python<'py>, sets: SetsArgument) -> PyResult<Ragged<'py>> {
+    let sets = sets.borrow()?;
+    Ok(as_arrays(
+        py,
+        detached(py, None, |runtime| core::to_ragged(&sets, runtime))?,
+    ))
 }
 
 #[pyfunction]

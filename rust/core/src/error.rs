@@ -71,6 +71,24 @@ pub enum Problem {
     BrokenOffsets,
     #[error("the labels are out of order; do not write to arrays that a LabelSets was built from")]
     UnsortedLabels,
+    #[error(
+        "a mask holds only 0 and 1, but this one holds {0}; for rows of labels use \
+         LabelSets.from_lists, and for votes Votes.from_counts"
+    )]
+    NotAMask(f64),
+    #[error("{0} is not a log-probability; apply log_softmax before taking the top k")]
+    NotALogProbability(f64),
+    #[error(
+        "the listed probabilities sum to {0:.6}, which is above 1; apply log_softmax before \
+         taking the top k, or pass `score=membership` if each class has a probability of its own"
+    )]
+    ListedSum(f64),
+    #[error("class {0} is listed twice, with different log-probabilities; list it once")]
+    ListedTwice(i64),
+    #[error("no class is listed; give at least one with a finite log-probability")]
+    NothingListed,
+    #[error("the index {index} is not from 0 to {}; correct n_classes, or pad with -1", .n_classes - 1)]
+    UnknownIndex { index: i64, n_classes: usize },
     #[error("{0} is not a weight; weights must be finite and at least 0")]
     BadWeight(f64),
     #[error("the weight {0} is above the bound {1}; raise `max_weight`, or clip the weights to it")]
@@ -79,8 +97,9 @@ pub enum Problem {
     WeightOutsideCandidates,
     #[error("the weights sum to 0; give at least one candidate a positive weight")]
     NoWeight,
-    #[error("got {expected} {unit} of probabilities but {found} of {what}; they pair by position")]
+    #[error("got {expected} {unit} of {of} but {found} of {what}; they pair by position")]
     Shape {
+        of: &'static str,
         what: &'static str,
         unit: &'static str,
         expected: usize,

@@ -29,12 +29,16 @@ mod select;
 
 pub use error::{Error, Part, Problem, Result};
 pub use input::{
-    Batch, Draws, Groups, Ids, Matrix, Sets, Weights, smallest_keys, text_id, text_ids,
+    Batch, Draws, Groups, Half, Ids, Matrix, Sets, TopK, Weights, code_integers, code_keys,
+    smallest_keys, text_id, text_ids,
 };
 pub use kernels::{Kernels, Real};
-pub use measure::{Overlap, overlap, sizes};
-pub use predict::{Cuts, p_values, predict};
-pub use read::{ROW_WEIGHT, Scoring, canonical, sort_distinct};
+pub use measure::{
+    CLASS_COUNTS, Evidence, Labels, Ledger, Overlap, ROW_COUNTS, WHOLE_SHARE, count_sets, overlap,
+    sizes,
+};
+pub use predict::{Cuts, p_values, predict, predict_ragged};
+pub use read::{ROW_WEIGHT, RaggedSets, Scoring, canonical, sort_distinct, to_ragged};
 pub use reduce::{
     CutSums, DebiasedSums, MaxWeight, Rule, RuleOptions, candidate_fits, debiased_sums, sample,
     scan,

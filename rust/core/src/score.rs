@@ -4,7 +4,7 @@
 //! prediction rely on that to score a few labels in place of all.
 
 use crate::error::{Problem, Result};
-use crate::kernels::{Kernels, Real};
+use crate::kernels::{Formula, InRow, Kernels, Number, Real, Standing};
 
 /// A nonconformity score. Labels rank by falling probability, and ties by rising index.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -79,43 +79,45 @@ impl Score {
         for (index, (row, fits)) in values.chunks(width).zip(fits.chunks_mut(width)).enumerate() {
             let u = draw(index);
             for (label, fit) in fits.iter_mut().enumerate() {
-                *fit = self.fit(row, label, u, kernels);
+                *fit = self.fit_in(row, label, u, kernels);
             }
         }
     }
 
     /// The fit of `label` in `row`, whose uniform draw is `u`.
     #[inline]
-    pub(crate) fn fit<T: Real>(self, row: &[T], label: usize, u: f64, kernels: Kernels) -> f64 {
-        let p: f64 = row[label].into();
+    pub(crate) fn fit_in<T: Real>(self, row: &[T], label: usize, u: f64, kernels: Kernels) -> f64 {
+        self.fit(
+            &InRow {
+                row,
+                label,
+                kernels,
+            },
+            u,
+        )
+    }
+}
+
+impl Formula for Score {
+    #[inline(always)]
+    fn fit<S: Standing>(self, label: &S, u: S::Number) -> S::Number {
+        let p = label.probability();
         match self {
             Self::Lac | Self::Membership => p,
             Self::Precomputed => -p,
-            Self::Aps => kernels.mass_after(row, label, (1.0 - u) * p),
+            Self::Aps => label.mass_after((-u + 1.0) * p),
             Self::Raps {
                 penalty,
                 free_ranks,
             } => {
-                let excess = rank(row, label).saturating_sub(free_ranks) as f64;
-                -(kernels.mass_before(row, label, u * p) + penalty * excess)
+                let (mass, excess) = (label.mass_before(u * p), label.rank() - free_ranks as f64);
+                -excess.if_above(0.0, mass + excess * penalty, mass)
             }
-            Self::Saps { penalty } => match rank(row, label) {
-                1 => -(u * p),
-                rank => -(largest(row) + ((rank - 2) as f64 + u) * penalty),
-            },
-            Self::Margin => p - largest(&row[..label]).max(largest(&row[label + 1..])),
+            Self::Saps { penalty } => {
+                let rank = label.rank();
+                -rank.if_above(1.0, label.rival() + (rank - 2.0 + u) * penalty, u * p)
+            }
+            Self::Margin => p - label.rival(),
         }
     }
-}
-
-/// Counted from 1.
-fn rank<T: Real>(row: &[T], label: usize) -> usize {
-    let p = row[label];
-    let earlier = row[..label].iter().filter(|&&other| other >= p).count();
-    1 + earlier + row[label..].iter().filter(|&&other| other > p).count()
-}
-
-fn largest<T: Real>(probabilities: &[T]) -> f64 {
-    let larger = |largest: T, &p: &T| if p > largest { p } else { largest };
-    probabilities.iter().fold(T::default(), larger).into()
 }

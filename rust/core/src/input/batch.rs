@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
-use super::{Draws, Matrix, Sets, Weights};
+use super::{Draws, Groups, Matrix, Sets, Weights};
 use crate::MAX_CLASSES;
 use crate::error::{Problem, Result, ensure};
-use crate::kernels::{Ahead, Real};
+use crate::kernels::{Ahead, Kernels, Real};
 
 /// Borrowed rows, paired by position.
 #[derive(Clone)]
 pub struct Batch<'a, T> {
     /// Probabilities, logits or precomputed scores.
     pub values: Matrix<'a, T>,
+    /// If given, the values are log-probabilities of these classes alone.
+    pub top_k: Option<TopK<'a>>,
     /// Required for calibration; prediction intersects its sets with them.
     pub candidates: Option<Sets<'a>>,
     /// For the weighted rule.
@@ -24,13 +26,15 @@ pub struct Batch<'a, T> {
     pub draws: Draws<'a>,
 }
 
-/// The group of each row.
-#[derive(Clone, Copy)]
-pub struct Groups<'a> {
-    /// One code per row, each below `count`.
-    pub codes: &'a [u32],
-    /// The number of groups.
-    pub count: usize,
+/// The classes that a model's largest log-probabilities belong to.
+#[derive(Clone)]
+pub struct TopK<'a> {
+    /// The class of each value; -1 pads a row.
+    pub classes: Matrix<'a, i64>,
+    /// How many classes the model has.
+    pub n_classes: usize,
+    /// How many of a row's values count. The smallest of any more are dropped.
+    pub k: usize,
 }
 
 impl<'a, T: Real> Batch<'a, T> {
@@ -38,6 +42,7 @@ impl<'a, T: Real> Batch<'a, T> {
     pub fn new(values: Matrix<'a, T>, candidates: Option<Sets<'a>>) -> Self {
         Self {
             values,
+            top_k: None,
             candidates,
             weights: Weights::Equal,
             sample_weight: None,
@@ -53,11 +58,31 @@ impl<'a, T: Real> Batch<'a, T> {
 
     /// The number of classes.
     pub fn n_classes(&self) -> usize {
-        self.values.n_columns()
+        let listed = self.top_k.as_ref();
+        listed.map_or(self.values.n_columns(), |listed| listed.n_classes)
+    }
+
+    /// The cells that reading a row takes.
+    pub(crate) fn row_cost(&self) -> usize {
+        match self.candidates {
+            Some(Sets::Mask(_)) => self.n_classes(),
+            _ => self.values.n_columns(),
+        }
     }
 
     pub(crate) fn n_groups(&self) -> usize {
         self.groups.map_or(1, |groups| groups.count)
+    }
+
+    /// The group of each of `rows`.
+    pub(crate) fn groups_of(
+        &self,
+        rows: Range<usize>,
+        kernels: Kernels,
+    ) -> Result<Option<&'a [u32]>> {
+        self.groups
+            .map(|groups| groups.of(rows, kernels))
+            .transpose()
     }
 
     /// Starts to fetch a few rows that will be read next.
@@ -90,17 +115,20 @@ impl<'a, T: Real> Batch<'a, T> {
             ("candidates", sets.map(Sets::n_classes)),
             ("weights", weights.map(|shape| shape.1)),
         ];
-        agree("rows", self.n_rows(), &rows)?;
-        agree("columns", self.n_classes(), &columns)?;
-        let known = |groups: Groups| {
-            let largest = groups.codes.iter().copied().max();
-            largest.is_none_or(|code| (code as usize) < groups.count)
-        };
-        ensure(self.groups.is_none_or(known), "a group code is too large")
+        if let Some(TopK { classes, k, .. }) = &self.top_k {
+            ensure(
+                (classes.n_rows(), classes.n_columns()) == (self.n_rows(), self.values.n_columns()),
+                "the indices and the log-probabilities differ in shape; give one index per value",
+            )?;
+            ensure(*k > 0 && classes.n_columns() > 0, "k must be at least 1")?;
+        }
+        agree("probabilities", "rows", self.n_rows(), &rows)?;
+        agree("probabilities", "columns", self.n_classes(), &columns)
     }
 }
 
 pub(crate) fn agree(
+    of: &'static str,
     unit: &'static str,
     expected: usize,
     lengths: &[(&'static str, Option<usize>)],
@@ -108,6 +136,7 @@ pub(crate) fn agree(
     for &(what, length) in lengths {
         if let Some(found) = length.filter(|&found| found != expected) {
             let problem = Problem::Shape {
+                of,
                 what,
                 unit,
                 expected,

@@ -1,11 +1,13 @@
-//! A borrowed matrix in any memory layout.
+//! A borrowed matrix in any memory layout, and of any number type.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayView2, s};
 
-use crate::error::{Result, ensure};
-use crate::kernels::{Ahead, room};
+use super::half::{Half, from_bfloat16, from_float16};
+use crate::error::{Problem, Result, ensure};
+use crate::kernels::{Ahead, Kernels, room};
 
 /// Rows by classes. Row-major data is read in place, and the rest one block at a time.
 #[derive(Clone)]
@@ -20,6 +22,106 @@ enum Layout<'a, T> {
     RowMajor(&'a [T]),
     Columns(Vec<ArrayView1<'a, T>>),
     Strided(ArrayView2<'a, T>),
+    Converted(Arc<dyn Source<T> + 'a>),
+}
+
+/// A matrix of another type, which the stages need not know.
+trait Source<T>: Send + Sync {
+    fn write(&self, rows: Range<usize>, kernels: Kernels, out: &mut [T]) -> Result<()>;
+
+    fn prefetch(&self, rows: Range<usize>);
+}
+
+struct Conversion<'a, U, F> {
+    stored: Matrix<'a, U>,
+    /// Gives the converted value, or the one that cannot be in a mask.
+    convert: F,
+}
+
+impl<U, T, F> Source<T> for Conversion<'_, U, F>
+where
+    U: Copy + Default + Send + Sync,
+    T: Default,
+    F: Fn(U) -> std::result::Result<T, f64> + Send + Sync,
+{
+    fn write(&self, rows: Range<usize>, kernels: Kernels, out: &mut [T]) -> Result<()> {
+        const RUN: usize = 256;
+        let mut scratch = Vec::new();
+        let cells = self.stored.rows(rows.clone(), kernels, &mut scratch)?;
+        let sound = kernels.compile(
+            #[inline(always)]
+            || {
+                let (mut sound, mut ahead) =
+                    (true, Ahead::after(cells).over(cells.len().div_ceil(RUN)));
+                for (out, cells) in out.chunks_mut(RUN).zip(cells.chunks(RUN)) {
+                    ahead.fetch();
+                    for (out, &cell) in out.iter_mut().zip(cells) {
+                        let converted = (self.convert)(cell);
+                        sound &= converted.is_ok();
+                        *out = converted.unwrap_or_default();
+                    }
+                }
+                sound
+            },
+        );
+        if sound {
+            return Ok(());
+        }
+        let misfit = |(at, &cell)| Some((at, (self.convert)(cell).err()?));
+        let (at, value) = cells
+            .iter()
+            .enumerate()
+            .find_map(misfit)
+            .ok_or(Problem::Changed)?;
+        let width = self.stored.n_columns;
+        Err(Problem::NotAMask(value).in_cell(rows.start + at / width, at % width))
+    }
+
+    fn prefetch(&self, rows: Range<usize>) {
+        self.stored.prefetch(rows);
+    }
+}
+
+impl<'a> Matrix<'a, u16> {
+    /// These bits as half-precision floats.
+    pub fn widened(self, format: Half) -> Matrix<'a, f32> {
+        match format {
+            Half::Float16 => self.map(from_float16),
+            Half::BFloat16 => self.map(from_bfloat16),
+        }
+    }
+}
+
+impl<'a, U: Copy + Default + Send + Sync> Matrix<'a, U> {
+    /// A matrix whose cells are converted as they are read.
+    pub fn map<T: Default>(self, convert: impl Fn(U) -> T + Send + Sync + 'a) -> Matrix<'a, T> {
+        self.converted(move |cell| Ok(convert(cell)))
+    }
+
+    /// These integers as a mask. Reading any but 0 or 1 fails.
+    pub fn into_mask(self) -> Matrix<'a, u8>
+    where
+        U: Into<i128>,
+    {
+        self.converted(|cell| match cell.into() {
+            bit @ (0 | 1) => Ok(bit as u8),
+            other => Err(other as f64),
+        })
+    }
+
+    fn converted<T: Default>(
+        self,
+        convert: impl Fn(U) -> std::result::Result<T, f64> + Send + Sync + 'a,
+    ) -> Matrix<'a, T> {
+        Matrix {
+            n_rows: self.n_rows,
+            n_columns: self.n_columns,
+            layout: Layout::Converted(Arc::new(Conversion {
+                stored: self,
+                convert,
+            })),
+        }
+    }
 }
 
 impl<'a, T: Copy + Default> Matrix<'a, T> {
@@ -76,18 +178,25 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
 
     /// Prefetches `rows`, if they are stored together and are short.
     pub(crate) fn prefetch(&self, rows: Range<usize>) {
-        if let Some(cells) = self.row_major().filter(|_| self.n_columns <= 32) {
+        if let Layout::Converted(source) = &self.layout {
+            source.prefetch(rows);
+        } else if let Some(cells) = self.row_major().filter(|_| self.n_columns <= 32) {
             Ahead::of(&cells[rows.start * self.n_columns..rows.end * self.n_columns]).fetch();
         }
     }
 
     /// The cells of `rows` in row-major order, copied to `scratch` only if need be.
-    pub(crate) fn rows<'s>(&'s self, rows: Range<usize>, scratch: &'s mut Vec<T>) -> &'s [T] {
+    pub(crate) fn rows<'s>(
+        &'s self,
+        rows: Range<usize>,
+        kernels: Kernels,
+        scratch: &'s mut Vec<T>,
+    ) -> Result<&'s [T]> {
         let width = self.n_columns;
         if rows.is_empty() {
-            return &[];
+            return Ok(&[]);
         }
-        match &self.layout {
+        Ok(match &self.layout {
             Layout::RowMajor(cells) => &cells[rows.start * width..rows.end * width],
             Layout::Columns(columns) => {
                 let block = room(scratch, rows.len() * width);
@@ -123,7 +232,12 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
                 }
                 scratch
             }
-        }
+            Layout::Converted(source) => {
+                let block = room(scratch, rows.len() * width);
+                source.write(rows, kernels, block)?;
+                block
+            }
+        })
     }
 }
 

@@ -12,8 +12,8 @@ pub enum Weights<'a> {
     Dense(Matrix<'a, f64>),
     /// Compressed rows. Repeated entries add up.
     Sparse {
-        /// The weights that are stored.
-        values: &'a [f64],
+        /// The weights that are stored, as one column.
+        values: Matrix<'a, f64>,
         /// The class of each.
         indices: &'a [i32],
         /// One more than there are rows.

@@ -76,6 +76,11 @@ fn mask_cells<S: Simd>(
         let bytes = u8x64::from_slice(simd, bytes);
         let bits = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
         *word = (bits, count);
+        // In shorter rows an empty word is too hard to foresee.
+        if width >= 512 && bits == 0 {
+            base += 64;
+            continue;
+        }
         let out = &mut cells[count as usize..][..64];
         let mut written = 0;
         for byte in bits.to_le_bytes() {

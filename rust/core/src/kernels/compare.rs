@@ -35,6 +35,11 @@ impl Kernels {
         dispatch!(self.0, simd => mark_within(simd, values, window, domain, marks))
     }
 
+    /// The largest of `values`, none of which is NaN; `-inf` if there are none.
+    pub(crate) fn largest<T: Real>(self, values: &[T]) -> T {
+        dispatch!(self.0, simd => largest(simd, values))
+    }
+
     /// The total of `weights`.
     pub(crate) fn total(self, weights: &[u64]) -> u128 {
         dispatch!(self.0, _simd => wide_sum(weights.iter().copied()))
@@ -56,6 +61,26 @@ fn wide_sum(weights: impl Iterator<Item = u64>) -> u128 {
         high += weight >> 32;
     }
     (u128::from(high) << 32) + u128::from(low)
+}
+
+#[inline(always)]
+pub(super) fn largest<S: Simd, T: Real>(simd: S, values: &[T]) -> T {
+    let (lowest, n_lanes) = (T::PADDING[0], T::Wide::<S>::LEN);
+    let Some(last) = values.len().checked_sub(n_lanes) else {
+        return values
+            .iter()
+            .fold(lowest, |top, &value| if value > top { value } else { top });
+    };
+    let mut tops = [T::Wide::<S>::from_slice(simd, &values[last..]); 2];
+    let mut pairs = values.chunks_exact(2 * n_lanes);
+    for pair in &mut pairs {
+        tops[0] = tops[0].max(T::Wide::<S>::from_slice(simd, &pair[..n_lanes]));
+        tops[1] = tops[1].max(T::Wide::<S>::from_slice(simd, &pair[n_lanes..]));
+    }
+    if let Some(odd) = pairs.remainder().get(..n_lanes) {
+        tops[0] = tops[0].max(T::Wide::<S>::from_slice(simd, odd));
+    }
+    tops[0].max(tops[1]).reduce_max()
 }
 
 #[inline(always)]

@@ -1,21 +1,26 @@
 //! The SIMD loops. Each is written once, compiled for every instruction set, and chosen at run time.
 
 mod ahead;
+mod bits;
 mod cells;
 mod compare;
+mod exp;
 mod mass;
 mod place;
 mod real;
 mod reduce;
+mod standing;
 mod steps;
 
 use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 
 pub(crate) use ahead::Ahead;
+pub(crate) use bits::FEW_CLASSES;
 pub(crate) use place::{MaskedBlock, Placed, Placement};
 pub use real::Real;
 pub(crate) use real::{Buffers, Floats, room};
 pub(crate) use reduce::RowFits;
+pub(crate) use standing::{Formula, InRow, Known, Number, Standing};
 pub(crate) use steps::SHORT_LANES;
 
 /// The width of a row's vector. A kernel may read or write this far past its data where it says so.
@@ -38,6 +43,24 @@ impl Kernels {
     #[inline(always)]
     pub(crate) fn compile<R>(self, work: impl FnOnce() -> R) -> R {
         dispatch!(self.0, _simd => work())
+    }
+
+    /// Every set that this processor has, for tests.
+    pub fn all() -> Vec<Self> {
+        let best = Level::new();
+        let mut levels = vec![Level::fallback()];
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        levels.extend(
+            [
+                best.as_sse2().map(Level::Sse2),
+                best.as_sse4_2().map(Level::Sse4_2),
+                best.as_avx512().and(best.as_avx2()).map(Level::Avx2),
+            ]
+            .into_iter()
+            .flatten(),
+        );
+        levels.push(best);
+        levels.into_iter().map(Self).collect()
     }
 
     /// Scalar code that runs anywhere.

@@ -6,13 +6,14 @@ use crate::kernels::Real;
 use crate::read::{Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 
-/// Gives each task's part of `out` to a visitor of its own.
-pub(super) fn fill<'o, T: Real, Cell: Send, V: Visitor>(
+/// Reads `batch` with a visitor per thread, and puts each task's part of `out` in its `slot`.
+pub(super) fn fill<'o, T: Real, Cell: Send, V: Visitor + Send>(
     batch: &Batch<T>,
     scoring: Scoring,
     out: &'o mut [Cell],
     runtime: &Runtime,
-    new_visitor: impl Fn(&'o mut [Cell]) -> V + Sync,
+    new_visitor: impl Fn() -> V + Sync,
+    slot: impl Fn(&mut V) -> &mut &'o mut [Cell] + Sync,
 ) -> Result<()> {
     batch.check_shapes()?;
     let (n_rows, width) = (batch.n_rows(), batch.n_classes());
@@ -21,8 +22,11 @@ pub(super) fn fill<'o, T: Real, Cell: Send, V: Visitor>(
     let kernels = runtime.kernels;
     runtime.run(
         runtime.row_tasks(n_rows, width).zip(parts),
-        || Reader::new(batch, scoring, kernels),
-        |reader, (rows, part)| reader.read(rows, &mut new_visitor(part)),
+        || (Reader::new(batch, scoring, kernels), new_visitor()),
+        |(reader, visitor), (rows, part)| {
+            *slot(visitor) = part;
+            reader.read(rows, visitor)
+        },
     )?;
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! Prediction sets.
 
+use super::listed::ListedSets;
 use super::parts::{fill, take_front};
 use crate::error::{Result, ensure};
 use crate::input::Batch;
-use crate::kernels::{Kernels, Real, room};
-use crate::read::{Block, Candidates, Checks, Domain, Scoring, Visitor};
+use crate::kernels::{Ahead, Kernels, Real, room};
+use crate::read::{
+    Block, Candidates, Checks, Domain, Listed, RaggedSets, Reader, Scoring, Visitor,
+};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -15,6 +18,21 @@ pub enum Cuts<'a> {
     PerGroup(&'a [f64]),
     /// One cut for each group and class.
     PerClass(&'a [f64]),
+}
+
+impl Cuts<'_> {
+    fn check<T: Real>(self, batch: &Batch<T>) -> Result<()> {
+        let complete = match self {
+            Self::PerGroup(cuts) => cuts.len() == batch.n_groups(),
+            Self::PerClass(cuts) => {
+                cuts.len() == batch.n_groups().saturating_mul(batch.n_classes())
+            }
+        };
+        ensure(
+            complete,
+            "the thresholds do not match the groups and classes",
+        )
+    }
 }
 
 /// Writes 1 to `sets`, which is row-major, for each label that reaches its cut, and 0 for the rest.
@@ -28,39 +46,125 @@ pub fn predict<T: Real>(
     sets: &mut [u8],
     runtime: &Runtime,
 ) -> Result<()> {
-    let complete = match cuts {
-        Cuts::PerGroup(cuts) => cuts.len() == batch.n_groups(),
-        Cuts::PerClass(cuts) => cuts.len() == batch.n_groups().saturating_mul(batch.n_classes()),
-    };
-    ensure(
-        complete,
-        "the thresholds do not match the groups and classes",
-    )?;
+    cuts.check(batch)?;
     let kernels = runtime.kernels;
-    fill(batch, scoring, sets, runtime, |out| Predictor {
-        score: scoring.score,
-        domain: scoring.domain(),
-        kernels,
-        cuts,
-        allow_empty,
-        out,
-        fits: Vec::new(),
-        undecided: Vec::new(),
+    let new_writer = || MaskWriter {
+        marker: Marker::new(scoring, cuts, allow_empty, kernels),
+        out: &mut [],
+    };
+    fill(batch, scoring, sets, runtime, new_writer, |writer| {
+        &mut writer.out
     })
 }
 
-struct Predictor<'a> {
+/// The same sets as lists of labels, in memory that follows their sizes.
+pub fn predict_ragged<T: Real>(
+    batch: &Batch<T>,
+    scoring: Scoring,
+    cuts: Cuts,
+    allow_empty: bool,
+    runtime: &Runtime,
+) -> Result<RaggedSets> {
+    batch.check_shapes()?;
+    cuts.check(batch)?;
+    let kernels = runtime.kernels;
+    let new_state = || {
+        let writer = RaggedWriter {
+            marker: Marker::new(scoring, cuts, allow_empty, kernels),
+            mask: Vec::new(),
+            members: Candidates::default(),
+            out: RaggedSets::default(),
+        };
+        (Reader::new(batch, scoring, kernels), writer)
+    };
+    let tasks = runtime.row_tasks(batch.n_rows(), batch.row_cost());
+    let parts = runtime.map(tasks, new_state, |(reader, writer), rows| {
+        reader.read(rows, writer)?;
+        Ok(std::mem::take(&mut writer.out))
+    })?;
+    Ok(RaggedSets::join(parts))
+}
+
+struct MaskWriter<'a> {
+    marker: Marker<'a>,
+    out: &'a mut [u8],
+}
+
+impl Visitor for MaskWriter<'_> {
+    fn checks(&self) -> Checks {
+        self.marker.checks()
+    }
+
+    fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
+        let out = take_front(&mut self.out, block.values.len());
+        self.marker.mark(block, out)
+    }
+
+    fn visit_listed(&mut self, block: Listed) -> Result<()> {
+        self.marker.listed.for_each(&block, |labels| {
+            let set = take_front(&mut self.out, block.width);
+            set.fill(0);
+            labels.iter().for_each(|&label| set[label as usize] = 1);
+        });
+        Ok(())
+    }
+}
+
+struct RaggedWriter<'a> {
+    marker: Marker<'a>,
+    mask: Vec<u8>,
+    members: Candidates,
+    out: RaggedSets,
+}
+
+impl Visitor for RaggedWriter<'_> {
+    fn checks(&self) -> Checks {
+        self.marker.checks()
+    }
+
+    fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
+        let (mask, width) = (room(&mut self.mask, block.values.len()), block.width);
+        self.marker.mark(block, mask)?;
+        self.members
+            .load_mask(mask, width, self.marker.kernels, Ahead::default());
+        self.out.push_block(&self.members, width);
+        Ok(())
+    }
+
+    fn visit_listed(&mut self, block: Listed) -> Result<()> {
+        self.marker
+            .listed
+            .for_each(&block, |labels| self.out.push(labels));
+        Ok(())
+    }
+}
+
+/// Decides which labels of a block are in their sets.
+struct Marker<'a> {
     score: Score,
     domain: Domain,
     kernels: Kernels,
     cuts: Cuts<'a>,
     allow_empty: bool,
-    out: &'a mut [u8],
+    listed: ListedSets<'a>,
     fits: Vec<f64>,
     undecided: Vec<usize>,
 }
 
-impl Visitor for Predictor<'_> {
+impl<'a> Marker<'a> {
+    fn new(scoring: Scoring, cuts: Cuts<'a>, allow_empty: bool, kernels: Kernels) -> Self {
+        Self {
+            score: scoring.score,
+            domain: scoring.domain(),
+            kernels,
+            cuts,
+            allow_empty,
+            listed: ListedSets::new(cuts, allow_empty),
+            fits: Vec::new(),
+            undecided: Vec::new(),
+        }
+    }
+
     fn checks(&self) -> Checks {
         match self.cuts {
             Cuts::PerGroup([_]) => Checks::EveryCell,
@@ -68,8 +172,7 @@ impl Visitor for Predictor<'_> {
         }
     }
 
-    fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
-        let out = take_front(&mut self.out, block.values.len());
+    fn mark<T: Real>(&mut self, block: Block<T>, out: &mut [u8]) -> Result<()> {
         let width = block.width;
         match self.cuts {
             Cuts::PerGroup(&[cut]) if self.score.is_cellwise() => {
@@ -111,9 +214,7 @@ impl Visitor for Predictor<'_> {
         }
         Ok(())
     }
-}
 
-impl Predictor<'_> {
     /// False if a value is unacceptable.
     fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8]) -> bool {
         let (low, high) = match self.score {
@@ -130,7 +231,7 @@ impl Predictor<'_> {
         self.undecided.extend(0..row.len());
         let mut open = &mut self.undecided[..];
         while let Some(&pivot) = open.get(open.len() / 2) {
-            let admitted = self.score.fit(row, pivot, u, self.kernels) >= cut;
+            let admitted = self.score.fit_in(row, pivot, u, self.kernels) >= cut;
             let (p, mut kept) = (row[pivot], 0);
             for index in 0..open.len() {
                 let label = open[index];

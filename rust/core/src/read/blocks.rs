@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::check::check_sum;
 use super::logits::{sigmoid, softmax};
-use super::{Candidates, Domain};
+use super::{Candidates, Domain, Listed, Listing};
 use crate::error::Result;
 use crate::input::{Batch, Draws, Sets};
 use crate::kernels::{Ahead, Kernels, Real, room};
@@ -123,6 +123,9 @@ pub(crate) trait Visitor {
     }
 
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()>;
+
+    /// The same for rows that list only their top classes.
+    fn visit_listed(&mut self, block: Listed) -> Result<()>;
 }
 
 /// One thread's view of a batch.
@@ -133,6 +136,7 @@ pub(crate) struct Reader<'a, 'data, T> {
     candidates: Candidates,
     copied: Vec<T>,
     probabilities: Vec<f64>,
+    listing: Listing,
 }
 
 impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
@@ -144,10 +148,15 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             candidates: Candidates::default(),
             copied: Vec::new(),
             probabilities: Vec::new(),
+            listing: Listing::default(),
         }
     }
 
     pub fn read<V: Visitor>(&mut self, rows: Range<usize>, visitor: &mut V) -> Result<()> {
+        if self.batch.top_k.is_some() {
+            let step = block_rows(self.batch.row_cost());
+            return split(rows, step).try_for_each(|rows| self.read_listed(rows, visitor));
+        }
         let Scoring {
             score,
             logits,
@@ -169,6 +178,25 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
         split(rows, step).try_for_each(|rows| self.read_block(rows, checked, visitor))
     }
 
+    fn read_listed(&mut self, rows: Range<usize>, visitor: &mut impl Visitor) -> Result<()> {
+        let (batch, kernels) = (self.batch, self.kernels);
+        let values = batch.values.rows(rows.clone(), kernels, &mut self.copied)?;
+        self.listing
+            .load(batch, values, rows.clone(), self.scoring.score, kernels)?;
+        if let Some(sets) = &batch.candidates {
+            self.candidates
+                .load(sets, rows.clone(), kernels, Ahead::default())?;
+            self.candidates.require_members(rows.start)?;
+        }
+        visitor.visit_listed(Listed {
+            width: batch.n_classes(),
+            listing: &self.listing,
+            candidates: batch.candidates.as_ref().map(|_| &self.candidates),
+            groups: batch.groups_of(rows.clone(), kernels)?,
+            rows,
+        })
+    }
+
     fn read_block(
         &mut self,
         rows: Range<usize>,
@@ -177,7 +205,7 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
     ) -> Result<()> {
         let (batch, scoring, kernels) = (self.batch, self.scoring, self.kernels);
         let width = batch.n_classes();
-        let values = batch.values.rows(rows.clone(), &mut self.copied);
+        let values = batch.values.rows(rows.clone(), kernels, &mut self.copied)?;
         if checked {
             let place = |cell| (rows.start + cell / width, cell % width);
             scoring.domain().check(values, kernels, place)?;
@@ -198,7 +226,7 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             self.candidates.require_members(rows.start)?;
             candidates = Some(&mut self.candidates);
         }
-        let groups = batch.groups.map(|groups| &groups.codes[rows.clone()]);
+        let groups = batch.groups_of(rows.clone(), kernels)?;
         macro_rules! block {
             ($values:expr) => {
                 Block {

@@ -30,10 +30,14 @@ impl Candidates {
         let bounds = room(&mut self.bounds, rows.len() + 1);
         match *sets {
             Sets::Mask(ref mask) => {
-                let mask = mask.rows(rows, &mut self.mask);
-                let cells = room(&mut self.cells, mask.len() + 64);
-                let words = room(&mut self.words, mask.len() / 64 + 1);
-                kernels.mask_cells(mask, width, words, cells, bounds, ahead);
+                let mut copied = std::mem::take(&mut self.mask);
+                self.load_mask(
+                    mask.rows(rows, kernels, &mut copied)?,
+                    width,
+                    kernels,
+                    ahead,
+                );
+                self.mask = copied;
             }
             Sets::Ragged {
                 indices, offsets, ..
@@ -56,6 +60,15 @@ impl Candidates {
             Sets::SingleWide { labels, .. } => self.load_labels(labels, rows, width, kernels)?,
         }
         Ok(())
+    }
+
+    /// Replaces the contents by the rows of a row-major `mask`.
+    pub fn load_mask(&mut self, mask: &[u8], width: usize, kernels: Kernels, ahead: Ahead) {
+        self.n_rows = mask.len() / width;
+        let bounds = room(&mut self.bounds, self.n_rows + 1);
+        let cells = room(&mut self.cells, mask.len() + 64);
+        let words = room(&mut self.words, mask.len() / 64 + 1);
+        kernels.mask_cells(mask, width, words, cells, bounds, ahead);
     }
 
     fn load_labels<L: Copy + Into<i64>>(

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Candidates;
-use crate::error::{Problem, Result};
+use super::{Candidates, Votes};
+use crate::error::Result;
 use crate::input::Weights;
-use crate::kernels::{LANES, Real, room};
+use crate::kernels::{Kernels, LANES, Real, room};
 
 /// What one row weighs: just under 2^63, and a multiple of every number up to 42, so that equal
 /// shares of a small set are exact.
@@ -27,8 +27,8 @@ pub(crate) static EQUAL_SHARES: [u64; 43] = {
 #[derive(Default)]
 pub(crate) struct Shares {
     shares: Vec<u64>,
+    votes: Votes,
     raw: Vec<f64>,
-    copied: Vec<f64>,
     order: Vec<usize>,
 }
 
@@ -39,6 +39,7 @@ impl Shares {
         rows: Range<usize>,
         candidates: &Candidates,
         fits: &[T],
+        kernels: Kernels,
     ) -> Result<&[u64]> {
         let count = candidates.cells().len();
         room(&mut self.shares, count + LANES);
@@ -50,93 +51,67 @@ impl Shares {
                     }
                     Some(&share) => self.shares[span].fill(share),
                     None => {
-                        room(&mut self.raw, span.len()).fill(1.0);
-                        self.apportion(span, fits);
+                        let ones = room(&mut self.raw, span.len());
+                        ones.fill(1.0);
+                        apportion(
+                            ones,
+                            &fits[span.clone()],
+                            &mut self.order,
+                            &mut self.shares[span],
+                        );
                     }
                 }
             }
         } else {
-            for (index, (span, row)) in candidates.spans().zip(rows).enumerate() {
-                self.read_row(weights, row, index, &candidates.cells()[span.clone()])?;
-                self.apportion(span, fits);
+            let raw = room(&mut self.raw, count);
+            self.votes
+                .of_candidates(weights, rows, candidates, kernels, raw)?;
+            for span in candidates.spans() {
+                let (raw, fits) = (&raw[span.clone()], &fits[span.clone()]);
+                apportion(raw, fits, &mut self.order, &mut self.shares[span]);
             }
         }
         Ok(&self.shares[..count])
     }
+}
 
-    /// Puts the weight of each of a row's candidates in `raw`.
-    fn read_row(
-        &mut self,
-        weights: &Weights,
-        row: usize,
-        row_in_block: usize,
-        cells: &[u32],
-    ) -> Result<()> {
-        let width = weights.shape().map_or(0, |shape| shape.1);
-        let raw = room(&mut self.raw, cells.len());
-        raw.fill(0.0);
-        let mut place = |label: usize, weight: f64| {
-            if weight == 0.0 {
-                return Ok(());
-            }
-            let cell = row_in_block * width + label.min(width);
-            let Ok(at) = cells.binary_search(&(cell as u32)) else {
-                return Err(Problem::WeightOutsideCandidates.in_cell(row, label));
-            };
-            raw[at] += weight;
-            match weight > 0.0 && raw[at].is_finite() {
-                true => Ok(()),
-                false => Err(Problem::BadWeight(weight).in_cell(row, label)),
-            }
-        };
-        match *weights {
-            Weights::Equal => {}
-            Weights::Dense(ref matrix) => {
-                let stored = matrix.rows(row..row + 1, &mut self.copied).iter();
-                (stored.enumerate()).try_for_each(|(label, &weight)| place(label, weight))?;
-            }
-            Weights::Sparse {
-                values,
-                indices,
-                offsets,
-                ..
-            } => {
-                let span = offsets[row] as usize..offsets[row + 1] as usize;
-                let stored = indices.get(span.clone()).zip(values.get(span));
-                let (labels, values) = stored.ok_or(Problem::BrokenOffsets.in_row(row))?;
-                for (&label, &weight) in labels.iter().zip(values) {
-                    place(label as usize, weight)?;
-                }
-            }
-        }
-        match raw.iter().any(|&weight| weight > 0.0) {
-            true => Ok(()),
-            false => Err(Problem::NoWeight.in_row(row)),
-        }
+/// `part / whole` of [`ROW_WEIGHT`], rounded down.
+#[inline]
+pub(crate) fn share_of(part: u64, whole: u64) -> u64 {
+    match EQUAL_SHARES.get(whole as usize) {
+        Some(share) => share * part,
+        None => (u128::from(part) * u128::from(ROW_WEIGHT) / u128::from(whole)) as u64,
     }
+}
 
-    /// Rounds the cumulative weights down, best fit first: a set is never credited with more
-    /// weight than it holds, and the row totals exactly [`ROW_WEIGHT`].
-    fn apportion<T: Real>(&mut self, span: Range<usize>, fits: &[T]) {
-        let (fits, shares) = (&fits[span.clone()], &mut self.shares[span]);
-        let raw = &self.raw[..fits.len()];
-        // Scale by a power of two to integers whose total fits 64 bits. Counts of votes stay exact.
+/// Rounds the cumulative weights down, best fit first: a set is never credited with more weight
+/// than it holds, and the row totals exactly [`ROW_WEIGHT`].
+fn apportion<T: Real>(raw: &[f64], fits: &[T], order: &mut Vec<usize>, shares: &mut [u64]) {
+    let mut are_counts = true;
+    for (share, &weight) in shares.iter_mut().zip(raw) {
+        *share = (weight as u32).into();
+        are_counts &= *share as f64 == weight;
+    }
+    if !are_counts {
+        // Scale by a power of two to integers whose total fits 64 bits.
         let largest = raw.iter().copied().fold(0.0, f64::max);
         let scale = 62 - libm::ilogb(largest) - raw.len().ilog2() as i32;
         for (share, &weight) in shares.iter_mut().zip(raw) {
             *share = libm::scalbn(weight, scale) as u64;
         }
-        let total = u128::from(shares.iter().sum::<u64>());
-        self.order.clear();
-        self.order.extend(0..fits.len());
-        self.order
-            .sort_unstable_by(|&a, &b| fits[b].into().total_cmp(&fits[a].into()));
-        let (mut running, mut given) = (0, 0);
-        for &at in &self.order {
-            running += u128::from(shares[at]);
-            let due = (running * u128::from(ROW_WEIGHT) / total) as u64;
-            shares[at] = due - given;
-            given = due;
-        }
+    }
+    let total = shares.iter().sum::<u64>();
+    if let Some(unit) = EQUAL_SHARES.get(total as usize) {
+        return shares.iter_mut().for_each(|share| *share *= unit);
+    }
+    order.clear();
+    order.extend(0..fits.len());
+    order.sort_unstable_by(|&a, &b| fits[b].into().total_cmp(&fits[a].into()));
+    let (mut running, mut given) = (0, 0);
+    for &at in &*order {
+        running += shares[at];
+        let due = share_of(running, total);
+        shares[at] = due - given;
+        given = due;
     }
 }

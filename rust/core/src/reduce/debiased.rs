@@ -11,7 +11,7 @@ use super::grid::Grid;
 use crate::error::{Problem, Result, ensure};
 use crate::input::Batch;
 use crate::kernels::{Kernels, Real, SHORT_LANES, room};
-use crate::read::{Block, Candidates, Reader, Scoring, Visitor};
+use crate::read::{Block, Candidates, Listed, Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -202,6 +202,13 @@ impl Visitor for Adder<'_> {
             false => self.add_wide(&block, candidates),
         }
         Ok(())
+    }
+
+    fn visit_listed(&mut self, _: Listed) -> Result<()> {
+        Err(
+            Problem::Invalid("`rule=debiased` needs every class's probability; use `rule=max`")
+                .into(),
+        )
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::error::{Problem, Result, ensure};
 use crate::input::Batch;
-use crate::kernels::{Buffers, Kernels, LANES, Real, room};
-use crate::read::{Block, Candidates, Checks, Reader, Scoring, Visitor};
+use crate::kernels::{Ahead, Buffers, Kernels, LANES, Real, room};
+use crate::read::{Block, Candidates, Checks, Listed, Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -83,9 +83,42 @@ impl<R: Receiver> Visitor for Scorer<R> {
         for (index, (span, row)) in candidates.spans().zip(values.chunks(width)).enumerate() {
             let u = block.draws.at(rows.start + index);
             for at in span {
-                fits[at] = score.fit(row, cells[at] as usize - index * width, u, kernels);
+                fits[at] = score.fit_in(row, cells[at] as usize - index * width, u, kernels);
             }
         }
+        self.receiver.receive(&Scored {
+            rows,
+            width,
+            candidates,
+            fits,
+            groups,
+            ahead,
+        })
+    }
+
+    fn visit_listed(&mut self, block: Listed) -> Result<()> {
+        let Listed {
+            rows,
+            width,
+            listing,
+            groups,
+            ..
+        } = block;
+        let candidates = block.candidates.ok_or(Problem::NoCandidate)?;
+        let fits = room(
+            f64::buffer(&mut self.fits),
+            candidates.cells().len() + LANES,
+        );
+        for (index, (span, listed)) in candidates.spans().zip(listing.rows()).enumerate() {
+            let (cells, fits) = (&candidates.cells()[span.clone()], &mut fits[span]);
+            fits.fill(f64::NEG_INFINITY);
+            for label in listed {
+                if let Ok(at) = cells.binary_search(&((index * width) as u32 + label.class)) {
+                    fits[at] = label.fit;
+                }
+            }
+        }
+        let ahead = Ahead::default();
         self.receiver.receive(&Scored {
             rows,
             width,
@@ -119,7 +152,7 @@ pub fn candidate_fits<T: Real>(
     ensure(batch.candidates.is_some(), "candidates are needed")?;
     let kernels = runtime.kernels;
     let parts = runtime.map(
-        runtime.row_tasks(batch.n_rows(), batch.n_classes()),
+        runtime.row_tasks(batch.n_rows(), batch.row_cost()),
         || {
             (
                 Reader::new(batch, scoring, kernels),

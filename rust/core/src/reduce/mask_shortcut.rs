@@ -46,7 +46,7 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
             _ => return None,
         };
         let plain = scoring.score.is_cellwise() && !scoring.logits && batch.groups.is_none();
-        (plain && plan.is_narrow()).then(|| {
+        (plain && batch.top_k.is_none() && plan.is_narrow()).then(|| {
             let n_cells = block_rows(width) * width;
             let mut row_ends = vec![0; n_cells.div_ceil(64)];
             for end in (width - 1..n_cells).step_by(width) {
@@ -68,9 +68,18 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
 
     /// Adds at most a block of rows. False, with `summary` spoilt, if any is bad.
     pub fn add(&mut self, rows: Range<usize>, summary: &mut Summary) -> bool {
+        let values = self
+            .values
+            .rows(rows.clone(), self.kernels, &mut self.copied.0);
+        let mask = self
+            .mask
+            .rows(rows.clone(), self.kernels, &mut self.copied.1);
+        let (Ok(values), Ok(mask)) = (values, mask) else {
+            return false;
+        };
         let block = MaskedBlock {
-            values: self.values.rows(rows.clone(), &mut self.copied.0),
-            mask: self.mask.rows(rows.clone(), &mut self.copied.1),
+            values,
+            mask,
             width: self.values.n_columns(),
             row_ends: &self.row_ends,
             domain: self.scoring.domain().bounds(),

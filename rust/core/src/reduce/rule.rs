@@ -179,7 +179,9 @@ impl Receiver for Reducer<'_, '_> {
                 let strata = groups.map(|groups| spread(groups, candidates, &mut self.strata));
                 let mut entries = Entries::new(fits, strata);
                 if matches!(self.rule, Rule::Weighted) {
-                    let shares = self.shares.of(self.votes, rows.clone(), candidates, fits)?;
+                    let shares =
+                        self.shares
+                            .of(self.votes, rows.clone(), candidates, fits, kernels)?;
                     entries.weights = Some(shares);
                 }
                 self.summary.add(entries, kernels);

@@ -23,7 +23,7 @@ pub fn scan<T: Real>(
     plan: &Plan,
     runtime: &Runtime,
 ) -> Result<Summary> {
-    let tasks = runtime.row_tasks(batch.n_rows(), batch.n_classes());
+    let tasks = runtime.row_tasks(batch.n_rows(), batch.row_cost());
     summarise(
         batch,
         scoring,
@@ -76,6 +76,10 @@ fn summarise<T: Real, Task: IntoIterator<Item = Range<usize>>>(
     ensure(
         batch.sample_weight.is_some() == rule.max_weight().is_some(),
         "`sample_weight` and `max_weight` go together; give both or neither",
+    )?;
+    ensure(
+        batch.top_k.is_none() || !matches!(rule, Rule::PerRow(_)),
+        "labels outside the top k have an infinite score, which cannot be averaged; use `rule=max`",
     )?;
     let new_state = || {
         let reducer = Reducer::new(rule, batch, kernels, empty.clone());

@@ -65,6 +65,13 @@ impl Plan {
         }
     }
 
+    /// A pass that only weighs the fits above `-inf`, for [`super::Summary::weights_before`].
+    pub fn counting_infinite(n_strata: usize) -> Self {
+        let Window { last, .. } = Window::WHOLE;
+        let windows = vec![vec![Window { first: last, last }]; n_strata];
+        Self::with_windows(Memory::Cluster, windows)
+    }
+
     /// The same plan with `values` per window and `2^bits` bins, so that small tests need many passes.
     #[doc(hidden)]
     pub fn cramped(mut self, values: usize, bits: u32) -> Self {

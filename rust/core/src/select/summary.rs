@@ -112,6 +112,12 @@ impl Summary {
         self.strata.iter().map(|stratum| stratum.counts)
     }
 
+    /// The weight before each stratum's first window.
+    pub fn weights_before(&self) -> impl Iterator<Item = u128> {
+        let first = |stratum: &Stratum| stratum.tallies.first().map_or(0, |tally| tally.before);
+        self.strata.iter().map(first)
+    }
+
     /// The sum of each group's squared row weights; empty if rows have no weights.
     pub fn squares(&self) -> &[Squares] {
         &self.squares

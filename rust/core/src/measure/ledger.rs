@@ -1,0 +1,147 @@
+//! The counts that an evaluation rests on. All are integers, so those of any batches add up.
+
+/// What is counted for each group and for each size of set.
+///
+/// `bounded` rows have a label or candidates, and a label narrows its row's candidates to itself;
+/// `candidates_contained` and `candidates_touched` do not narrow. `share` is the part of a row's
+/// votes inside its set, and like its square is in units of 1 / [`WHOLE_SHARE`].
+pub const ROW_COUNTS: [&str; 12] = [
+    "rows",
+    "labelled",
+    "covered",
+    "bounded",
+    "contained",
+    "touched",
+    "candidates_contained",
+    "candidates_touched",
+    "size",
+    "voted",
+    "share",
+    "squared_share",
+];
+
+/// What is counted for each class.
+///
+/// The first three are of rows with this label. Of rows without a label, `sole` have it as their
+/// only candidate and `shared` as one of several. `in_sets` counts all sets that hold it.
+pub const CLASS_COUNTS: [&str; 8] = [
+    "labelled",
+    "covered",
+    "size",
+    "sole",
+    "sole_covered",
+    "shared",
+    "shared_covered",
+    "in_sets",
+];
+
+pub(super) const SOLE: usize = 3;
+pub(super) const SHARED: usize = 5;
+pub(super) const IN_SETS: usize = 7;
+const SIZE: usize = 8;
+const VOTED: usize = 9;
+
+/// All of a row's votes.
+pub const WHOLE_SHARE: u64 = 1 << 30;
+
+/// How a row's set meets its label and its candidates, as bits.
+pub(super) mod outcome {
+    pub const COVERED: u32 = 1;
+    pub const CONTAINED: u32 = 2;
+    pub const TOUCHED: u32 = 4;
+    pub const LABELLED: u32 = 8;
+}
+
+/// The counts, in the order of their names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ledger {
+    /// [`ROW_COUNTS`] of each group; empty without groups.
+    pub by_group: Vec<[u64; 12]>,
+    /// [`ROW_COUNTS`] of each size, from 0 to the number of classes.
+    pub by_size: Vec<[u64; 12]>,
+    /// [`CLASS_COUNTS`] of each class.
+    pub by_class: Vec<[u64; 8]>,
+    /// What a row of each outcome adds to the first counts.
+    steps: [[u64; SIZE]; 16],
+}
+
+impl Ledger {
+    pub(super) fn new(n_classes: usize, n_groups: usize, has_candidates: bool) -> Self {
+        let step = |bits: usize| {
+            use outcome::*;
+            let [covered, contained, touched, labelled] =
+                [COVERED, CONTAINED, TOUCHED, LABELLED].map(|bit| bits as u32 & bit != 0);
+            let [lower, upper] = if labelled {
+                [covered; 2]
+            } else {
+                [contained, touched]
+            };
+            let bounded = labelled || has_candidates;
+            [
+                true, labelled, covered, bounded, lower, upper, contained, touched,
+            ]
+            .map(u64::from)
+        };
+        Self {
+            by_group: vec![[0; 12]; n_groups],
+            by_size: vec![[0; 12]; n_classes + 1],
+            by_class: vec![[0; 8]; n_classes],
+            steps: std::array::from_fn(step),
+        }
+    }
+
+    /// Adds `n` rows that are alike, except to their groups.
+    #[inline]
+    pub(super) fn add_rows(&mut self, n: u64, size: usize, label: Option<usize>, outcome: u32) {
+        let counts = &mut self.by_size[size];
+        add(counts, &self.steps[outcome as usize].map(|step| n * step));
+        counts[SIZE] += n * size as u64;
+        if let Some(label) = label {
+            let covered = u64::from(outcome & outcome::COVERED);
+            add(
+                &mut self.by_class[label],
+                &[n, n * covered, n * size as u64],
+            );
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_to_group(&mut self, group: usize, size: usize, outcome: u32) {
+        let counts = &mut self.by_group[group];
+        add(counts, &self.steps[outcome as usize % 16]);
+        counts[SIZE] += size as u64;
+    }
+
+    /// Adds the share of a row's votes that lies inside its set.
+    pub(super) fn add_share(&mut self, group: Option<usize>, size: usize, share: f64) {
+        let terms = [share, share * share].map(|term| (term * WHOLE_SHARE as f64 + 0.5) as u64);
+        let terms = [1, terms[0], terms[1]];
+        add(&mut self.by_size[size][VOTED..], &terms);
+        if let Some(group) = group {
+            add(&mut self.by_group[group][VOTED..], &terms);
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        add(
+            self.by_group.as_flattened_mut(),
+            other.by_group.as_flattened(),
+        );
+        add(
+            self.by_size.as_flattened_mut(),
+            other.by_size.as_flattened(),
+        );
+        add(
+            self.by_class.as_flattened_mut(),
+            other.by_class.as_flattened(),
+        );
+    }
+}
+
+#[inline(always)]
+fn add(counts: &mut [u64], terms: &[u64]) {
+    counts
+        .iter_mut()
+        .zip(terms)
+        .for_each(|(count, term)| *count += term);
+}

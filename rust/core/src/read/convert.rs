@@ -1,0 +1,82 @@
+//! Sets as lists of labels, end to end.
+
+use super::Candidates;
+use crate::error::Result;
+use crate::input::Sets;
+use crate::kernels::Ahead;
+use crate::runtime::{Runtime, block_rows, split};
+
+/// Owned sets: row `i` holds `indices[offsets[i]..offsets[i + 1]]`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RaggedSets {
+    /// The members of every row, rising within each.
+    pub indices: Vec<i32>,
+    /// One more than there are rows.
+    pub offsets: Vec<i64>,
+}
+
+impl Default for RaggedSets {
+    fn default() -> Self {
+        Self {
+            indices: Vec::new(),
+            offsets: vec![0],
+        }
+    }
+}
+
+impl RaggedSets {
+    pub(crate) fn push(&mut self, labels: &[u32]) {
+        self.indices
+            .extend(labels.iter().map(|&label| label as i32));
+        self.offsets.push(self.indices.len() as i64);
+    }
+
+    pub(crate) fn push_block(&mut self, members: &Candidates, width: usize) {
+        let start = self.indices.len() as i64;
+        self.offsets.extend(
+            members.bounds()[1..]
+                .iter()
+                .map(|&end| start + i64::from(end)),
+        );
+        self.indices.extend(
+            members
+                .cells()
+                .iter()
+                .map(|&cell| (cell % width as u32) as i32),
+        );
+    }
+
+    /// Frees each part as soon as it is copied.
+    pub(crate) fn join(parts: Vec<Self>) -> Self {
+        let mut whole = Self::default();
+        whole
+            .indices
+            .reserve_exact(parts.iter().map(|part| part.indices.len()).sum());
+        whole
+            .offsets
+            .reserve_exact(parts.iter().map(|part| part.offsets.len() - 1).sum());
+        for part in parts {
+            let start = whole.indices.len() as i64;
+            whole
+                .offsets
+                .extend(part.offsets[1..].iter().map(|end| start + end));
+            whole.indices.extend(part.indices);
+        }
+        whole
+    }
+}
+
+/// Lists the members of any sets.
+pub fn to_ragged(sets: &Sets, runtime: &Runtime) -> Result<RaggedSets> {
+    let (width, kernels) = (sets.checked_classes()?, runtime.kernels);
+    let tasks = runtime.row_tasks(sets.n_rows(), width);
+    let parts = runtime.map(tasks, Candidates::default, |members, rows| {
+        let mut part = RaggedSets::default();
+        for rows in split(rows, block_rows(width)) {
+            members.load(sets, rows, kernels, Ahead::default())?;
+            part.push_block(members, width);
+        }
+        Ok(part)
+    })?;
+    Ok(RaggedSets::join(parts))
+}
