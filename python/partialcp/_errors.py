@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 import inspect
 import warnings
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -101,13 +103,30 @@ class AssumptionError(ValueError):
 
 
 class CalibrationWarning(UserWarning):
-    """The guarantee holds, but only because some sets hold every class."""
+    """The input may not be what was meant, an assumption is broken, or sets hold every class."""
 
     __module__ = "partialcp"
 
 
+_collected: ContextVar[dict[str, None] | None] = ContextVar("warnings", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[dict[str, None]]:
+    """Holds back each distinct warning, so that it is given once, and where the user is."""
+    held: dict[str, None] = {}
+    token = _collected.set(held)
+    try:
+        yield held
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Warns at the nearest frame outside this package."""
+    if (held := _collected.get()) is not None:
+        held[message] = None
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] == "partialcp":
         frame, level = frame.f_back, level + 1

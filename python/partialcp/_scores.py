@@ -20,6 +20,7 @@ class Kind:
     #: Whether the score is 1 minus a probability that serves as the fit; else it is minus the fit.
     complements: bool = False
     takes_logits: bool = True
+    sums_to_one: bool = True
     randomizable: bool = False
     #: Defaults, for a score that takes the keyword.
     penalty: float | None = None
@@ -32,8 +33,8 @@ SCORES = {
     "raps": Kind(randomizable=True, penalty=0.01, k_reg=1),
     "saps": Kind(randomizable=True, penalty=0.2),
     "margin": Kind(),
-    "membership": Kind(complements=True),
-    "precomputed": Kind(takes_logits=False),
+    "membership": Kind(complements=True, sums_to_one=False),
+    "precomputed": Kind(takes_logits=False, sums_to_one=False),
 }
 
 
@@ -45,6 +46,10 @@ class Score:
     k_reg: int | None
     #: None unless the score is randomised.
     seed: int | None
+
+    @property
+    def sums_to_one(self) -> bool:
+        return SCORES[self.name].sums_to_one
 
     def threshold(self, cut: float) -> float:
         return (1.0 if SCORES[self.name].complements else 0.0) - cut

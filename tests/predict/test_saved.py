@@ -62,7 +62,7 @@ def test_version_1_opens_and_predicts_as_it_did(kind):
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "{}", "lacks"),
         (lambda text: text.replace("1/10", "1/20"), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer release.* upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer release.* upgrade"),
     ],
 )
 def test_damaged_files(damage, message, folder):

@@ -52,6 +52,12 @@ def calibrate(
     seed: int | None = None,
     ids: Any = None,
     draws: Any = None,
+    verified: Any = None,
+    verified_at_random: bool = False,
+    cover: str = "truth",
+    unlabelled: str = "refuse",
+    sample_weight: Any = None,
+    max_weight: float | None = None,
     check: str = "fast",
     threads: int | None = None,
 ) -> Calibration | list[Calibration]:
@@ -63,7 +69,7 @@ def calibrate(
     Args:
         proba: Rows by classes: an array, a tensor or a data frame.
         candidates: Each row's candidate set, as a `LabelSets`, a bool or 0/1 matrix (dense or
-            sparse), or a collection of labels per row; or a vector of precise labels.
+            sparse), or a collection of labels per row; or `Votes`; or a vector of precise labels.
         alpha: The share of misses to allow. A list gives a list of calibrations.
         rule: How a row's candidates enter the quantile: `max`, `mean`, `all`, `min`, `mix`,
             `weighted` or `debiased`. The result's `guarantee` says what it promises.
@@ -72,9 +78,9 @@ def calibrate(
         logits: Whether `proba` holds logits, here and at prediction.
         mu: For `mix`: the share of the best candidate; 0.5 by default.
         weights: For `weighted`: rows by classes, dense or sparse, on any scale, such as votes.
-            The default weighs a row's candidates equally.
-        delta: For `max`: cover with probability `1 - delta` over the calibration rows, not just on
-            average. `debiased` always does, with 0.05 by default.
+            By default the `Votes`, or else equal among a row's candidates.
+        delta: For `max` and `weighted`: cover with probability `1 - delta` over the calibration
+            rows, not just on average. `debiased` always does, with 0.05 by default.
         groups: Each row's group. Each group is calibrated apart.
         per_class: For `max`: guarantee coverage for each true class.
         miss_rate: For `max`: a bound on the share of candidate sets that lack the truth.
@@ -84,8 +90,19 @@ def calibrate(
         k_reg: For `raps`: the ranks that cost nothing; 1 by default.
         randomized: Whether to randomise `aps`, `raps` or `saps`. `seed` or `draws` implies it.
         seed: The seed of the draws; 0 by default.
-        ids: Each row's id, which then sets its draw in place of its position.
+        ids: Each row's id. `Votes` are joined on it, and it sets the row's draw in place of its
+            position. Repeated ids void the guarantee.
         draws: Each row's own uniform draw.
+        verified: For `max`: each row's true label where it was checked, and None, NaN or -1
+            elsewhere. It replaces the candidates. The rows may be picked in any way.
+        verified_at_random: Whether to calibrate on the verified rows alone. They must be a random
+            sample, of a size fixed beforehand, with none skipped.
+        cover: `truth`; or `any`, where each candidate is an acceptable answer and sets need hold
+            only one. That takes the threshold of `min`, and leaves out rows with no candidate.
+        unlabelled: For a row that has no candidate: `refuse` it, or take it as `any` class.
+        sample_weight: For covariate shift, with `max` or `cover="any"`: the ratio of test to
+            calibration density at each row's features, on any scale.
+        max_weight: A bound on that ratio for every test row, on the same scale.
         check: `fast` checks the cells that are read and a sample of row sums; `full` checks all.
         threads: The most threads to use; one per core by default. No result depends on it.
 
@@ -109,8 +126,13 @@ def calibrate(
         k_reg=k_reg,
         randomized=randomized or draws is not None,
         seed=seed,
+        cover=cover,
+        verified_at_random=verified_at_random,
+        max_weight=max_weight,
+        unlabelled=unlabelled,
         check=check,
         threads=threads,
     )
-    rows = ConvertedBatch(Batch(proba, candidates, weights, groups, ids, draws), settings)
+    batch = Batch(proba, candidates, weights, groups, ids, draws, verified, sample_weight)
+    rows = ConvertedBatch(batch, settings)
     return calibrate_in_passes(settings, rows.totals, Request("array", rows.bracket()))

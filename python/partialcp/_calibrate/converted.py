@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from partialcp import _core
+from partialcp._calibrate import fields
+from partialcp._calibrate.narrowing import Narrowed, narrow
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
-from partialcp._errors import InputError, brief
+from partialcp._errors import InputError, Keyword, Message, brief
+from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_matrix, readable
-from partialcp._inputs.batch import Batch, located, native_rows
-from partialcp._inputs.candidates import is_precise, own_names
+from partialcp._inputs.batch import Batch, located, opened
+from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import core_rows, take_rows, warn_if_probabilities
+from partialcp._inputs.ids import as_ids, sample_ids
+from partialcp._inputs.join import Matched, joined
 from partialcp._inputs.vectors import factorize, first_row_of
-from partialcp._native import Groups
-from partialcp._rules import require_taken
+from partialcp._inputs.votes import Votes
+from partialcp._native import Array, Groups
 from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Scan
 
@@ -29,40 +37,91 @@ class ConvertedBatch:
     ) -> None:
         self._batch, self._settings, self._first_row = batch, settings, first_row
         self.groups: list[Hashable] | None = None
+        #: The rows that calibrate, if not all do.
+        self.kept: Array | None = None
         try:
-            self._convert(known)
+            self._convert(self._with_votes(opened(batch)), known)
         except InputError as error:
             raise located(error, batch, first_row) from None
 
-    def _convert(self, known: Request) -> None:
-        batch, settings, score = self._batch, self._settings, self._settings.goal.score
-        if batch.candidates is None:
-            raise InputError("there are no candidates; give each row's candidate set or label")
-        if batch.weights is not None:
-            require_taken(settings.rule, "weights")
+    def _with_votes(self, batch: Batch) -> Batch:
+        """Joins votes to their rows, and makes them the weights of a rule that takes any."""
+        fields.check(batch, self._settings)
+        if not isinstance(votes := batch.candidates, Votes | Matched):
+            return batch
+        weighs = self._settings.rule.takes("weights") and any(
+            batch.weights is x for x in (None, votes)
+        )
+        if isinstance(votes := joined(votes, batch.proba, batch.ids), Matched):
+            votes, self.kept = votes
+        return replace(batch, candidates=votes, weights=votes if weighs else batch.weights)
+
+    def _convert(self, batch: Batch, known: Request) -> None:
+        settings, score = self._settings, self._settings.goal.score
         matrix = as_matrix(batch.proba)
         names = settings.classes or (None if matrix.names else own_names(batch.candidates))
         self.classes = classes = known.classes or Classes.of(matrix, names)
-        matrix = classes.align(matrix, "proba")
-        groups = None if batch.groups is None else self._group_codes(known.groups)
-        rows = native_rows(
+        self.matrix = matrix = classes.align(matrix, "proba")
+        groups = None
+        if batch.groups is not None:
+            codes, self.groups = factorize(batch.groups, "groups")
+            groups = Groups(readable(codes, np.uint32), len(self.groups))
+        if batch.weights is not None:
+            batch = fields.with_weights_aligned(batch, classes)
+        if settings.fills_unlabelled and not isinstance(batch.candidates, Votes | None):
+            batch = replace(batch, candidates=as_sets_or_none(batch.candidates, classes))
+        rows = core_rows(
             batch, matrix, classes, groups, score.seed, predicting=False, first_row=self._first_row
         )
-        scoring = score.native(settings.full_check, matrix.sum_tolerance)
-        self.scan = Scan(rows, matrix.n_rows, classes.count, scoring, settings.threads)
+        self._ids = batch.ids
         self._findings = Findings(is_precise(rows.candidates))
+        if known.plan is None:
+            if score.logits:
+                warn_if_probabilities(matrix, score.sums_to_one)
+            if settings.rule.takes("weights"):
+                fields.warn_of_lost_weights(batch, rows)
+        if self.kept is not None:
+            self._findings = self._findings._replace(unannotated=matrix.n_rows - len(self.kept))
+        if (
+            batch.verified is not None
+            or settings.fills_unlabelled
+            or settings.rule.needs_one_answer
+        ):
+            labels = batch.verified
+            labels = None if labels is None else classes.encode_some(labels, "verified")
+            given = Narrowed(rows, self.kept, self._findings)
+            rows, self.kept, self._findings = narrow(
+                given, matrix.n_rows, labels, classes.count, settings
+            )
+        n_kept = matrix.n_rows if self.kept is None else len(self.kept)
+        if self.kept is not None and n_kept != matrix.n_rows:
+            rows = take_rows(rows, matrix, self.kept)
+        if rows.groups is not None:
+            rows = rows._replace(groups=self._recoded(rows.groups, known.groups))
+        scoring = score.native(settings.full_check, matrix.sum_tolerance)
+        self.scan = Scan(rows, n_kept, classes.count, scoring, settings.threads)
 
-    def _group_codes(self, known: list[Hashable] | None) -> Groups:
-        codes, self.groups = factorize(self._batch.groups, "groups")
-        if known is not None:
-            index = {group: code for code, group in enumerate(known)}
-            for code, group in enumerate(self.groups):
-                if group not in index:
-                    problem = f"the group {brief(group)} is new: {CHANGED}"
-                    raise InputError(problem, first_row_of(codes, code))
-            codes = np.array([index[group] for group in self.groups], np.uint32)[codes]
-            self.groups = known
-        return Groups(readable(codes, np.uint32), len(self.groups))
+    def _recoded(self, own: Groups, known: list[Hashable] | None) -> Groups:
+        """Numbered as in the first pass, and without the groups that kept no row."""
+        assert self.groups is not None
+        if known is None and self.kept is None:
+            return own
+        used = range(own.n_groups) if self.kept is None else np.unique(own.codes).tolist()
+        names = [self.groups[code] for code in used] if known is None else known
+        index, table = (
+            {name: at for at, name in enumerate(names)},
+            np.zeros(own.n_groups, np.uint32),
+        )
+        for code in used:
+            if (group := self.groups[code]) not in index:
+                row = self._given_row(first_row_of(own.codes, code))
+                raise InputError(f"the group {brief(group)} is new: {CHANGED}", row)
+            table[code] = index[group]
+        self.groups = names
+        return Groups(table[own.codes], len(names))
+
+    def _given_row(self, row: int) -> int:
+        return row if self.kept is None else int(self.kept[row])
 
     def bracket(self) -> _core.Plan | None:
         """Where these are all the rows: a plan with which one pass is nearly always enough."""
@@ -70,10 +129,33 @@ class ConvertedBatch:
         return None if settings.p_values else settings.rule.bracket(self.scan, settings.goal)
 
     def totals(self, request: Request) -> Totals:
-        settings = self._settings
+        settings, scan = self._settings, self.scan
         memory = "everything" if settings.p_values else request.memory
         try:
-            summary = settings.rule.summarise(self.scan, settings.goal, memory, request.plan)
+            summary = settings.rule.summarise(scan, settings.goal, memory, request.plan)
         except InputError as error:
-            raise located(error, self._batch, self._first_row, self.classes) from None
-        return Totals(summary, self.classes, self.groups, self.scan.n_rows, self._findings)
+            raise self.placed(error) from None
+        is_first = request.classes is None or request.plan is None
+        sample = self._id_sample() if is_first and self._ids is not None else None
+        n_rows = self.matrix.n_rows
+        return Totals(
+            summary, self.classes, self.groups, n_rows, scan.n_rows, self._findings, sample
+        )
+
+    def _id_sample(self) -> Any:
+        if (draws := self.scan.rows.draws) is not None and draws.ids is not None:
+            return sample_ids(draws.ids)
+        try:
+            return sample_ids(as_ids(self._ids, skip_missing=True))
+        except InputError:
+            return None  # Without draws, nothing else reads the ids, so any will do.
+
+    def placed(self, error: InputError) -> InputError:
+        """An error from the core, with its place among the rows as they were given."""
+        if (row := error.row) is not None:
+            problem, sets = error.problem, self.scan.rows.candidates
+            if error.column is None and sets is not None and set_forms.is_empty(sets, row):
+                mend = Message("pass ", Keyword("unlabelled", "any"), " to take it as any class")
+                problem = Message("the candidate set is empty; label the row, or ", mend)
+            error = InputError(problem, self._given_row(row), error.column)
+        return located(error, self._batch, self._first_row, self.classes)

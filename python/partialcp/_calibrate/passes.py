@@ -7,14 +7,13 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from partialcp import _core
+from partialcp._calibrate.review import NO_ROWS, review
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError
 from partialcp._predict.calibration import Calibration, calibration_of
 from partialcp._predict.predictor import Predictor
 from partialcp._rules.rule import Passes
-
-NO_ROWS = "there are no rows to calibrate on; check the filter or the path that gave them"
 
 #: Reads all the rows once. It may return None if there are none.
 RunPass = Callable[[Request], Totals | None]
@@ -24,8 +23,9 @@ def calibrate_in_passes(
     settings: Settings, run_pass: RunPass, first: Request
 ) -> Calibration | list[Calibration]:
     totals = run_pass(first)
-    if totals is None or totals.n_rows == 0:
+    if totals is None:
         raise InputError(NO_ROWS)
+    findings = review(totals, settings)
     classes, found = totals.classes, totals.groups
 
     def repeat(plan: _core.Plan) -> Any:
@@ -34,7 +34,9 @@ def calibrate_in_passes(
         return later.summary
 
     passes = Passes(totals.summary, classes.labels, found or [None], repeat)
-    cuts, rows = settings.rule.solve(passes, settings.goal)
+    cuts, rows, effective_rows = settings.rule.solve(passes, settings.goal)
+    if effective_rows is not None:
+        findings = findings._replace(effective_rows=effective_rows)
     groups, references = None, None
     if settings.p_values:
         references = [totals.summary.sorted_fits(group) for group in range(len(rows))]
@@ -43,7 +45,7 @@ def calibrate_in_passes(
         order = sorted(range(len(found)), key=lambda code: _sort_key(found[code]))
         groups, rows, cuts = tuple(found[c] for c in order), [rows[c] for c in order], cuts[order]
         references = references and [references[code] for code in order]
-    shared = settings.rule, settings.goal.score, classes, totals.findings, groups, tuple(rows)
+    shared = settings.rule, settings.goal.score, classes, findings, groups, tuple(rows)
     calibrations = [
         calibration_of(Predictor(alpha, *shared, cuts[:, index], references))
         for index, alpha in enumerate(settings.goal.alphas)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from partialcp._checks import Rate, Rates, as_flag, as_rate, as_threads, is_full_check
+from partialcp._checks import Rate, Rates, as_flag, as_rate, as_threads, is_full_check, one_of
 from partialcp._errors import InputError
 from partialcp._inputs.classes import Names, as_names
 from partialcp._rules import make_rule, require_taken
@@ -34,6 +34,10 @@ class Options(TypedDict, total=False):
     k_reg: int | None
     randomized: bool
     seed: int | None
+    cover: str
+    verified_at_random: bool
+    max_weight: float | None
+    unlabelled: str
     check: str
     threads: int | None
 
@@ -44,6 +48,9 @@ class Settings:
     goal: Goal
     classes: Names | None
     p_values: bool
+    verified_at_random: bool
+    #: Whether a row without candidates counts as any class.
+    fills_unlabelled: bool
     #: Whether the user asked for a list of calibrations.
     many: bool
     full_check: bool = field(compare=False)
@@ -78,6 +85,10 @@ def _make(
     k_reg: int | None = None,
     randomized: bool = False,
     seed: int | None = None,
+    cover: str = "truth",
+    verified_at_random: bool = False,
+    max_weight: float | None = None,
+    unlabelled: str = "refuse",
     check: str = "fast",
     threads: int | None = None,
     **unknown: object,
@@ -95,21 +106,32 @@ def _make(
         miss_rate=miss_rate,
         per_class=as_flag(per_class, "per_class") or None,
         grid=grid,
+        cover=None if one_of(cover, ("truth", "any"), "cover") == "truth" else cover,
+        max_weight=max_weight,
     )
     goal = Goal(alphas, make_score(score, logits, penalty, k_reg, randomized, seed))
     chosen.check(goal)
     if as_flag(p_values, "p_values"):
         require_taken(chosen, "p_values")
-        if delta or miss_rate:
+        if delta or miss_rate or max_weight:
             raise InputError(
-                "p-values would not agree with sets that use delta or miss_rate; "
+                "p-values would not agree with sets that use delta, miss_rate or sample_weight; "
                 "drop one or the other"
             )
+    if as_flag(verified_at_random, "verified_at_random"):
+        require_taken(chosen, "verified")
+    fills = one_of(unlabelled, ("refuse", "any"), "choice for unlabelled") == "any"
+    if fills and chosen.needs_one_answer:
+        raise InputError(
+            "a row with no label would count as answered by any class; drop unlabelled"
+        )
     return Settings(
         rule=chosen,
         goal=goal,
         classes=None if classes is None else as_names(classes),
         p_values=bool(p_values),
+        verified_at_random=bool(verified_at_random),
+        fills_unlabelled=fills,
         many=many,
         full_check=is_full_check(check),
         threads=as_threads(threads),

@@ -13,7 +13,7 @@ from partialcp._calibrate.passes import calibrate_in_passes
 from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
-from partialcp._errors import InputError
+from partialcp._errors import InputError, collected_warnings
 from partialcp._inputs.batch import Batch, as_batch, located
 from partialcp._predict.calibration import Calibration
 
@@ -40,7 +40,7 @@ def calibrate_chunks(
 
     Args:
         source: Called once per pass, for a fresh iterator over the same rows. It yields pairs
-            `(proba, candidates)`, or a `Batch` to add weights, groups, ids or draws.
+            `(proba, candidates)`, or a `Batch` to add a row's other fields.
         alpha: As in `calibrate`, like all other keywords.
 
     Raises:
@@ -65,21 +65,24 @@ def total_chunks(
     total: Totals | None = None,
 ) -> Totals | None:
     """Adds the chunks to `total`, or to new totals; None if there are no rows."""
-    for chunk in chunks:
-        batch = as_batch(chunk)
-        if _is_empty(batch.proba) and _is_empty(batch.candidates):
-            continue
-        if total is not None:
-            request = request._replace(classes=total.classes)
-        own = ConvertedBatch(batch, settings, request, first_row).totals(request)
-        if total is None:
-            total = own
-        else:
-            try:
-                total.merge(own)
-            except InputError as error:
-                raise located(error, batch, first_row) from None
-        first_row += own.n_rows
+    with collected_warnings() as warnings:
+        for chunk in chunks:
+            batch = as_batch(chunk)
+            if _is_empty(batch.proba) and (batch.candidates is None or _is_empty(batch.candidates)):
+                continue
+            if total is not None:
+                request = request._replace(classes=total.classes)
+            own = ConvertedBatch(batch, settings, request, first_row).totals(request)
+            if total is None:
+                total = own
+            else:
+                try:
+                    total.merge(own)
+                except InputError as error:
+                    raise located(error, batch, first_row) from None
+            first_row += own.n_rows
+    if total is not None:
+        total.hold(warnings)
     return total
 
 
@@ -131,17 +134,19 @@ class Calibrator(Generic[_Result]):
         groups: Any = None,
         ids: Any = None,
         draws: Any = None,
+        verified: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Adds rows, given as in `calibrate`. After an error, none of them has been added."""
-        self._add(Batch(proba, candidates, weights, groups, ids, draws))
-        return self
-
-    def _add(self, batch: Batch) -> None:
+        batch = Batch(proba, candidates, weights, groups, ids, draws, verified, sample_weight)
         with self._lock:
             before = self.n_rows
             self._totals = total_chunks([batch], self._settings, _KEEP_ALL, before, self._totals)
             if self._settings.goal.score.seed is not None and self.n_rows > before:
-                self._drew_by_position |= batch.ids is None and batch.draws is None
+                self._drew_by_position |= ids is None and draws is None
+            if self._totals is not None:
+                self._totals.give_warnings()
+        return self
 
     def merge(self, other: Calibrator[Any]) -> Self:
         """Adds the rows of a calibrator with the same settings, which stays as it is."""

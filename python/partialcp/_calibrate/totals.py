@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from partialcp import _core
-from partialcp._errors import InputError, preview
+from partialcp._errors import InputError, preview, warn
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.ids import merge_samples
+from partialcp._native import Array
 from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Memory
+
+_MOST_WARNINGS = 8
 
 CHANGED = (
     "the data changed between passes; the source must give the same rows each time, "
@@ -34,7 +38,20 @@ class Totals:
     classes: Classes
     groups: list[Hashable] | None
     n_rows: int
+    #: How many of the rows calibrate.
+    n_kept: int
     findings: Findings
+    id_sample: Array | None
+    #: Held back, since a worker's would not reach the user, and each chunk would repeat them.
+    warnings: tuple[str, ...] = ()
+
+    def hold(self, warnings: Iterable[str]) -> None:
+        self.warnings = tuple(dict.fromkeys([*self.warnings, *warnings]))[:_MOST_WARNINGS]
+
+    def give_warnings(self) -> None:
+        held, self.warnings = self.warnings, ()
+        for message in held:
+            warn(message)
 
     def merge(self, other: Totals) -> None:
         """Adds `other`. On an error nothing has changed."""
@@ -50,4 +67,8 @@ class Totals:
         self.summary.merge(other.summary, codes)
         self.groups = None if self.groups is None else list(index)
         self.n_rows += other.n_rows
+        self.n_kept += other.n_kept
+        samples = [each for each in (self.id_sample, other.id_sample) if each is not None]
+        self.id_sample = merge_samples(*samples) if samples else None
+        self.hold(other.warnings)
         self.findings = self.findings.merged(other.findings)

@@ -14,9 +14,9 @@ from partialcp._native import Array, Values
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
-# A few rounding errors of the type; float32 leaves room for fast softmax kernels.
+# Room for fast softmax kernels. The core allows more where a row's values show that they were
+# rounded, or were once of half precision.
 _SUM_TOLERANCE = 1e-3
-_COARSE_TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
 
 
 class Matrix(NamedTuple):
@@ -34,6 +34,12 @@ class Matrix(NamedTuple):
     def dense(self) -> Array:
         return np.stack(self.values, axis=1) if isinstance(self.values, list) else self.values
 
+    def take(self, rows: slice | Array) -> Matrix:
+        values = self.values
+        taken = [column[rows] for column in values] if isinstance(values, list) else values[rows]
+        n_rows = len(taken[0] if isinstance(taken, list) else taken)
+        return self._replace(values=taken, n_rows=n_rows)
+
 
 def is_a(value: object, module: str, *types: str) -> bool:
     """`isinstance`, without importing the module: if it is not loaded, nothing is of its types."""
@@ -45,11 +51,33 @@ def is_sparse(value: object) -> bool:
     return is_a(value, "scipy.sparse", "sparray", "spmatrix")
 
 
+def unwrapped(value: Any) -> Any:
+    """Any container as one that keeps its names and can be read twice. Most stay as they are."""
+    if type(value) in (np.ndarray, list):
+        return value
+    if is_a(value, "narwhals", "DataFrame", "LazyFrame", "Series"):
+        value = value.to_native()
+    if is_a(value, "polars", "LazyFrame"):
+        raise InputError("this is a lazy frame; call .collect(), or calibrate on its files")
+    if is_a(value, "xarray", "DataArray") and value.ndim in (1, 2):
+        return value.to_pandas()
+    known = type(value).__module__.partition(".")[0] in ("pandas", "polars")
+    known |= is_a(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
+    if not known and (hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")):
+        import pyarrow as pa
+
+        return pa.chunked_array(value) if hasattr(value, "__arrow_c_stream__") else pa.array(value)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return value
+
+
 def as_arrow(value: Any) -> Any:
     """One Arrow array, if `value` is a column that Arrow or Polars holds; else None."""
+    dtype = getattr(value, "dtype", None)
     if is_a(value, "polars", "Series"):
         value = value.to_arrow()
-    elif is_a(getattr(value, "dtype", None), "pandas", "ArrowDtype", "CategoricalDtype"):
+    elif is_a(dtype, "pandas", "ArrowDtype", "CategoricalDtype", "StringDtype"):
         import pyarrow as pa
 
         try:
@@ -58,6 +86,8 @@ def as_arrow(value: Any) -> Any:
             return None
     if is_a(value, "pyarrow", "ChunkedArray"):
         value = value.chunk(0) if value.num_chunks == 1 else value.combine_chunks()
+    if is_a(value, "pyarrow", "ExtensionArray") and is_arrow_list(value.storage):
+        return value.storage
     return value if is_a(value, "pyarrow", "Array") else None
 
 
@@ -69,7 +99,7 @@ def as_array(value: Any, what: str) -> Array:
     """An array of any type and shape. What is masked or null becomes NaN or None."""
     if type(value) is np.ndarray:
         return value
-    if is_a(value, "torch", "Tensor"):
+    if is_a(value := unwrapped(value), "torch", "Tensor"):
         tensor = value.detach().cpu().to_dense()
         lacks_numpy_type = tensor.is_floating_point() and tensor.element_size() < 4
         return np.asarray((tensor.float() if lacks_numpy_type else tensor).numpy(force=True))
@@ -83,7 +113,7 @@ def as_array(value: Any, what: str) -> Array:
         raise InputError(f"{what} must be an array or a list of rows, not {type(value).__name__}")
     try:
         return np.asarray(value)
-    except (ValueError, RuntimeError, TypeError) as error:
+    except (ValueError, RuntimeError, TypeError, NotImplementedError) as error:
         raise _uneven_rows(value, what, error) from None
 
 
@@ -132,47 +162,67 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
     """Rows by classes, with the column names if `value` is a data frame."""
     if isinstance(value, Matrix):
         return value
-    if type(value) is not np.ndarray:
-        if frame := frame_columns(value):
+    if type(value) is not np.ndarray or value.dtype.names:
+        if frame := frame_columns(value := frame_of_rows(unwrapped(value))):
             return matrix_of_columns(*frame, what)
         if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
             value = _arrow_rows(arrow, what)
     array = as_array(value, what)
     if array.ndim == 1 and array.dtype.kind == "O" and len(array) and np.ndim(array[0]):
-        array = as_array(array.tolist(), what)
+        return as_matrix(array.tolist(), what)
     if array.ndim != 2:
         if array.size == 0:
             raise InputError(f"{what} has no rows; pass a matrix of rows by classes")
+        mend = "write one row as [row], and a binary model's p as the two columns 1 - p and p"
+        if array.ndim > 2:
+            mend = "keep one position of each sequence, or reshape it to (-1, classes)"
         raise InputError(
-            f"{what} must be a matrix of rows by classes, but has shape {array.shape}; "
-            "write one row as [row], and a binary model's p as the two columns 1 - p and p"
+            f"{what} must be a matrix of rows by classes, but has shape {array.shape}; {mend}"
         )
-    values = as_floats(array, what)
-    tolerance = _SUM_TOLERANCE if values is value else _tolerance(getattr(value, "dtype", None))
-    return Matrix(values, len(array), array.shape[1], None, tolerance)
+    return Matrix(as_floats(array, what), len(array), array.shape[1])
 
 
-def _tolerance(dtype: object) -> float:
-    name = getattr(dtype, "name", str(dtype)).removeprefix("torch.")
-    return _COARSE_TOLERANCES.get(name, _SUM_TOLERANCE)
+def frame_of_rows(rows: Any) -> Any:
+    """A list of pandas series as a frame, which matches their labels. Anything else as it is."""
+    if isinstance(rows, list | tuple) and rows and is_a(rows[0], "pandas", "Series"):
+        return sys.modules["pandas"].DataFrame(list(rows)).reset_index(drop=True)
+    return rows
 
 
 def frame_columns(value: Any) -> tuple[tuple[Hashable, ...] | None, list[Array]] | None:
-    """A data frame's names and columns. A library's default names count as none."""
-    if is_a(value, "pandas", "DataFrame"):
+    """The names and columns of a frame, or of a column of records. Default names count as none."""
+    if is_a(value := unwrapped(value), "pandas", "DataFrame"):
         names = tuple(value.columns.tolist())
         unnamed = is_a(value.columns, "pandas", "RangeIndex") and names == tuple(range(len(names)))
-        columns = [column.to_numpy() for _, column in value.items()]
-    elif is_a(value, "polars", "DataFrame"):
-        names = tuple(value.columns)
-        unnamed = all(name == f"column_{index}" for index, name in enumerate(names))
-        columns = [column.to_numpy() for column in value.get_columns()]
-    elif is_a(value, "pyarrow", "Table", "RecordBatch"):
-        names, unnamed = tuple(value.column_names), False
-        columns = [column.to_numpy(zero_copy_only=False) for column in value.columns]
-    else:
+        return (None if unnamed else names), [column.to_numpy() for _, column in value.items()]
+    if type(value) is np.ndarray:
+        fields = value.dtype.names if value.ndim == 1 else None
+        return (fields, [value[name] for name in fields]) if fields else None
+    if (table := as_table(value)) is None:
         return None
-    return (None if unnamed else names), columns
+    table = table.drop_columns(index_columns(table))
+    names = tuple(table.column_names)
+    numbered = all(name == f"column_{index}" for index, name in enumerate(names))
+    columns = [column.to_numpy(zero_copy_only=False) for column in table.columns]
+    return (None if numbered and is_a(value, "polars", "DataFrame") else names), columns
+
+
+def as_table(value: Any) -> Any:
+    """An Arrow table, if `value` is one, a Polars frame or a column of records; else None."""
+    if is_a(value, "polars", "DataFrame"):
+        return value.to_arrow()
+    if is_a(value, "pyarrow", "Table", "RecordBatch"):
+        return value
+    if is_a(records := as_arrow(value), "pyarrow", "StructArray"):
+        names = [field.name for field in records.type]
+        return sys.modules["pyarrow"].table(records.flatten(), names)
+    return None
+
+
+def index_columns(table: Any) -> list[str]:
+    """The columns of an Arrow table that hold a pandas index."""
+    described = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in described if name in table.column_names]
 
 
 def matrix_of_columns(
@@ -188,8 +238,7 @@ def matrix_of_columns(
             raise InputError(error.problem, error.row, name) from None
     if any(column.dtype != floats[0].dtype for column in floats):
         floats = [column.astype(_DOUBLE, copy=False) for column in floats]
-    tolerance = max(map(_tolerance, {column.dtype for column in columns}))
-    return Matrix(floats, len(floats[0]), len(floats), names, tolerance)
+    return Matrix(floats, len(floats[0]), len(floats), names)
 
 
 def _arrow_rows(lists: Any, what: str) -> Array:

@@ -1,19 +1,17 @@
-"""Rows as the user gives them, and as the core takes them."""
+"""Rows as the user gives them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from partialcp._errors import InputError, brief
-from partialcp._inputs.arrays import Matrix, as_floats, as_matrix, is_sparse, readable
-from partialcp._inputs.candidates import as_sets
+from partialcp._inputs.arrays import unwrapped
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.vectors import as_draws, as_ids
-from partialcp._native import Array, Draws, Groups, Ragged, Rows, Sets, SparseWeights
+from partialcp._inputs.row_names import check_row_names
 
 
 class Column(NamedTuple):
@@ -50,6 +48,10 @@ class Batch:
     )
     ids: Any = _optional(Column("ids", "id", "A row's id", ("id", "ids")), predicts=True)
     draws: Any = _optional(predicts=True)
+    verified: Any = _optional(Column("verified", "label", "Verified labels, empty elsewhere"))
+    sample_weight: Any = _optional(
+        Column("sample_weight", "number", "Each row's ratio of test to calibration density")
+    )
 
 
 #: A row's optional fields. Every source of rows takes them from here.
@@ -71,6 +73,8 @@ class RowFields(TypedDict, total=False):
     groups: Any
     ids: Any
     draws: Any
+    verified: Any
+    sample_weight: Any
 
 
 def as_batch(item: Any) -> Batch:
@@ -86,52 +90,18 @@ def as_batch(item: Any) -> Batch:
     )
 
 
-def native_rows(
-    batch: Batch,
-    matrix: Matrix,
-    classes: Classes,
-    groups: Groups | None,
-    seed: int | None,
-    *,
-    predicting: bool,
-    first_row: int,
-) -> Rows:
-    """`matrix` is the batch's own, already aligned with `classes`."""
-    draws = None
-    if seed is not None:
-        ids = None if batch.ids is None else as_ids(batch.ids)
-        given = None if batch.draws is None else as_draws(batch.draws)
-        draws = Draws(seed, predicting, first_row, ids, given)
-    elif batch.draws is not None:
-        raise InputError("draws need a randomised score; calibrate with randomized=True")
-    return Rows(
-        matrix.values,
-        None if batch.candidates is None else _candidates(batch.candidates, classes),
-        None if batch.weights is None else _weights(batch.weights, classes),
-        groups,
-        draws,
-    )
-
-
-def _candidates(candidates: Any, classes: Classes) -> Sets:
-    is_vector = type(candidates) is np.ndarray and candidates.ndim == 1
-    if is_vector and candidates.dtype == np.int64 and classes.names is None:
-        # The core checks these as it reads them.
-        return Ragged(readable(candidates, np.int64), None, classes.count)
-    return as_sets(candidates, classes)
-
-
-def _weights(weights: Any, classes: Classes) -> Array | SparseWeights:
-    if is_sparse(weights) and weights.ndim == 2:
-        rows = weights.tocsr()
-        return SparseWeights(
-            readable(as_floats(rows.data, "weights"), np.float64),
-            readable(rows.indices, np.int32),
-            readable(rows.indptr, np.int64),
-            rows.shape[1],
-        )
-    matrix = classes.align(as_matrix(weights, "weights"), "weights")
-    return matrix.dense().astype(np.float64, copy=False)
+def opened(batch: Batch) -> Batch:
+    """With containers that can be read twice. It warns if their rows' names disagree."""
+    given = {
+        name: value
+        for name in ("proba", *FIELDS)
+        if (value := getattr(batch, name)) is not None and type(value) is not np.ndarray
+    }
+    if not given:
+        return batch
+    given = {name: unwrapped(value) for name, value in given.items()}
+    check_row_names(**{"ids": batch.ids} | given)
+    return replace(batch, **given)
 
 
 def located(

@@ -7,12 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Message, Wording, warn
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import as_array, as_arrow, frame_columns, is_arrow_list, is_sparse
+from partialcp._inputs.arrays import (
+    as_array,
+    as_arrow,
+    frame_columns,
+    frame_of_rows,
+    is_arrow_list,
+    is_sparse,
+    unwrapped,
+)
 from partialcp._inputs.classes import Classes, Names
 from partialcp._inputs.label_sets import LabelSets, aligned, label_sets, stored
-from partialcp._native import Ragged, Sets
+from partialcp._inputs.vectors import as_vector
+from partialcp._inputs.votes import Votes, aligned_counts, counted_sets, declared_names
+from partialcp._native import Array, Ragged, Sets
+
+_SNIFFED_ROWS = 256
 
 
 def as_sets(value: Any, classes: Classes, what: str = "candidates") -> Sets:
@@ -25,28 +37,87 @@ def as_sets(value: Any, classes: Classes, what: str = "candidates") -> Sets:
         return value.view(np.uint8)
     if isinstance(value, LabelSets):
         return aligned(value, classes, what)
-    if isinstance(value, Iterator | range):
+    if isinstance(value, Votes):
+        return counted_sets(aligned_counts(value, classes, what))
+    if isinstance(value := unwrapped(value), Iterator | range):
         value = list(value)
-    if (arrow := as_arrow(value)) is not None:
-        return _from_arrow(arrow, classes, what)
-    if not (isinstance(value, list | tuple) or is_sparse(value) or frame_columns(value)):
-        value = as_array(value, what)
-        if value.ndim == 1 and value.dtype.kind != "O":
-            return set_forms.from_labels(value, classes, what)
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 2) == 1:
-        if not any(map(set_forms.is_collection, _one_of_each_type(value))):
-            return set_forms.from_labels(value, classes, what)
-        if not _rows_are_a_mask(value, classes, what):
-            return set_forms.from_lists(value, classes, what)
-        value = [list(row) for row in value]
-    sets, names = set_forms.from_matrix(value, what)
-    if names and (order := classes.order(names, what)) and not isinstance(sets, Ragged):
-        sets = sets[:, order]
+    if not (is_sparse(value) or frame_columns(value)):
+        if (arrow := as_arrow(value)) is not None:
+            return _from_arrow(arrow, classes, what)
+        if not isinstance(value, list | tuple):
+            value = as_array(value, what)
+        if isinstance(value, list | tuple) or value.ndim == 1:
+            return _from_rows(value, classes, what)
+    if _is_a_column_of_labels(value, classes):
+        return as_sets(as_vector(value, what), classes, what)
+    return _from_matrix(value, classes, what)
+
+
+def as_sets_or_none(value: Any, classes: Classes) -> LabelSets:
+    """As `as_sets`, but a missing label in a vector gives an empty set."""
+    try:
+        return label_sets(as_sets(value, classes), classes)
+    except InputError as error:
+        try:
+            labels = classes.encode_some(value, "candidates")
+        except InputError:
+            raise error from None
+    offsets = set_forms.offsets_of(labels >= 0)
+    return label_sets(Ragged(labels[labels >= 0], offsets, classes.count), classes)
+
+
+def _is_a_column_of_labels(matrix: Any, classes: Classes) -> bool:
+    if is_sparse(matrix) or getattr(matrix, "shape", ())[1:] != (1,) or classes.count == 1:
+        return False
+    names, columns = frame_columns(matrix) or (None, [matrix])
+    return columns[0].dtype.kind != "b" and not (names and classes.find(names[0]) is not None)
+
+
+def _from_matrix(matrix: Any, classes: Classes, what: str) -> Sets:
+    sets, names = set_forms.from_matrix(matrix, what)
+    if not isinstance(sets, Ragged):
+        sets = classes.spread(sets, names, what)
     return aligned(label_sets(sets, Classes(set_forms.width(sets))), classes, what)
+
+
+def _from_rows(rows: Any, classes: Classes, what: str) -> Sets:
+    holds_objects = not isinstance(rows, np.ndarray) or rows.dtype.kind == "O"
+    if not (holds_objects and any(map(set_forms.is_collection, _one_of_each_type(rows)))):
+        return set_forms.from_labels(rows, classes, what)
+    if _rows_are_a_mask(rows, classes, what):
+        named = frame_of_rows(listed := list(rows))
+        return _from_matrix([*map(list, rows)] if named is listed else named, classes, what)
+    if all(_is_ordered(row) and len(row) == classes.count for row in rows):
+        _warn_if_counts(np.array([*map(list, rows[:_SNIFFED_ROWS])]), what)
+    return set_forms.from_lists(rows, classes, what)
+
+
+def _warn_if_counts(rows: Array, what: str) -> None:
+    """Rows of one number per class that repeat a number are more likely counts than labels."""
+    if rows.dtype.kind in "iuf" and rows.ndim == 2 and not np.diff(np.sort(rows)).all():
+        mend = Wording(
+            "say which with Votes.from_counts or LabelSets.from_lists", "for counts, use --votes"
+        )
+        problem = f"{what} has one number per class, as counts do, but is read as labels; "
+        warn(Message(problem, mend))
+
+
+def repeats_labels(value: Any, sets: Sets) -> bool:
+    """Whether `value`, from which `sets` came, lists a label twice in some row."""
+    if not isinstance(sets, Ragged) or sets.offsets is None or is_sparse(value):
+        return False
+    if isinstance(value, LabelSets | Votes | Iterator):
+        return False
+    if (arrow := as_arrow(value)) is not None:
+        return len(arrow.flatten()) > len(sets.indices)
+    listed = (len(row) if set_forms.is_collection(row) else 1 for row in value)
+    return sum(listed) > len(sets.indices)
 
 
 def own_names(value: Any) -> Names | None:
     """The class names that candidates carry themselves."""
+    if isinstance(value, Votes):
+        return declared_names(value)
     return stored(value).classes.names if isinstance(value, LabelSets) else None
 
 
@@ -67,9 +138,11 @@ def _from_arrow(array: Any, classes: Classes, what: str) -> Sets:
     if len(array) and len(cells := array.flatten()) == len(array) * classes.count:
         full_rows = np.diff(set_forms.arrow_offsets(array)) == classes.count
         mask = cells.to_numpy(zero_copy_only=False).reshape(len(array), -1)
-        if full_rows.all() and mask.dtype.kind in "biuf" and np.isin(mask, (0, 1)).all():
-            _rows_are_a_mask(mask[:1], classes, what)
-            return set_forms.from_matrix(mask, what)[0]
+        if full_rows.all() and mask.dtype.kind in "biuf":
+            if np.isin(mask, (0, 1)).all():
+                _rows_are_a_mask(mask[:1], classes, what)
+                return set_forms.from_matrix(mask, what)[0]
+            _warn_if_counts(mask[:_SNIFFED_ROWS], what)
     return set_forms.from_lists(array, classes, what)
 
 
@@ -77,8 +150,7 @@ def _rows_are_a_mask(rows: Any, classes: Classes, what: str) -> bool:
     """Whether nested lists are a mask and not rows of labels. Raises if they could be either."""
 
     def is_mask_row(row: Any) -> bool:
-        ordered = isinstance(row, list | tuple) or getattr(row, "ndim", 0) == 1
-        return ordered and len(row) == classes.count and all(map(_is_bit, row))
+        return _is_ordered(row) and len(row) == classes.count and all(map(_is_bit, row))
 
     if not all(map(is_mask_row, rows)):
         return False
@@ -86,11 +158,17 @@ def _rows_are_a_mask(rows: Any, classes: Classes, what: str) -> bool:
     if classes.count == 1 and classes.find(rows[0][0]) is not None:
         return False
     if could_be_labels and np.asarray(rows[0]).dtype.kind != "b":
-        raise InputError(
-            f"{what} could be a 0/1 mask or rows of the labels 0 and 1; "
-            "say which with LabelSets.from_mask or LabelSets.from_lists"
+        mend = Wording(
+            "say which with LabelSets.from_mask or LabelSets.from_lists",
+            "write a mask as true and false, or labels as text such as 0|1",
         )
+        problem = f"{what} could be a 0/1 mask or rows of the labels 0 and 1; "
+        raise InputError(Message(problem, mend))
     return True
+
+
+def _is_ordered(row: Any) -> bool:
+    return isinstance(row, list | tuple) or getattr(row, "ndim", 0) == 1
 
 
 def _is_bit(cell: Any) -> bool:

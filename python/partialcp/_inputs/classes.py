@@ -12,11 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partialcp import _core
-from partialcp._errors import InputError, brief, preview
-from partialcp._inputs.arrays import Matrix, as_arrow, readable
-from partialcp._inputs.vectors import as_text, as_vector, factorize, first_row_of, is_missing, plain
+from partialcp._errors import InputError, Keyword, Message, Wording, brief, preview
+from partialcp._inputs.arrays import Matrix, as_arrow, readable, unwrapped
+from partialcp._inputs.vectors import (
+    as_text,
+    as_vector,
+    distinct_values,
+    factorize,
+    first_row_of,
+    is_missing,
+    plain,
+)
+from partialcp._native import Array
 
 Names = tuple[Hashable, ...]
+
+_ABSTAIN = Wording("Votes.from_wide(..., abstain=-1)", "--abstain")
 
 
 def as_names(classes: Any, what: str = "classes") -> Names:
@@ -77,7 +88,7 @@ class Classes:
 
     def find(self, label: object) -> int | None:
         """The column of a label, also where one side spells a number as text."""
-        if not isinstance(label := plain(label), Hashable):
+        if not isinstance(label := plain(label), Hashable) or is_missing(label):
             return None
         if self.names is None and isinstance(label, int):
             return int(label) if 0 <= label < self.count else None
@@ -85,22 +96,27 @@ class Classes:
         return self._by_text.get(as_text(label)) if found is None else found
 
     def column_of(self, label: object, row: int | None) -> int:
-        if (found := self.find(label)) is not None:
-            return found
+        if (found := self.find(label)) is None:
+            raise self.unknown(label, row)
+        return found
+
+    def unknown(self, label: object, row: int | None) -> InputError:
         shown = brief(plain(label))
         if self.names is None:
             known = f"a column index from 0 to {self.count - 1}"
-            mend = "pass classes= with the label of each column"
+            mend: str = Message("pass ", Keyword("classes"), " with the label of each column")
         else:
             known = f"one of the classes ({preview(self.names)})"
             mend = "correct it, or add its column"
         if isinstance(label, str) and any(mark in label for mark in "|;,["):
             mend = "split such text into a list of labels"
-        raise InputError(f"label {shown} is not {known}; {mend}", row)
+        if as_text(plain(label)) == "-1":
+            mend = Message('if it stands for "abstain", say so with ', _ABSTAIN)
+        return InputError(Message(f"label {shown} is not {known}; ", mend), row)
 
     def encode(self, labels: Any, what: str) -> NDArray[np.int32]:
         """The column of each label in a vector."""
-        arrow = as_arrow(labels)
+        arrow = as_arrow(labels := unwrapped(labels))
         if arrow is None or (str(arrow.type).startswith(("int", "uint")) and not arrow.null_count):
             labels = as_vector(labels if arrow is None else arrow.to_numpy(), what)
             if labels.dtype.kind in "iu" and self.numbered:
@@ -112,8 +128,17 @@ class Classes:
         columns = [self.find(label) for label in distinct]
         if None in columns:
             row = first_row_of(np.array([column is None for column in columns])[codes], True)
-            self.column_of(distinct[codes[row]], row)
+            raise self.unknown(distinct[codes[row]], row)
         return np.array(columns, dtype=np.int32)[codes]
+
+    def encode_some(self, labels: Any, what: str) -> NDArray[np.int32]:
+        """As `encode`, with -1 where a label is missing, empty, or a -1 that is no class."""
+        codes, distinct = distinct_values(labels, what)
+        columns = [self.find(label) for label in distinct]
+        for code, (label, column) in enumerate(zip(distinct, columns, strict=True)):
+            if column is None and not (is_missing(label) or as_text(label).strip() in ("", "-1")):
+                raise self.unknown(label, first_row_of(codes, code))
+        return np.array([-1 if column is None else column for column in columns], np.int32)[codes]
 
     @cached_property
     def numbered(self) -> bool:
@@ -140,6 +165,15 @@ class Classes:
             f"{what} {' and '.join(faults) or 'repeats a column'}; name one column after each "
             "class, or pass an array to pair columns by position"
         )
+
+    def spread(self, values: Array, names: Names | None, what: str) -> Array:
+        """Columns of votes in the order of these classes. One that nobody chose may be absent."""
+        places = [self.find(name) for name in names or ()]
+        if not 0 < len(places) == len(set(places) - {None}) < self.count:
+            return values if (order := self.order(names, what)) is None else values[:, order]
+        filled = np.zeros((len(values), self.count), values.dtype)
+        filled[:, np.array(places)] = values
+        return filled
 
     def align(self, matrix: Matrix, what: str) -> Matrix:
         """The matrix with its columns in the order of these classes."""

@@ -14,6 +14,7 @@ from partialcp._errors import InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array
 from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.taxonomy import Taxonomy
 from partialcp._native import Array, Ragged, Sets
 
 
@@ -52,13 +53,18 @@ class LabelSets:
 
     @classmethod
     def from_lists(
-        cls, lists: Any, n_classes: int | None = None, *, classes: Any = None
+        cls, lists: Any, n_classes: int | None = None, *, classes: Any = None, taxonomy: Any = None
     ) -> LabelSets:
         """From a collection of labels per row: Python lists or sets, or a column of lists.
 
         Labels are column indices, unless `classes` gives the label of each column. A repeated
-        label counts once.
+        label counts once. `taxonomy` maps each coarse label to finer ones, at any depth, as in
+        `{"animal": ["pet", "fox"], "pet": ["cat", "dog"]}`; a label then stands for its leaves.
         """
+        if taxonomy is not None:
+            tree = Taxonomy(taxonomy, as_classes(n_classes, classes))
+            coarse = set_forms.from_lists(lists, tree.nodes, "lists")
+            return label_sets(tree.leaves_of(coarse), tree.leaves)
         if n_classes is None and classes is None:
             indices, offsets, _ = set_forms.from_lists(lists, Classes(_core.MAX_CLASSES), "lists")
             count = int(indices.max(initial=0)) + 1
@@ -90,9 +96,7 @@ class LabelSets:
     @property
     def sizes(self) -> NDArray[np.int64]:
         """The number of labels in each row."""
-        sizes = np.empty(len(self), np.int64)
-        _core.sizes(self._sets, sizes)
-        return sizes
+        return set_forms.sizes_of(self._sets)
 
     def to_mask(self) -> NDArray[np.bool_]:
         """A bool matrix of rows by classes. Where the sets are stored so, it is not a copy."""
@@ -117,11 +121,14 @@ class LabelSets:
         labels = (indices if names is None else np.fromiter(names, object)[indices]).tolist()
         return [labels[start:end] for start, end in pairwise(offsets.tolist())]
 
+    def complement(self) -> LabelSets:
+        """The classes that each row lacks: the candidates, where rows say what they are *not*."""
+        if self._open_ended:
+            raise InputError("these sets do not know all classes; give from_lists classes=")
+        return label_sets((~self.to_mask()).view(np.uint8), self._classes)
+
     def __len__(self) -> int:
-        if not isinstance(self._sets, Ragged):
-            return len(self._sets)
-        indices, offsets, _ = self._sets
-        return len(indices) if offsets is None else len(offsets) - 1
+        return set_forms.length(self._sets)
 
     @overload
     def __getitem__(self, rows: int) -> list[Any]: ...
@@ -199,7 +206,7 @@ def aligned(wrapped: LabelSets, classes: Classes, what: str) -> Sets:
     if own.count != classes.count:
         raise InputError(
             f"{what} has {own.count} columns, but there are {classes.count} classes; give one "
-            "column per class, or for rows of labels use LabelSets.from_lists"
+            "column per class, or give each row as a list of labels"
         )
     return sets
 
@@ -208,6 +215,8 @@ def as_classes(n_classes: int | None, classes: Any) -> Classes:
     names: tuple[Hashable, ...] | None = None if classes is None else as_names(classes)
     if n_classes is None and names is not None:
         return Classes(len(names), names)
+    if n_classes is None:
+        raise InputError("a taxonomy needs classes=, the label of each of the model's columns")
     if not isinstance(n_classes, int | np.integer):
         raise InputError(f"n_classes must be a count, not {n_classes!r}; pass labels as classes=")
     return Classes(int(n_classes), names)

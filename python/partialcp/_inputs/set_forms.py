@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partialcp import _core
-from partialcp._errors import InputError, brief
+from partialcp._errors import InputError, Message, Wording, brief
 from partialcp._inputs.arrays import (
     as_array,
     as_arrow,
@@ -18,10 +18,17 @@ from partialcp._inputs.arrays import (
     is_arrow_list,
     is_sparse,
     readable,
+    unwrapped,
 )
 from partialcp._inputs.classes import Classes, Names, as_names
 from partialcp._inputs.vectors import as_vector, is_missing, plain
 from partialcp._native import Array, Ragged, Sets
+
+_FORMS = Wording(
+    "for counts use Votes.from_counts, for a column per annotator Votes.from_wide, and for rows "
+    "of labels LabelSets.from_lists",
+    "name a column of counts with --votes",
+)
 
 
 def width(sets: Sets) -> int:
@@ -34,16 +41,61 @@ def offsets_of(sizes: Array) -> NDArray[np.int64]:
     return offsets
 
 
+def sizes_of(sets: Sets) -> NDArray[np.int64]:
+    sizes = np.empty(length(sets), np.int64)
+    _core.sizes(sets, sizes)
+    return sizes
+
+
+def length(sets: Sets) -> int:
+    if not isinstance(sets, Ragged):
+        return len(sets)
+    return len(sets.indices) if sets.offsets is None else len(sets.offsets) - 1
+
+
+def is_empty(sets: Sets, row: int) -> bool:
+    if not isinstance(sets, Ragged):
+        return not sets[row].any()
+    return sets.offsets is not None and bool(sets.offsets[row] == sets.offsets[row + 1])
+
+
 def take(sets: Sets, rows: slice | Array) -> Sets:
     if not isinstance(sets, Ragged):
         return sets[rows]
     indices, offsets, n_classes = sets
     if offsets is None:
-        return Ragged(readable(indices[rows], np.int32), None, n_classes)
+        return Ragged(readable(indices[rows], indices.dtype), None, n_classes)
     starts, ends = offsets[:-1][rows], offsets[1:][rows]
     taken = offsets_of(ends - starts)
     places = np.repeat(starts - taken[:-1], ends - starts) + np.arange(taken[-1])
     return Ragged(indices[places], taken, n_classes)
+
+
+def replaced(sets: Sets, rows: Array, labels: Array | None) -> Sets:
+    """A copy in which each of `rows` holds its one label, or without `labels` every class."""
+    count = width(sets)
+    if not isinstance(sets, Ragged):
+        mask = np.array(sets)
+        mask[rows] = labels is None
+        if labels is not None:
+            mask[rows, labels] = 1
+        return mask
+    if sets.indices.dtype != np.int32:
+        sets = from_labels(sets.indices, Classes(count), "candidates")
+    size = count if labels is None else 1
+    added = np.tile(np.arange(count), len(rows)) if labels is None else labels
+    both = offsets_of(np.concatenate([sizes_of(sets), np.full(len(rows), size)]))
+    order = np.arange(length(sets))
+    order[rows] = len(order) + np.arange(len(rows))
+    return take(Ragged(np.concatenate([sets.indices, added], dtype=np.int32), both, count), order)
+
+
+def holds(sets: Sets, labels: Array) -> Array:
+    """Whether each row holds its label."""
+    if not isinstance(sets, Ragged):
+        return np.asarray(sets[np.arange(len(labels)), labels] != 0)
+    owners = np.repeat(np.arange(len(labels)), sizes_of(sets))
+    return np.bincount(owners[sets.indices == labels[owners]], minlength=len(labels)) > 0
 
 
 def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
@@ -51,7 +103,7 @@ def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
     if is_sparse(matrix) and matrix.ndim == 2:
         return _from_sparse(matrix.tocsr(), what), None
     names = None
-    if (frame := frame_columns(matrix)) and frame[1]:
+    if (frame := frame_columns(matrix := unwrapped(matrix))) and frame[1]:
         names = frame[0] and as_names(frame[0], f"the header of {what}")
         matrix = np.stack(frame[1], axis=1)
     array = as_array(matrix, what)
@@ -66,14 +118,13 @@ def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
         try:
             array = as_floats(array, what)
         except InputError as error:
-            problem = f"{what} is not a 0/1 matrix; for rows of labels use LabelSets.from_lists"
+            problem = Message(f"{what} is not a 0/1 matrix; ", _FORMS)
             raise InputError(problem, error.row, error.column) from None
     mask = array != 0
     if np.count_nonzero(mask) != np.count_nonzero(array == 1):
         row, column = map(int, np.unravel_index(np.argmax(mask & (array != 1)), array.shape))
         raise InputError(
-            f"a mask holds only 0 and 1, but {what} holds {array[row, column]}; for rows of "
-            "labels use LabelSets.from_lists, and for votes pass `votes > 0` and weights=votes",
+            Message(f"a mask holds only 0 and 1, but {what} holds {array[row, column]}; ", _FORMS),
             row,
             names[column] if names else column,
         )
@@ -142,7 +193,7 @@ def arrow_offsets(lists: Any) -> NDArray[np.int64]:
 
 
 def from_lists(lists: Any, classes: Classes, what: str) -> Ragged:
-    if (arrow := as_arrow(lists)) is not None:
+    if (arrow := as_arrow(lists := unwrapped(lists))) is not None:
         if is_arrow_list(arrow):
             return from_flat_labels(arrow.flatten(), arrow_offsets(arrow), classes, what)
         lists = arrow.to_pylist()
@@ -155,10 +206,11 @@ def from_lists(lists: Any, classes: Classes, what: str) -> Ragged:
 
     def column_of(label: object, row: int) -> int:
         if isinstance(plain(label), bool) and not _has_bool_names(classes):
-            raise InputError(f"{label} is not a label; for a mask use LabelSets.from_mask", row)
+            mend = Wording("for a mask use LabelSets.from_mask", "give one value per class")
+            raise InputError(Message(f"{label} is not a label; ", mend), row)
         return classes.column_of(label, row)
 
-    encoded = _core.encode_lists(rows, plain_below, classes.index, column_of, _labels_of)
+    encoded = _core.encode_lists(rows, plain_below, classes.index, column_of, labels_of)
     return Ragged(*encoded, classes.count)
 
 
@@ -170,11 +222,11 @@ def is_collection(value: object) -> bool:
     return isinstance(plain(value), Iterable) and not isinstance(value, str | bytes)
 
 
-def _labels_of(value: Any, row: int) -> list[Any]:
+def labels_of(value: Any, row: int) -> list[Any]:
     if isinstance(value, tuple | set | frozenset):
         return list(value)
     if isinstance(value, Mapping):
-        raise InputError("a mapping is not a set; list its labels, and pass votes as weights=", row)
+        raise InputError("a mapping is not a set; for counts by label use Votes.from_counts", row)
     if is_collection(value):
         return value.tolist() if hasattr(value, "tolist") else list(value)
     return [] if is_missing(value) else [value]
@@ -182,5 +234,6 @@ def _labels_of(value: Any, row: int) -> list[Any]:
 
 def from_labels(labels: Any, classes: Classes, what: str) -> Ragged:
     """From one precise label per row."""
+    labels = unwrapped(labels)
     labels = labels if as_arrow(labels) is not None else as_vector(labels, what)
     return Ragged(classes.encode(labels, what), None, classes.count)

@@ -1,16 +1,23 @@
-"""One value per row: groups, labels, ids and draws."""
+"""One value per row: groups, labels and numbers."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partialcp import _core
 from partialcp._errors import InputError, brief
-from partialcp._inputs.arrays import as_array, as_arrow, as_floats, is_a, is_arrow_list, readable
+from partialcp._inputs.arrays import (
+    as_array,
+    as_arrow,
+    as_floats,
+    is_a,
+    is_arrow_list,
+    readable,
+    unwrapped,
+)
 from partialcp._native import Array
 
 # Integers within this range of each other are told apart by a table, not by sorting.
@@ -18,9 +25,12 @@ _TABLE_SPAN = 1 << 16
 
 
 def as_vector(values: Any, what: str) -> Array:
+    values = unwrapped(values)
     # NumPy would turn a list that mixes numbers and text into text alone.
     mixed = isinstance(values, list | tuple) and not set(map(type, values)) <= {int}
     array = np.fromiter(values, object, len(values)) if mixed else as_array(values, what)
+    if array.shape[1:] == (1,):
+        return array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{what} must have one value per row, but has shape {array.shape}")
     return array
@@ -38,7 +48,7 @@ def is_missing(value: object) -> bool:
 
 def factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
     """Each row's index into the distinct values, and those values. None may be missing."""
-    codes, distinct = _factorize(values, what)
+    codes, distinct = distinct_values(values, what)
     for code, value in enumerate(distinct):
         if is_missing(value):
             problem = f"a value of {what} is missing; fill it in or drop the row"
@@ -50,13 +60,20 @@ def first_row_of(codes: Array, code: int) -> int:
     return int(np.argmax(codes == code))
 
 
-def _factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
+def distinct_values(values: Any, what: str) -> tuple[Array, list[Hashable]]:
+    """As `factorize`, but some of the values may be missing ones."""
+    if is_a(getattr(values := unwrapped(values), "dtype", None), "pandas", "CategoricalDtype"):
+        categorical = getattr(values, "array", values)
+        codes, used = distinct_values(categorical.codes, what)
+        names = [*categorical.categories.tolist(), None]
+        return codes, [names[cast(int, code)] for code in used]
     if (arrow := as_arrow(values)) is not None and not is_arrow_list(arrow):
         if hasattr(arrow, "dictionary"):
             # A dictionary may hold unused or repeated values.
             used = arrow.indices.dictionary_encode(null_encoding="encode")
-            codes, distinct = _factorize(arrow.dictionary.take(used.dictionary), what)
-            return codes[used.indices.to_numpy()], distinct
+            names = arrow.dictionary.to_pylist()
+            found = [None if at is None else names[at] for at in used.dictionary.to_pylist()]
+            return _merged(used.indices.to_numpy(), found)
         if arrow.null_count < len(arrow) and not arrow.type.num_fields:
             encoded = arrow.dictionary_encode(null_encoding="encode")
             return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
@@ -78,16 +95,17 @@ def _factorize(values: Any, what: str) -> tuple[Array, list[Hashable]]:
         row = next((r for r, value in enumerate(array) if not isinstance(value, Hashable)), 0)
         problem = f"{what} must have one value per row, not {brief(array[row])}"
         raise InputError(problem, row) from None
-    return np.fromiter(map(index.__getitem__, array), np.uint32, len(array)), [*map(plain, index)]
+    codes = np.fromiter(map(index.__getitem__, array), np.uint32, len(array))
+    # Tensors hash by identity, so equal ones meet only as plain values.
+    return _merged(codes, [*map(plain, index)])
 
 
-def as_ids(values: Any) -> NDArray[np.uint64]:
-    """Ids as numbers. 7, 7.0 and "7" are one id, so that every file format draws alike."""
-    array = as_vector(values, "ids")
-    if array.dtype.kind in "iu":
-        return readable(array, np.uint64)
-    codes, distinct = factorize(array, "ids")
-    return np.asarray(_core.text_ids([*map(as_text, distinct)])[codes])
+def _merged(codes: Array, values: list[Any]) -> tuple[Array, list[Hashable]]:
+    """The same coding, without repeated values."""
+    index = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    if len(index) == len(values):
+        return codes, values
+    return np.array([index[value] for value in values], np.uint32)[codes], list(index)
 
 
 def as_text(value: object) -> str:
@@ -95,8 +113,12 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
+    return readable(as_floats(as_vector(values, what), what), np.float64)
+
+
 def as_draws(values: Any) -> NDArray[np.float64]:
-    draws = readable(as_floats(as_vector(values, "draws"), "draws"), np.float64)
+    draws = as_numbers(values, "draws")
     if len(bad := np.flatnonzero(~((draws >= 0) & (draws <= 1)))):
         problem = f"the draw {draws[bad[0]]} is not in [0, 1]; pass one uniform number per row"
         raise InputError(problem, int(bad[0]))

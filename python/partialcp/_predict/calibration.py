@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ class Calibration:
         return sum(self._predictor.rows)
 
     @property
+    def effective_rows(self) -> float:
+        """`n_rows`; with `sample_weight`, how many rows of equal weight would say as much."""
+        weighted = self._predictor.findings.effective_rows
+        return float(self.n_rows) if weighted is None else weighted
+
+    @property
     def alpha(self) -> float:
         """The share of misses allowed."""
         return float(self._predictor.alpha)
@@ -59,6 +66,11 @@ class Calibration:
     def rule(self) -> str:
         """The name of the rule."""
         return self._predictor.rule.name
+
+    @property
+    def cover(self) -> str:
+        """What sets are to hold: the `truth`, or `any` acceptable answer."""
+        return str(self._predictor.rule.chosen_by.get("cover", "truth"))
 
     @property
     def score(self) -> str:
@@ -161,6 +173,13 @@ def calibration_of(predictor: Predictor) -> Calibration:
     calibration = Calibration.__new__(Calibration)
     calibration._predictor = predictor
     return calibration
+
+
+def voided(calibration: Calibration, reason: str) -> Calibration:
+    """A copy that promises nothing, because of `reason`, a clause."""
+    own = calibration._predictor
+    findings = own.findings._replace(broken=(*own.findings.broken, reason))
+    return calibration_of(replace(own, findings=findings))
 
 
 def predictor_of(calibration: Calibration) -> Predictor:

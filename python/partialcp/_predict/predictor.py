@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -17,28 +17,42 @@ from partialcp import _core
 from partialcp._checks import as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, preview, warn
 from partialcp._inputs.arrays import as_matrix
-from partialcp._inputs.batch import Batch, located, native_rows
+from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import core_rows, warn_if_probabilities
+from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._inputs.vectors import factorize
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Groups, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.rule import Rule
 from partialcp._scores import Score
 
+# The mean of fewer fixed draws is far from that of fresh ones.
+_FEW_DRAWS = 32
+
 
 class DrawCounter:
     """How many rows have drawn by position, so that a later call draws afresh."""
 
-    def __init__(self, count: int = 0) -> None:
-        self.count, self._lock = count, threading.Lock()
+    def __init__(self, count: int = 0, *, restored: bool = False) -> None:
+        self.count, self._restored, self._lock = count, restored, threading.Lock()
 
     def reserve(self, n_rows: int) -> int:
         """The position of the first of `n_rows` unused draws."""
         with self._lock:
-            self.count += n_rows
-            return self.count - n_rows
+            first, self.count = self.count, self.count + n_rows
+            restored, self._restored = self._restored, False
+        if restored and 0 < n_rows < _FEW_DRAWS:
+            problem = (
+                "each load of this randomised calibration starts at the same draw, so loading it "
+                "for every few rows gives them all the same, and breaks coverage; load it once, "
+                "or give each row's "
+            )
+            warn(Message(problem, Keyword("ids")))
+        return first
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DrawCounter, (self.count,)
@@ -65,10 +79,8 @@ class Predictor:
         return "per_class" in self.rule.chosen_by
 
     def guarantee(self) -> Guarantee:
-        grouped = self.groups is not None
-        return self.rule.guarantee(
-            Outcome(self.alpha, self.score, self.cuts, grouped, self.findings)
-        )
+        outcome = Outcome(self.alpha, self.score, self.cuts, self.groups is not None, self.findings)
+        return outcome.qualified(self.rule.guarantee(outcome), sum(self.rows))
 
     def predict(
         self,
@@ -119,13 +131,19 @@ class Predictor:
             problem = "seed needs a randomised score; calibrate with "
             raise InputError(Message(problem, Keyword("randomized", True)))
         try:
+            if isinstance((batch := opened(batch)).candidates, Votes):
+                batch = replace(
+                    batch, candidates=votes_for(batch.candidates, batch.proba, batch.ids)
+                )
             matrix = classes.align(as_matrix(batch.proba), "proba")
+            if score.logits:
+                warn_if_probabilities(matrix, score.sums_to_one)
             position = first_row
             if seed is None and batch.ids is None and batch.draws is None:
                 position = self.reserve_draws(matrix.n_rows)
             seed = score.seed if seed is None else as_count(seed, "seed", 0)
             groups = self._group_codes(batch.groups)
-            rows = native_rows(
+            rows = core_rows(
                 batch, matrix, classes, groups, seed, predicting=True, first_row=position
             )
         except InputError as error:

@@ -11,6 +11,7 @@ import json
 import math
 import os
 import re
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
 FORMAT = "partialcp.calibration"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 30
 
 
@@ -95,9 +96,25 @@ def _check_version(state: Any) -> None:
 
 def to_state(own: Predictor) -> dict[str, Any]:
     keywords, score, classes = own.rule.keywords(), own.score, own.classes
+    findings = {
+        name: list(value)
+        if name == "broken"
+        else _encode_number(value)
+        if type(value) is float
+        else value
+        for name, value in own.findings._asdict().items()
+        if name != "precise" and value != Findings._field_defaults[name]
+    }
+    # An older release still reads a calibration that uses nothing newer.
+    version = 2 if findings else own.rule.saved_version
+    newer = {
+        "cover": keywords.get("cover"),
+        "max_weight": _encode_number(keywords.get("max_weight")),
+        "findings": findings,
+    }
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": version,
         "alpha": str(own.alpha),
         "rule": own.rule.name,
         **{name: _encode_number(keywords.get(name)) for name in ("mu", "delta", "miss_rate")},
@@ -116,12 +133,16 @@ def to_state(own: Predictor) -> dict[str, Any]:
         "rows": list(own.rows),
         "cuts": [[cut.hex() for cut in cuts] for cuts in own.cuts.tolist()],
         "fits": own.references and [*map(_encode_fits, own.references)],
+        **(newer if version > 1 else {}),
     }
 
 
 def identity(predictor: Predictor) -> dict[str, Any]:
     """What equal calibrations share."""
-    return to_state(predictor) | {"drawn": 0}
+    found = predictor.findings
+    # How the rows were come by is no part of it.
+    findings = Findings(found.precise, broken=found.broken, effective_rows=found.effective_rows)
+    return to_state(replace(predictor, findings=findings, drawn=DrawCounter()))
 
 
 def from_state(state: dict[str, Any]) -> Predictor:
@@ -135,6 +156,9 @@ def from_state(state: dict[str, Any]) -> Predictor:
 
 
 def _predictor(state: dict[str, Any]) -> Predictor:
+    if state["version"] == 1:
+        state = state | {"cover": None, "max_weight": None, "findings": {}}
+
     def optional(key: str, convert: Any) -> Any:
         return None if state[key] is None else convert(state[key])
 
@@ -145,6 +169,8 @@ def _predictor(state: dict[str, Any]) -> Predictor:
         delta=optional("delta", _fraction),
         miss_rate=optional("miss_rate", _fraction),
         per_class=as_flag(state["per_class"], "per_class") or None,
+        cover=state["cover"],
+        max_weight=optional("max_weight", float.fromhex),
     )
     penalty, seed = optional("penalty", float.fromhex), optional("seed", int)
     score = make_score(state["score"], state["logits"], penalty, state["k_reg"], False, seed)
@@ -161,9 +187,25 @@ def _predictor(state: dict[str, Any]) -> Predictor:
         raise ValueError("its columns do not match its classes")
     if references is not None and tuple(map(len, references)) != rows:
         raise ValueError("its kept values do not match its rows")
-    findings = Findings(as_flag(state["precise"], "precise"))
-    drawn = DrawCounter(as_count(state["drawn"], "drawn", 0))
+    findings = _findings(state["precise"], **state["findings"])
+    drawn = DrawCounter(as_count(state["drawn"], "drawn", 0), restored=True)
     return Predictor(alpha, rule, score, classes, findings, groups, rows, cuts, references, drawn)
+
+
+def _findings(
+    precise: Any,
+    verified_alone: Any = False,
+    broken: Any = (),
+    effective_rows: Any = None,
+    **counts: Any,
+) -> Findings:
+    return Findings(
+        precise=as_flag(precise, "precise"),
+        verified_alone=as_flag(verified_alone, "verified_alone"),
+        broken=tuple(map(str, broken)),
+        effective_rows=None if effective_rows is None else float.fromhex(effective_rows),
+        **{name: as_count(count, name, 0) for name, count in counts.items()},
+    )
 
 
 def _encode_number(number: float | Fraction | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 from partialcp._checks import one_of
 from partialcp._errors import InputError
 from partialcp._rules.all import All
+from partialcp._rules.any_candidate import AnyCandidate
 from partialcp._rules.debiased import Debiased
 from partialcp._rules.max import Max
 from partialcp._rules.mean import Mean
@@ -23,6 +24,7 @@ _TABLE: tuple[type[Rule], ...] = (
     Mean,
     All,
     Min,
+    AnyCandidate,
     Mix,
     Weighted,
     Debiased,
@@ -35,7 +37,7 @@ def make_rule(name: str, **keywords: Any) -> Rule:
     given = {keyword: value for keyword, value in keywords.items() if value is not None}
     kind = RULES[one_of(name, RULES, "rule")]
     for variant in _TABLE:
-        if variant.chosen_by and variant.is_chosen(name, given):
+        if variant.chosen_by and not kind.chosen_by and variant.is_chosen(name, given):
             kind, given = variant, {k: v for k, v in given.items() if k not in variant.chosen_by}
     for keyword in given:
         require_taken(kind, keyword)
@@ -44,7 +46,9 @@ def make_rule(name: str, **keywords: Any) -> Rule:
 
 def takers(keyword: str) -> list[str]:
     """The names of the rules that take a keyword; none if it is not a rule's to take."""
-    return list(dict.fromkeys(rule.name for rule in _TABLE if rule.takes(keyword)))
+    # A variant takes its other keywords only once it is chosen.
+    plain = (rule for rule in _TABLE if not rule.chosen_by or keyword in rule.chosen_by)
+    return list(dict.fromkeys(rule.name for rule in plain if rule.takes(keyword)))
 
 
 def require_taken(rule: Rule | type[Rule], keyword: str) -> None:

@@ -41,6 +41,8 @@ class Outcome(NamedTuple):
     cuts: Array
     grouped: bool
     findings: Findings
+    #: Whether test rows may come from another distribution.
+    shifted: bool = False
 
     def claim(
         self, held: str = "the true label", delta: Fraction | None = None, per_class: bool = False
@@ -52,17 +54,36 @@ class Outcome(NamedTuple):
         if delta:
             rate += f", with probability {percent(1 - delta)} over the calibration rows"
             rate += " (for each group apart)" * self.grouped
-        rows = "i.i.d." if delta else "exchangeable"
+        rows = "i.i.d." if delta else "independent" if self.shifted else "exchangeable"
         return f"sets hold {held} {rate}, if rows are {rows}"
 
     def proven(self, delta: Fraction | None = None, per_class: bool = False) -> Guarantee:
         """For a threshold that is never below that of the true labels."""
         trust = "" if self.findings.precise else " and every candidate set holds the truth"
+        if self.findings.verified_alone:
+            trust = " and the verified ones are a random sample, of a size fixed beforehand"
         claim = self.claim(delta=delta, per_class=per_class) + trust
         return Guarantee("proven", f"{claim.removesuffix('.')}.")
 
     def unproved(self, reason: str) -> Guarantee:
         return Guarantee("none", f"coverage may fall below {percent(1 - self.alpha)}: {reason}.")
+
+    def qualified(self, promise: Guarantee, n_rows: int) -> Guarantee:
+        """A rule's promise, in the light of what its `n_rows` showed."""
+        found, notes = self.findings, [promise.text]
+        if found.broken:
+            return self.unproved("; ".join(found.broken))
+        if found.verified and not found.verified_alone:
+            notes.append(f"{found.verified:,} rows were verified, and those labels must be right.")
+        if found.unannotated:
+            notes.append(
+                f"The annotated rows must be a random sample: {found.unannotated:,} others were "
+                "left out."
+            )
+        if found.unanswerable:
+            share = 100 * found.unanswerable / (found.unanswerable + n_rows)
+            notes.append(f"{share:.3g}% of the rows had none, and were left out.")
+        return Guarantee(promise.status, " ".join(notes))
 
 
 def percent(share: Fraction) -> str:

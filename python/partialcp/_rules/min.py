@@ -14,5 +14,6 @@ class Min(QuantileRule):
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         return outcome.unproved(
-            'the best candidate often scores better than the true label. Use "max"'
+            'the best candidate often scores better than the true label. Use "max", or where any '
+            'candidate is an acceptable answer, cover "any"'
         )

@@ -21,7 +21,7 @@ class Mix(QuantileRule):
         self._settle(mu=float(as_rate(self.mu, "mu", ends=True)))
 
     def _native(self, goal: Goal) -> _native.Rule:
-        return _native.Rule(self.name, self.mu, [])
+        return _native.Rule(self.name, mu=self.mu)
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         if self.mu == 0:

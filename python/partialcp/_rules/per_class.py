@@ -18,11 +18,11 @@ from partialcp._rules.rule import Goal, Passes, Scan, in_groups
 class PerClass(QuantileRule):
     name = "max"
     chosen_by: ClassVar[Mapping[str, object]] = {"per_class": True}
-    also_takes = frozenset()
+    also_takes = frozenset({"verified"})
     covers_candidates = True
 
     def _native(self, goal: Goal) -> _native.Rule:
-        return _native.Rule("per_class", 0.0, _levels(goal))
+        return _native.Rule("per_class", levels=_levels(goal))
 
     def _strata_per_group(self, scan: Scan, goal: Goal) -> int:
         return scan.n_classes * len(goal.alphas)

@@ -38,7 +38,7 @@ class QuantileRule(Rule):
         """The guarantee on candidate sets."""
 
     def _native(self, goal: Goal) -> _native.Rule:
-        return _native.Rule(self.name, 0.0, [])
+        return _native.Rule(self.name)
 
     def _target(self, alpha: Fraction, rows: int, values: int, weight: int, sample: bool) -> int:
         """The weight to reach in a group with these totals. Past `weight`, the cut is `-inf`."""

@@ -49,6 +49,7 @@ class Solution(NamedTuple):
     cuts: Array
     #: The number of rows in each group.
     rows: list[int]
+    effective_rows: float | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,23 @@ class Rule(ABC):
     also_takes: ClassVar[frozenset[str]] = frozenset()
     #: Whether sets must hold whole candidate sets, which is what the score `membership` is for.
     covers_candidates: ClassVar[bool] = False
+    #: Whether the promise is only for rows that have a candidate, so that others are left out.
+    needs_one_answer: ClassVar[bool] = False
+
+    @property
+    def weighs_rows(self) -> bool:
+        """Whether every row needs a `sample_weight`."""
+        return False
+
+    @property
+    def allows_misses(self) -> bool:
+        """Whether the promise allows for candidate sets that lack the truth."""
+        return False
+
+    @property
+    def saved_version(self) -> int:
+        """The first version of the saved calibration that knew the rule with these keywords."""
+        return 1
 
     @classmethod
     def is_chosen(cls, name: str, given: Mapping[str, object]) -> bool:
