@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -88,8 +89,8 @@ def test_predict_by_group_within_the_candidates():
 def test_evaluate():
     expected = pcp.evaluate(EXPECTED.predict(DATA.proba), np.array(NAMES)[DATA.labels], LISTS)
     found = result("evaluate cal.json a.csv")
-    assert tuple(found.pop("coverage_interval")) == expected.coverage_interval
-    assert all(found.get(name, value) == value for name, value in asdict(expected).items())
+    figures = json.loads(json.dumps(asdict(expected)))
+    assert {name: found[name] for name in figures} == figures
     assert output("evaluate cal.json a.csv") == f"{expected}\n"
 
 

@@ -108,7 +108,9 @@ HABITS = {
 @pytest.mark.parametrize("habit", HABITS)
 def test_habits(habit):
     Path("a.csv").write_bytes(HABITS[habit])
-    assert calibrated("a.csv") == EXPECTED
+    guessed = pytest.warns(pcp.CalibrationWarning, match='Windows-1252.*encoding="cp1252"')
+    with guessed if habit == "Windows" else contextlib.nullcontext():
+        assert calibrated("a.csv") == EXPECTED
 
 
 @pytest.mark.parametrize("block", [150, 331])
@@ -142,9 +144,9 @@ FAULTS = [
     ("a.jsonl", '{"proba": [1, 0], "label": 0}\n{"proba": [1], "label": 0}', "line 2, column 'pr"),
     *(
         (f"a.{kind}", "junk", f"a.{kind}: ")
-        for kind in ("parquet", "arrow", "npy", "npz", "csv.gz")
+        for kind in ("parquet", "arrow", "npy", "npz", "csv.gz", "xlsx")
     ),
-    ("a.xlsx", "", "unknown file type"),
+    ("a.xls", "", "unknown file type"),
 ]
 
 

@@ -11,7 +11,8 @@ from partialcp._cli._calibrate import calibrate
 from partialcp._cli._command import command
 from partialcp._cli._compare import compare
 from partialcp._cli._demo import demo
-from partialcp._cli._predict import evaluate, predict
+from partialcp._cli._evaluate import evaluate
+from partialcp._cli._predict import predict
 from partialcp._cli._reproduce import reproduce
 from partialcp._cli._train import train
 

@@ -14,12 +14,21 @@ from partialcp._calibrate.settings import make_settings
 from partialcp._calibrate.streams import calibrate_chunks, calibrate_once
 from partialcp._checks import Rates
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
-from partialcp._cli._options import Columns, Data, Json, Method, Model, Running, Scheduler, listed
-from partialcp._cli._rows import Rows, load_model
+from partialcp._cli._input import InputFiles, load_model
+from partialcp._cli._options import (
+    CalibrationColumnFlags,
+    Data,
+    Json,
+    MethodFlags,
+    Model,
+    RunFlags,
+    Scheduler,
+    listed,
+)
 from partialcp._errors import InputError
 from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES, takers
-from partialcp.io._table import Table, calibration_layout
+from partialcp.io._table import calibration_table
 
 if TYPE_CHECKING:
     from partialcp.torch._ensemble import Ensemble
@@ -31,15 +40,15 @@ def calibrate(
     data: Data,
     *,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Where to save it, as JSON.")
+        str | None, Option("--output", "-o", metavar="FILE", help="Where to save it, as JSON.")
     ] = None,
     alpha: Annotated[float, Option(help="The share of misses to allow.")] = 0.1,
     rule: Annotated[str, Option(help=f"{', '.join(RULES)}.")] = "max",
-    method: Method,
-    columns: Columns,
+    method: MethodFlags,
+    columns: CalibrationColumnFlags,
     model: Model = None,
     scheduler: Scheduler = None,
-    running: Running,
+    running: RunFlags,
     json: Json = False,
 ) -> None:
     """Find the threshold from probabilities and candidate sets.
@@ -53,9 +62,9 @@ def calibrate(
       partialcp calibrate 'scores/*.parquet' --rule weighted --weights votes -o cal.json
       partialcp calibrate features.csv --model model.safetensors -o cal.json
     """
-    method.require_weighted([rule])
-    source = Source(data, method, columns, running, model, scheduler)
-    refuse_overwriting(output, [*source.rows(rule).files, model])
+    require_weighted(columns, [rule])
+    source = CalibrationFiles(data, method, columns, running, model, scheduler)
+    refuse_overwriting(output, [*source.files().all_files(), model])
     [calibration] = source.calibrate([alpha], rule=rule, **source.keywords(rule))
     if output is not None:
         calibration.save(output)
@@ -65,15 +74,20 @@ def calibrate(
         print(_describe(calibration))
 
 
-class Source:
+def require_weighted(columns: CalibrationColumnFlags, rules: list[str]) -> None:
+    if columns.keywords()["weights"] is not None and not {*takers("weights")} & {*rules}:
+        raise InputError("--weights needs --rule weighted")
+
+
+class CalibrationFiles:
     """Calibration rows in files."""
 
     def __init__(
         self,
         data: list[str],
-        method: Method,
-        columns: Columns,
-        running: Running,
+        method: MethodFlags,
+        columns: CalibrationColumnFlags,
+        running: RunFlags,
         model: Path | None,
         scheduler: str | None,
     ) -> None:
@@ -92,28 +106,27 @@ class Source:
         score = self.model.best_score if self.model and whole_sets else "lac"
         return self._method.keywords(score) | asdict(self._running)
 
-    def rows(self, rule: str) -> Rows:
-        weighted = rule in takers("weights")
-        layout = calibration_layout(
-            listed(self._method.classes),
-            weighted=weighted,
-            weights=self._method.weights,
-            **self._columns.keywords(),
-        )
-        return Rows(self._data, Table(layout, ("candidates", "label")), self.model)
+    def files(self, rule: str | None = None, **more: Any) -> InputFiles:
+        """`more` are further keywords of the table, such as `extra` columns to pass on."""
+        classes, weighted = listed(self._method.classes), rule in takers("weights")
+        columns = self._columns.keywords() | more
+        if not weighted and (unused := columns.pop("weights")):
+            columns["ignore"] = [*(columns["ignore"] or ()), unused]
+        table = calibration_table(classes, weighted=weighted, **columns)
+        return InputFiles(self._data, table, self.model)
 
     def calibrate(self, alphas: Rates, **options: Any) -> list[Calibration]:
-        rows, score = self.rows(options["rule"]), options["score"]
+        files, score = self.files(options["rule"]), options["score"]
         if self._scheduler is not None:
-            from partialcp.dask._calibrate import calibrate_table
+            from partialcp.dask._calibrate import calibrate_files
 
             settings = make_settings(alphas, **options)
-            found = calibrate_table(rows.files, rows.table, settings, self._scheduler)
+            found = calibrate_files(files.files, files.table, settings, self._scheduler)
             return found if isinstance(found, list) else [found]
         if self.model is None:
-            return calibrate_chunks(lambda: rows.calibration_batches(score), alphas, **options)
-        # Running the model again would cost far more than keeping a value per row.
-        found = calibrate_once(rows.calibration_batches(score), make_settings(alphas, **options))
+            return calibrate_chunks(lambda: files.calibration_batches(score), alphas, **options)
+        # RunFlags the model again would cost far more than keeping a value per row.
+        found = calibrate_once(files.calibration_batches(score), make_settings(alphas, **options))
         return found if isinstance(found, list) else [found]
 
 
@@ -137,5 +150,5 @@ def _describe(calibration: Calibration) -> str:
         lines.append(f"threshold  {threshold:.12g}{'' if key is None else f' for {key!r}'}")
     if len(thresholds) > _SHOWN_THRESHOLDS:
         lines.append(f"           and {len(thresholds) - _SHOWN_THRESHOLDS:,} more; see --json")
-    text = f"guarantee  {as_flags(str(calibration.guarantee))}"
+    text = f"guarantee  {calibration.guarantee.status}: {as_flags(calibration.guarantee.text)}"
     return "\n".join([*lines, textwrap.fill(text, 80, subsequent_indent=" " * 11)])

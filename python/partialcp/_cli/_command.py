@@ -9,23 +9,30 @@ import io
 import json
 import math
 import os
-import re
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import typer
 
-from partialcp._errors import AssumptionError, CalibrationWarning, InputError
+from partialcp._atomic import Location, is_remote
+from partialcp._errors import (
+    AssumptionError,
+    CalibrationWarning,
+    InputError,
+    Mend,
+    Message,
+    Wording,
+    message_of,
+)
+from partialcp.io._files import File
 
 _BAD_INPUT = 2
-_KEYWORDS = (
-    "logits|score|rule|classes|grid|randomized|p_values|miss_rate|ignore|encoding|proba|"
-    "candidates|label|group|weights"
-)
-_MEND = re.compile(rf"""(?<![\w'"])({_KEYWORDS})=(?:True|"([\w-]+)"|([\d.e-]*))""")
+#: The keywords whose flags are spelt otherwise.
+_FLAGS = {"ids": "id", "groups": "group", "labels": "label", "rules": "rule"}
 
 _T = TypeVar("_T")
 
@@ -37,7 +44,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
             groups[name] = group
-            flat += inspect.signature(group, eval_str=True).parameters.values()
+            hints, own = get_type_hints(group, include_extras=True), inspect.signature(group)
+            flat += [each.replace(annotation=hints[key]) for key, each in own.parameters.items()]
         else:
             flat.append(parameter)
 
@@ -59,9 +67,11 @@ def _reporting(run: Callable[[], None]) -> None:
     shown = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := str(message)) not in shown:
+        if (
+            text := as_flags(message if isinstance(message, str) else message_of(message))
+        ) not in shown:
             shown.add(text)
-            print(f"warning: {as_flags(text)}", file=sys.stderr)
+            print(f"warning: {text}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
@@ -74,20 +84,28 @@ def _reporting(run: Callable[[], None]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(1) from None
     except (InputError, AssumptionError, ImportError, OSError) as error:
-        text = as_flags(str(error))
+        text = as_flags(message_of(error))
         if isinstance(error, OSError) and error.strerror:
             text = ": ".join(filter(None, (str(error.filename or ""), error.strerror)))
         print(f"error: {text}", file=sys.stderr)
         raise typer.Exit(_BAD_INPUT) from None
 
 
+def flag(keyword: str) -> str:
+    return f"--{_FLAGS.get(keyword, keyword).replace('_', '-')}"
+
+
 def as_flags(message: str) -> str:
-    """A message whose mends name flags in place of keywords."""
+    """The text, with its mends as a command would make them."""
+    return message.worded(_in_shell) if isinstance(message, Message) else message
 
-    def flag(match: re.Match[str]) -> str:
-        return f"--{match[1].replace('_', '-')} {match[2] or match[3] or ''}".rstrip()
 
-    return _MEND.sub(flag, message)
+def _in_shell(mend: Mend) -> str:
+    if isinstance(mend, Wording):
+        return mend.shell
+    if isinstance(mend.value, bool):
+        return flag(mend.name if mend.value else f"no_{mend.name}")
+    return flag(mend.name) + ("" if mend.value is None else f" {shlex.quote(str(mend.value))}")
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -101,18 +119,20 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(strict(result), default=str))
 
 
-def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> None:
+def refuse_overwriting(output: Location | None, inputs: Iterable[File | Location | None]) -> None:
     """Fails before the work, not after it."""
     if output is None:
         return
-    if not output.parent.is_dir():
-        raise InputError("there is no such folder; create it first", place=str(output.parent))
-    if output.exists() and any(path and output.samefile(path) for path in inputs):
-        raise InputError("this is also an input; name another output", place=str(output))
+    if not is_remote(output) and not (folder := Path(output).parent).is_dir():
+        raise InputError("there is no such folder; create it first", place=str(folder))
+    target = File.at(output)
+    read = (each if isinstance(each, File) else File.at(each) for each in inputs if each)
+    if target.identity() in map(File.identity, read):
+        raise InputError("this is also an input; name another output", place=target.name)
 
 
 def with_progress(
-    items: Iterable[_T], title: str, rows: Callable[[_T], int], total: int | None
+    items: Iterable[_T], title: str, rows: Callable[[_T], int], total: Callable[[], int | None]
 ) -> Iterator[_T]:
     """Counts rows on a terminal's stderr."""
     if not sys.stderr.isatty():
@@ -125,7 +145,7 @@ def with_progress(
     with progress.Progress(
         title, *columns, console=terminal, transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(title, total=total)
+        task = bar.add_task(title, total=total())
         for item in items:
             yield item
             bar.advance(task, rows(item))

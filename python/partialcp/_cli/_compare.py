@@ -9,12 +9,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from partialcp._cli._calibrate import Source
+from partialcp._cli._calibrate import CalibrationFiles, require_weighted
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
-from partialcp._cli._options import Columns, Json, Method, Model, Running, Scheduler, listed
-from partialcp._cli._predict import measure
+from partialcp._cli._evaluate import measure
+from partialcp._cli._options import (
+    CalibrationColumnFlags,
+    Json,
+    MethodFlags,
+    Model,
+    RunFlags,
+    Scheduler,
+    listed,
+)
 from partialcp._measure.compare import compare_rules
 from partialcp._rules import RULES
+from partialcp.io._formats import table_files
 
 _CURVE = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3]
 
@@ -33,11 +42,11 @@ def compare(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw size and coverage against alpha.")
     ] = None,
-    method: Method,
-    columns: Columns,
+    method: MethodFlags,
+    columns: CalibrationColumnFlags,
     model: Model = None,
     scheduler: Scheduler = None,
-    running: Running,
+    running: RunFlags,
     json: Json = False,
 ) -> None:
     """Put the rules side by side: set size, coverage and guarantee.
@@ -48,13 +57,13 @@ def compare(
       partialcp compare cal.csv test.csv --rule max --rule weighted --plot rules.png
     """
     rules = rule and [name for names in rule for name in listed(names) or ()]
-    method.require_weighted(rules or list(RULES))
+    require_weighted(columns, rules or list(RULES))
     if plot is not None:
         from partialcp._measure import plots
 
         plots.image_format(plot)
-        refuse_overwriting(plot, [])
-    source = Source([data], method, columns, running, model, scheduler)
+    source = CalibrationFiles([data], method, columns, running, model, scheduler)
+    refuse_overwriting(plot, [*source.files().all_files(), *table_files(test), model])
     on_test = partial(
         measure, data=[test], columns=columns, model=source.model, options=asdict(running)
     )

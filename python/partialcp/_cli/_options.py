@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import csv
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from partialcp._errors import InputError
-from partialcp._rules import takers
+from partialcp._cli._command import flag
+from partialcp._inputs.batch import FIELDS, Column
 from partialcp._scores import SCORES
+from partialcp.io._layout import COLUMNS, FIELD_OF
 
 
 def _column(help: str, *flags: str) -> Any:
@@ -19,7 +20,7 @@ def _column(help: str, *flags: str) -> Any:
 
 
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or globs.")]
-Saved = Annotated[Path, Argument(metavar="CALIBRATION", help="A file that calibrate saved.")]
+Saved = Annotated[str, Argument(metavar="CALIBRATION", help="A file that calibrate saved.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Model = Annotated[
     Path | None, Option(metavar="FILE", help="A file that train saved; DATA then holds features.")
@@ -27,6 +28,8 @@ Model = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
 ]
+AllowEmpty = Annotated[bool, Option(help="Without it, an empty set gets its best label.")]
+Seed = Annotated[int | None, Option(help="The seed of a randomised score's draws.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda; a GPU if there is one.")]
 ClassNames = Annotated[
     str | None,
@@ -38,28 +41,46 @@ def listed(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in next(csv.reader([text]), [])]
 
 
-@dataclass
-class Columns:
-    """Which column is which; see `read_batches`."""
+def _column_flag(column: Column) -> tuple[str, Any, None]:
+    repeatable = column.cells == "id"
+    usual = "".join(f", if not `{name}`" for name in column.usual_names[:1])
+    option = _column(f"{column.help}{usual}.{' Repeatable.' * repeatable}", flag(column.keyword))
+    return column.keyword, Annotated[(list[str] if repeatable else str) | None, option], None
 
-    candidates: Annotated[str | None, _column("The candidate sets, if not `candidates`.")] = None
-    label: Annotated[str | None, _column("The true labels, if not `label`.")] = None
+
+@dataclass
+class _TableFlags:
     proba: Annotated[
         str | None, _column("Lists of probabilities or features.", "--proba", "--features")
     ] = None
-    group: Annotated[str | None, _column("Each row's group, if not `group`.")] = None
-    ids: Annotated[list[str] | None, _column("A row's id, if not `id`. Repeatable.", "--id")] = None
     ignore: Annotated[list[str] | None, _column("A column to skip. Repeatable.")] = None
-    encoding: Annotated[
-        str | None, Option(help="That of text files, if neither Unicode nor Windows-1252.")
-    ] = None
+    encoding: Annotated[str | None, Option(help="That of text files, if it is not Unicode.")] = None
 
     def keywords(self) -> dict[str, Any]:
-        return asdict(self) | {"ids": self.ids or (), "ignore": self.ignore or ()}
+        """Those of `read_batches`."""
+        return asdict(self)
+
+
+if TYPE_CHECKING:
+    ColumnFlags = _TableFlags
+    CalibrationColumnFlags = _TableFlags
+else:
+    _CALIBRATES = {role for role, name in FIELD_OF.items() if not FIELDS[name]["predicts"]}
+    #: Which column is which, with a flag for each role that prediction knows.
+    ColumnFlags = make_dataclass(
+        "ColumnFlags",
+        [_column_flag(column) for role, column in COLUMNS.items() if role not in _CALIBRATES],
+        bases=(_TableFlags,),
+    )
+    CalibrationColumnFlags = make_dataclass(
+        "CalibrationColumnFlags",
+        [_column_flag(column) for role, column in COLUMNS.items() if role in _CALIBRATES],
+        bases=(ColumnFlags,),
+    )
 
 
 @dataclass
-class Running:
+class RunFlags:
     check: Annotated[
         str, Option(help="full checks every cell and row sum; fast, what is read and a sample.")
     ] = "full"
@@ -67,7 +88,7 @@ class Running:
 
 
 @dataclass
-class Method:
+class MethodFlags:
     """The keywords of `calibrate`, beside the rule and alpha."""
 
     score: Annotated[
@@ -76,9 +97,6 @@ class Method:
     classes: ClassNames = None
     logits: Annotated[bool, Option("--logits", help="The class columns hold logits.")] = False
     mu: Annotated[float | None, Option(help="For mix: the best candidate's share.")] = None
-    weights: Annotated[
-        str | None, _column("For weighted: a list of weights per row, if not `weights`.")
-    ] = None
     delta: Annotated[
         float | None, Option(help="For max and debiased: cover with probability 1 - delta.")
     ] = None
@@ -96,10 +114,6 @@ class Method:
     seed: Annotated[int | None, Option(help="The seed of a randomised score.")] = None
 
     def keywords(self, default_score: str) -> dict[str, Any]:
-        """Without `classes` and `weights`, which belong to the table."""
-        own = {name: v for name, v in asdict(self).items() if name not in ("classes", "weights")}
+        """Without `classes`, which belongs to the table."""
+        own = {name: value for name, value in asdict(self).items() if name != "classes"}
         return own | {"score": self.score or default_score, "grid": listed(self.grid)}
-
-    def require_weighted(self, rules: list[str]) -> None:
-        if self.weights is not None and not {*takers("weights")} & {*rules}:
-            raise InputError("--weights needs --rule weighted")

@@ -9,12 +9,13 @@ import numpy as np
 from typer import Option
 
 from partialcp._cli._command import print_json, refuse_overwriting
-from partialcp._cli._options import Columns, Data, Device, Json, listed
-from partialcp._cli._rows import Rows
+from partialcp._cli._input import InputFiles
+from partialcp._cli._options import ColumnFlags, Data, Device, Json, listed
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.label_sets import LabelSets
+from partialcp.io._batch import TableBatch
 from partialcp.io._labels import discover
-from partialcp.io._table import Chunk, Table, calibration_layout
+from partialcp.io._table import calibration_table
 
 
 def train(
@@ -33,7 +34,7 @@ def train(
     classes: Annotated[
         str | None, Option(metavar="A,B,...", help="By default, all that the candidates mention.")
     ] = None,
-    columns: Columns,
+    columns: ColumnFlags,
     json: Json = False,
 ) -> None:
     """Train a model on features and candidate sets, for --model in the other commands.
@@ -50,17 +51,17 @@ def train(
     from partialcp.torch import _learner, _model_file
 
     recipe = _learner.Recipe(model, loss, epochs, members, learning_rate)
-    table = Table(calibration_layout(**columns.keywords()), ("candidates", "label"))
+    table = calibration_table(**columns.keywords())
     table.expect_features(None)
-    rows = Rows(data, table)
-    refuse_overwriting(output, rows.files)
-    chunks = list(rows.chunks())
+    files = InputFiles(data, table)
+    refuse_overwriting(output, files.all_files())
+    batches = list(files.batches())
     if names := listed(classes):
         known = Classes(len(names), as_names(names))
     else:
-        known = discover(chunk.raw("candidates", "label") for chunk in chunks)
-    sets = LabelSets.from_mask(np.concatenate([_mask(c, known) for c in chunks]), known.names)
-    features = np.concatenate([chunk.features() for chunk in chunks])
+        known = discover(_raw_labels(rows) for rows in batches)
+    sets = LabelSets.from_mask(np.concatenate([_mask(b, known) for b in batches]), known.names)
+    features = np.concatenate([rows.features() for rows in batches])
     ensemble, sizes = _learner.learn(features, sets, recipe, seed=seed, device=device)
     ensemble.features = table.header or ensemble.features
     _model_file.save(ensemble, output)
@@ -76,11 +77,16 @@ def train(
         print(f"mean size   {size:.2f} on held-out rows, with rule max and score {score}{chosen}")
 
 
-def _mask(chunk: Chunk, classes: Classes) -> np.ndarray:
+def _raw_labels(rows: TableBatch) -> object:
+    [name] = rows.roles.columns.get("candidates") or rows.roles.columns["label"]
+    return rows.raw.columns[name]
+
+
+def _mask(rows: TableBatch, classes: Classes) -> np.ndarray:
     from partialcp.torch._data import require_members
 
-    sets = chunk.candidates(classes) or chunk.labels(classes)
+    sets = rows.candidates(classes) or rows.labels(classes)
     assert sets is not None  # The table requires one or the other.
-    with chunk.placed():
+    with rows.placed():
         require_members(sets.sizes)
     return sets.to_mask()

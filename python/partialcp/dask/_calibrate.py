@@ -12,14 +12,16 @@ from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.streams import total_chunks
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import is_a
-from partialcp._inputs.batch import RowFields
+from partialcp._inputs.batch import FIELDS, RowFields
 from partialcp._predict.calibration import Calibration
 from partialcp.dask import _partitions
 from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import connected, task
-from partialcp.io._table import Chunk, Table, calibration_layout
+from partialcp.io._batch import TableBatch
+from partialcp.io._files import File
+from partialcp.io._table import Table, calibration_table
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,7 +55,7 @@ def calibrate(
     proba_column: str | None = None,
     ignore: str | Sequence[str] = (),
     scheduler: Any = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Calibration | list[Calibration]:
     """Gives exactly the result of `partialcp.calibrate`, whose other keywords it takes.
 
@@ -74,40 +76,46 @@ def calibrate(
         scheduler: A `distributed.Client` or a scheduler's address. By default the current client,
             or else Dask's local scheduler.
     """
-    options["randomized"] = options.get("randomized", False) or draws is not None
-    settings = make_settings(alpha, **options)
-    if _partitions.is_array(proba):
-        others = {"weights": weights, "groups": groups, "ids": ids, "draws": draws}
-        with connected(scheduler) as running:
-            arrays = _partitions.of_arrays(proba, running, candidates=candidates, **others)
-            return _calibrate(arrays, settings, running)
-    if draws is not None:
-        raise InputError("draws need a Dask array; in a table, name the rows with ids=")
-    proba, names = named_columns(proba, candidates=candidates, weights=weights, group=groups)
-    weighted = weights is not None or settings.rule.takes("weights")
-    layout = calibration_layout(
-        settings.classes, ids or (), ignore, weighted=weighted, proba=proba_column, **names
-    )
-    return calibrate_table(proba, Table(layout, ("candidates", "label")), settings, scheduler)
+    given = {"candidates": candidates, "weights": weights, "groups": groups, "ids": ids}
+    given |= {"draws": draws, **options}
+    fields = {name: given.pop(name, None) for name in FIELDS}
+    given["randomized"] = given.get("randomized", False) or draws is not None
+    settings = make_settings(alpha, **given)
+    with connected(scheduler) as running:
+        if _partitions.is_array(proba):
+            return _calibrate(_partitions.of_arrays(proba, running, **fields), settings, running)
+        data, columns = named_columns(proba, fields)
+        weighted = settings.rule.takes("weights")
+        table = calibration_table(
+            settings.classes, weighted=weighted, proba=proba_column, ignore=ignore, **columns
+        )
+        return _calibrate(_partitions.of_table(data, table), settings, running)
 
 
-def calibrate_table(
-    data: Any, table: Table, settings: Settings, scheduler: Any
+def calibrate_files(
+    files: list[File], table: Table, settings: Settings, scheduler: Any
 ) -> Calibration | list[Calibration]:
-    partitions = _partitions.of_table(data, table)
+    partitions = _partitions.of_files(files, table)
     with connected(scheduler) as running:
         return _calibrate(partitions, settings, running)
 
 
-def named_columns(data: Any, **columns: Any) -> tuple[Any, dict[str, Any]]:
-    """The table, with each series made a column of it; and the name of each role's column."""
-    for role, column in columns.items():
-        if _partitions.is_frame(data) and is_a(column, "dask.dataframe", "Series"):
-            owned = column.name in data.columns
-            columns[role] = str(column.name) if owned else role
-            data = data.assign(**{columns[role]: column})
-        elif not isinstance(column, str | None):
-            raise InputError(f"with a table, {role} must name a column, or be a Dask series")
+def named_columns(data: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The table, with each series made a column of it; and the names of each role's columns."""
+    columns = {}
+    for name, given in fields.items():
+        if given is None:
+            continue
+        if (column := FIELDS[name]["column"]) is None:
+            problem = f"{name} need a Dask array; in a table, name the rows with "
+            raise InputError(Message(problem, Keyword("ids")))
+        if _partitions.is_frame(data) and is_a(given, "dask.dataframe", "Series"):
+            own = str(given.name) if given.name in data.columns else column.keyword
+            data, given = data.assign(**{own: given}), own
+        several = column.cells == "id" and isinstance(given, list | tuple)
+        if not all(isinstance(each, str) for each in (given if several else [given])):
+            raise InputError(f"with a table, {name} must name a column, or be a Dask series")
+        columns[column.keyword] = given
     return data, columns
 
 
@@ -141,7 +149,7 @@ def _total(
     *inputs: Any,
 ) -> Totals | None:
     items = read(*inputs)
-    batches = (item.calibration_batch() if isinstance(item, Chunk) else item for item in items)
+    batches = (item.calibration_batch() if isinstance(item, TableBatch) else item for item in items)
     return total_chunks(batches, settings, request, first_row)
 
 

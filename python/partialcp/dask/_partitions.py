@@ -5,30 +5,29 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
+from itertools import accumulate, pairwise
 from typing import Any, Generic, TypeVar
 
 import dask
 import numpy as np
-import pyarrow as pa
 
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.classes import Classes
+from partialcp.dask import _frames
 from partialcp.dask._scheduler import task
-from partialcp.io import _columnar, _paths
-from partialcp.io._layout import resolve
-from partialcp.io._piece import Choose, Piece, by_row
-from partialcp.io._table import Chunk, Table
+from partialcp.io._batch import TableBatch
+from partialcp.io._columnar import read_parquet, row_group_sizes
+from partialcp.io._files import File
+from partialcp.io._formats import is_parquet, table_files
+from partialcp.io._table import Table
 
 # A task of fewer rows costs the scheduler more than it costs a worker.
 _TASK_ROWS = 1 << 21
 
-_Item = TypeVar("_Item", Batch, Chunk)
+_Item = TypeVar("_Item", Batch, TableBatch)
 
 
 @dataclass(frozen=True)
@@ -56,107 +55,92 @@ def first_rows(partitions: Sequence[Partition[Any]], scheduler: Any) -> list[int
     return [0, *accumulate(dask.compute(*sizes, scheduler=scheduler))]
 
 
-def _count(read: Callable[..., Iterator[Chunk]], *inputs: Any) -> int:
-    return sum(chunk.n_rows for chunk in read(*inputs))
+def _count(read: Callable[..., Iterator[TableBatch]], *inputs: Any) -> int:
+    return sum(batch.n_rows for batch in read(*inputs))
 
 
-def of_arrays(proba: Any, scheduler: Any, **others: Any) -> list[Partition[Batch]]:
-    """`others` are fields of a `Batch`, as Dask or NumPy arrays in any chunks."""
-    import dask.array as da
-
-    def sized(array: Any) -> Any:
-        if not any(map(math.isnan, array.shape)):
-            return array
-        with dask.config.set(scheduler=scheduler or dask.config.get("scheduler", None)):
-            return array.copy().compute_chunk_sizes()
-
+def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
+    """`fields` are those of a `Batch`: Dask collections in any chunks, or rows in memory."""
     if proba.ndim != 2:
         raise InputError(f"proba must be a matrix of rows by classes, but has shape {proba.shape}")
-    sizes = (proba := sized(proba)).chunks[0]
-    blocks = {}
-    for name, given in {"proba": proba, **others}.items():
-        if given is None:
-            continue
-        if is_a(given, "dask.dataframe", "DataFrame", "Series"):
-            given = given.to_dask_array()
-        elif is_a(given, "partialcp", "LabelSets"):
-            given = given.to_mask()
-        if not (is_array(given) or isinstance(given, np.ndarray)) or given.ndim not in (1, 2):
-            raise InputError(f"{name} must be a Dask or NumPy array, not {brief(given)}")
-        array = sized(given) if is_array(given) else da.from_array(given, -1, name=False)
-        if len(array) != len(proba):
-            raise InputError(
-                f"got {len(proba)} rows of probabilities but {len(array)} of {name}; "
-                "they pair by position"
-            )
-        blocks[name] = array.rechunk((sizes, -1)[: array.ndim]).to_delayed(False).ravel()
-    read = partial(_read_blocks, list(blocks))
-    by_partition = zip(sizes, *blocks.values(), strict=True)
-    return [Partition(read, tuple(own), size) for size, *own in by_partition]
+    sizes = (proba := _sized(proba, scheduler)).chunks[0]
+    given = {name: each for name, each in {"proba": proba, **fields}.items() if each is not None}
+    blocks = [_blocks(name, each, sizes, scheduler) for name, each in given.items()]
+    read = partial(_read_blocks, list(given))
+    return [Partition(read, tuple(own), size) for size, *own in zip(sizes, *blocks, strict=True)]
+
+
+def _sized(array: Any, scheduler: Any) -> Any:
+    if not any(map(math.isnan, array.shape)):
+        return array
+    with dask.config.set(scheduler=scheduler or dask.config.get("scheduler", None)):
+        return array.copy().compute_chunk_sizes()
+
+
+def _blocks(name: str, given: Any, sizes: tuple[int, ...], scheduler: Any) -> list[Any]:
+    """The rows in delayed blocks of these sizes, which keep the names of their columns."""
+    header = given.columns if is_frame(given) else None
+    if is_a(given, "dask.dataframe", "DataFrame", "Series"):
+        given = given.to_dask_array()
+    given = _sized(given, scheduler) if is_array(given) else given
+    in_pandas = is_a(given, "pandas", "DataFrame", "Series")
+    if not (in_pandas or is_a(given, "partialcp", "LabelSets", "Votes")) and not (
+        (is_array(given) or isinstance(given, np.ndarray)) and given.ndim in (1, 2)
+    ):
+        raise InputError(f"{name} must be a Dask or NumPy array, not {brief(given)}")
+    if len(given) != sum(sizes):
+        raise InputError(
+            f"got {sum(sizes)} rows of probabilities but {len(given)} of {name}; "
+            "they pair by position"
+        )
+    if not is_array(given):
+        rows = given.iloc if in_pandas else given
+        ends = pairwise([0, *accumulate(sizes)])
+        return [dask.delayed(rows[start:end], traverse=False) for start, end in ends]
+    blocks = [*given.rechunk((sizes, -1)[: given.ndim]).to_delayed(False).ravel()]
+    return blocks if header is None else [*map(task(_frames.with_header, header), blocks)]
 
 
 def _read_blocks(names: list[str], *blocks: Any) -> Iterator[Batch]:
     yield Batch(**dict(zip(names, blocks, strict=True)))
 
 
-def of_table(data: Any, table: Table) -> list[Partition[Chunk]]:
-    """The partitions of a Dask data frame, or of files that every worker can see."""
+def of_table(data: Any, table: Table) -> list[Partition[TableBatch]]:
+    """The partitions of a Dask data frame, or of paths."""
     if is_frame(data):
-        return _of_frame(data, table)
+        _frames.keep_class_names(data, table)
+        return [
+            Partition(partial(_frames.read, table, f"partition {index}"), (part,))
+            for index, part in enumerate(data.to_delayed())
+        ]
+    return of_files(files_of(data), table)
+
+
+def files_of(data: Any) -> list[File]:
     named = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(name, str | os.PathLike) for name in named):
         raise InputError(
             f"this takes a Dask array, a Dask data frame or paths, not {type(data).__name__}; "
             "rows in memory need no Dask"
         )
-    # A worker has a working folder of its own.
-    files = [file.absolute() for file in _paths.expand(named)]
-    if (first := next(table.chunks(files), None)) is not None:
+    return table_files(named)
+
+
+def of_files(files: list[File], table: Table) -> list[Partition[TableBatch]]:
+    """Every worker must be able to read them."""
+    if table.layout.numbers and (first := next(table.batches(files), None)) is not None:
         first.numbers()  # The first file sets the order of the classes for all workers.
     return [partition for file in files for partition in _of_file(file, table)]
 
 
-def _of_file(path: Path, table: Table) -> Iterator[Partition[Chunk]]:
-    if _paths.reader(path) is not _columnar.read_parquet:
-        yield Partition(partial(table.chunks, [path]))
+def _of_file(file: File, table: Table) -> Iterator[Partition[TableBatch]]:
+    if not is_parquet(file):
+        yield Partition(partial(table.batches, [file]))
         return
-    starts, first = [0, *accumulate(_columnar.row_group_sizes(path))], 0
+    starts, first = [0, *accumulate(row_group_sizes(file))], 0
     for end in range(1, len(starts)):
         if (n_rows := starts[end] - starts[first]) >= _TASK_ROWS or end == len(starts) - 1:
-            groups = range(first, end)
-            pieces = partial(
-                _columnar.read_parquet, path, table.layout, groups=groups, first_row=starts[first]
-            )
-            yield Partition(partial(table.read, pieces, path), n_rows=n_rows)
+            rows = {"groups": range(first, end), "first_row": starts[first]}
+            raw = partial(read_parquet, file, table.layout, **rows)  # type: ignore[arg-type]
+            yield Partition(partial(table.read, raw, file.name, file.partition), n_rows=n_rows)
             first = end
-
-
-def _of_frame(frame: Any, table: Table) -> list[Partition[Chunk]]:
-    names = {str(name): name for name in frame.columns.tolist()}
-    if table.header is None and not (columns := resolve(list(names), table.layout)).packed:
-        # Arrow's column names are text, but a class that is a number should stay one.
-        table.header = Classes(len(columns.numbers), tuple(map(names.get, columns.numbers)))
-        table.layout = replace(table.layout, expected=table.header)
-    return [
-        Partition(partial(_read_frame, table, f"partition {index}"), (part,))
-        for index, part in enumerate(frame.to_delayed())
-    ]
-
-
-def _read_frame(table: Table, source: str, frame: Any) -> Iterator[Chunk]:
-    def column(name: str) -> Any:
-        values = frame.iloc[:, header.index(name)]
-        try:
-            array = pa.array(values)
-        except pa.ArrowException as error:
-            problem = f"the values have no common type ({error}); give all the same"
-            raise InputError(problem, None, name, source) from None
-        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-    def pieces(choose: Choose) -> Iterator[Piece]:
-        needed = choose(header)
-        if len(frame):
-            yield Piece({name: column(name) for name in needed}, by_row(source, 0))
-
-    header = [*map(str, frame.columns)]
-    return table.read(pieces, source)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
-import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,8 +18,10 @@ import pyarrow.csv
 
 from partialcp._errors import InputError
 from partialcp.io import _lines
-from partialcp.io._layout import Layout
-from partialcp.io._piece import Choose, Piece
+from partialcp.io._files import File
+from partialcp.io._layout import MAX_COLUMNS, Layout
+from partialcp.io._lines import Block, at_line
+from partialcp.io._raw import Choose, RawBatch, in_parallel, plain_array
 from partialcp.io._spelling import loose
 
 _DELIMITERS = "\t;,|"
@@ -28,37 +30,43 @@ _DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class _Record(NamedTuple):
-    #: Counted from 0 in its block.
     first_line: int
     end_line: int
     cells: list[str]
 
 
 class _OpenQuote(Exception):
-    """The text ends inside the record that starts at `args[0]`."""
+    """The block ends inside the record that starts at line `args[0]`."""
 
 
-def _records(text: str, delimiter: str) -> Iterator[_Record]:
-    """The records that are not blank."""
+def _records(block: Block, delimiter: str, spaced: bool = True) -> Iterator[_Record]:
+    """The records that are not blank. If `spaced`, spaces may follow a delimiter."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * _lines.MAX_LINE))
-    n_lines, start = text.count("\n"), 0
-    # One more line follows the text; a record that swallows it has an open quote.
-    lines = itertools.chain(io.StringIO(text.replace("\0", "\ufffd")), ["\n"])
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    ended = False
+
+    def lines() -> Iterator[str]:
+        nonlocal ended
+        text = io.TextIOWrapper(io.BytesIO(block.data), "utf-8", newline="")
+        yield from (line.replace("\0", "\ufffd") for line in text)
+        ended = True
+
+    reader, start = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced), block.line
     for cells in reader:
-        if start < n_lines < reader.line_num:
+        if ended:
             raise _OpenQuote(start)
-        if any(map(str.strip, cells)):
-            yield _Record(start, reader.line_num, cells)
-        start = reader.line_num
+        del cells[MAX_COLUMNS + 1 :]
+        if len(cells) > MAX_COLUMNS or any(map(str.strip, cells)):
+            yield _Record(start, block.line + reader.line_num, cells)
+        start = block.line + reader.line_num
 
 
-def _split_lines(text: str, n_lines: int) -> tuple[str, str]:
-    tail = text.split("\n", n_lines)[-1]
-    return text[: len(text) - len(tail)], tail
+def _from_line(block: Block, line: int) -> Block:
+    ends = re.finditer(rb"\r\n?|\n", block.data)
+    start = max((end.end() for end in islice(ends, line - block.line)), default=0)
+    return Block(line, block.data[start:])
 
 
-def _find_header(text: str, telltales: set[str]) -> tuple[str, _Record] | None:
+def find_header(block: Block, telltales: set[str], delimiters: str) -> tuple[str, _Record] | None:
     """The delimiter and the header, which titles and notes may precede."""
 
     def filled(record: _Record) -> int:
@@ -68,10 +76,10 @@ def _find_header(text: str, telltales: set[str]) -> tuple[str, _Record] | None:
         return any(loose(cell) in telltales for cell in record.cells)
 
     options = []
-    for delimiter in _DELIMITERS:
+    for delimiter in delimiters:
         sample: list[_Record] = []
         with suppress(_OpenQuote):
-            sample.extend(itertools.islice(_records(text, delimiter), _SNIFFED_ROWS))
+            sample.extend(islice(_records(block, delimiter), _SNIFFED_ROWS))
         if not sample:
             continue
         usual = sorted(map(filled, sample))[len(sample) * 3 // 4]
@@ -84,100 +92,128 @@ def _find_header(text: str, telltales: set[str]) -> tuple[str, _Record] | None:
     return max(options, key=lambda option: option[0])[1:] if options else None
 
 
-def read(path: Path, layout: Layout, choose: Choose) -> Iterator[Piece]:
-    blocks, telltales = _lines.blocks(path, layout.encoding), layout.telltales()
-    line, text = next(blocks, (1, ""))
-    if (found := _find_header(text, telltales)) is None:
-        raise InputError("the file is empty; it needs a header row and data", place=str(path))
-    delimiter, header = found
-    names = header.cells
+def read(file: File, layout: Layout, choose: Choose) -> Iterator[RawBatch]:
+    return read_blocks(_lines.blocks(file, layout.encoding), file.name, layout, choose)
+
+
+def read_blocks(
+    blocks: Iterator[Block],
+    source: str,
+    layout: Layout,
+    choose: Choose,
+    delimiters: str = _DELIMITERS,
+) -> Iterator[RawBatch]:
+    first, telltales = next(blocks, Block(1, b"")), layout.telltales()
+    if (found := find_header(first, telltales, delimiters)) is None:
+        raise InputError("the file is empty; it needs a header row and data", place=source)
+    delimiter, (header_line, end_line, names) = found
     if any(_DECIMAL.fullmatch(name) for name in names) and not telltales & {*map(loose, names)}:
         problem = "this row holds numbers, not column names; add a header row"
-        raise InputError(problem, place=_lines.at_line(path, line + header.first_line))
-    needed = {name: names.index(name) for name in choose(names)}
-    rest = (line + header.end_line, _split_lines(text, header.end_line)[1])
-    for line, text in _whole_records(itertools.chain([rest], blocks), delimiter, path):
-        table = _parse_regular(text, delimiter, len(names))
+        raise InputError(problem, place=at_line(source, header_line))
+    roles, places = choose(names), {name: at for at, name in reversed([*enumerate(names)])}
+    needed = {name: places[name] for name in roles.needed(names)}
+    floats = {*roles.numbers} - {name for own in roles.columns.values() for name in own}
+    parser = _Parser(source, delimiter, len(names), needed, set() if roles.packed else floats)
+    held = Block(0, b"")
+    for block, table in in_parallel(parser.regular, chain([_from_line(first, end_line)], blocks)):
+        if held.data:  # A quoted cell ran on into this block, so its parse is void.
+            block, held = Block(held.line, held.data + block.data), Block(0, b"")
+            table = parser.regular(block)
         if table is None:
-            table = _parse_irregular(text, delimiter, names, path, line)
-        columns = {name: table.column(at).combine_chunks() for name, at in needed.items()}
+            table, held = parser.irregular(block)
         if table.num_rows:
-            place = partial(_place, path, line, text, delimiter)
-            yield Piece(columns, place, from_text=True, decimal_comma=delimiter == ";")
+            columns = {name: plain_array(table[str(at)]) for name, at in needed.items()}
+            place = partial(parser.place, block)
+            yield RawBatch(columns, table.num_rows, place, True, decimal_comma=delimiter == ";")
+    if held.data:
+        problem = "a quote opens in this row and never closes; close it, or double it"
+        raise InputError(problem, place=at_line(source, held.line))
 
 
-def _whole_records(
-    blocks: Iterator[tuple[int, str]], delimiter: str, path: Path
-) -> Iterator[tuple[int, str]]:
-    """Moves a record whose quoted cell runs past its block's end to the next block."""
-    held_line, held = 0, ""
-    for line, text in blocks:
-        line, text, held = held_line if held else line, held + text, ""
+@dataclass
+class _Parser:
+    """From blocks to tables, whose columns are named by their place."""
+
+    source: str
+    delimiter: str
+    width: int
+    needed: dict[str, int]
+    floats: set[str]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [*map(str, range(self.width))]
+
+    def regular(self, block: Block) -> pa.Table | None:
+        if not block.data or self._is_spaced(block.data):
+            return None
+        last = self._names[-1]
+        types = {last: pa.string()} | {
+            str(at): pa.float64() if name in self.floats else pa.string()
+            for name, at in self.needed.items()
+        }
+        # A row of empty cells is no row of numbers, so only text needs the search for them.
+        table = self._arrow(block.data, types) if self.floats else None
+        if table is None:
+            table = self._arrow(block.data, dict.fromkeys(self._names, pa.string()))
+            table = None if table is None else _without_blanks(table)
+        return table
+
+    def _arrow(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
         try:
-            if not _plainly_closed(text, delimiter):
-                all(_records(text, delimiter))
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=self._names
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=types, include_columns=types, null_values=[]
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        # Arrow lets an open quote swallow the rest of the block, with its last line break.
+        last_cell = table[self._names[-1]][-1].as_py() if table.num_rows else ""
+        return None if str(last_cell).endswith(("\n", "\r")) else table
+
+    def _is_spaced(self, data: bytes) -> bool:
+        """Whether spaces lie between a delimiter and an opening quote."""
+        if b'"' not in data or b" " not in data or f'{self.delimiter} "'.encode() not in data:
+            return False
+        cell, end = rf'"([^"]|"")*"|[^"{self.delimiter}\r\n]*', rf"[{self.delimiter}\r\n]"
+        return not pc.match_substring_regex(data, rf'\A(({cell}){end})*("([^"]|"")*)?\z').as_py()
+
+    def irregular(self, block: Block) -> tuple[pa.Table, Block]:
+        """The whole records, and the rest of the block if a quote is open at its end."""
+        rows, held, least = [], Block(0, b""), max(self.needed.values(), default=0) + 1
+        try:
+            for line, _, cells in _records(block, self.delimiter, self._is_spaced(block.data)):
+                if len(cells) < least or any(map(str.strip, cells[self.width :])):
+                    raise InputError(
+                        f"the header has {self.width} cells, and this row {len(cells)}; fill every "
+                        f"column, and put quotes around a cell that holds {self.delimiter!r}",
+                        place=at_line(self.source, line),
+                    )
+                rows.append(cells)
         except _OpenQuote as open_quote:
-            held_line = line + open_quote.args[0]
-            text, held = _split_lines(text, open_quote.args[0])
-            if len(held) > _lines.MAX_LINE:
-                raise _lines.too_long(path, held_line) from None
-        yield line, text
-    if held:
-        raise _unclosed(path, held_line)
+            held = _from_line(block, open_quote.args[0])
+            _lines.require_short(held.data, self.source, held.line)
+        columns = {str(at): [cells[at] for cells in rows] for at in self.needed.values()}
+        return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string()))), held
+
+    def place(self, block: Block, row: int | None) -> str:
+        if row is None:
+            return self.source
+        records = _records(block, self.delimiter, self._is_spaced(block.data))
+        return at_line(self.source, next(islice(records, row, None)).first_line)
 
 
-def _plainly_closed(text: str, delimiter: str) -> bool:
-    """Whether quotes only wrap whole cells. Counting them would be fooled by a stray one."""
-    cells = rf'\A(("([^"]|"")*"|[^"{delimiter}\n]*)[{delimiter}\n])*\z'
-    return '"' not in text or bool(pc.match_substring_regex(text, cells).as_py())
-
-
-def _unclosed(path: Path, line: int) -> InputError:
-    problem = "a quote opens in this row and never closes; close it, or double it"
-    return InputError(problem, place=_lines.at_line(path, line))
-
-
-def _parse_regular(text: str, delimiter: str, width: int) -> pa.Table | None:
-    if f'{delimiter} "' in text:
-        return None
-    names, data = [str(at) for at in range(width)], text.encode()
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
+def _without_blanks(table: pa.Table) -> pa.Table:
     blank = None
     for column in table.columns:
-        empty = pc.equal(pc.utf8_trim_whitespace(column), "")
+        empty = pc.invert(pc.utf8_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
         blank = empty if blank is None else pc.and_(blank, empty)
         if not pc.any(blank).as_py():
             return table
     return table.filter(pc.invert(blank))
-
-
-def _parse_irregular(
-    text: str, delimiter: str, names: list[str], path: Path, line: int
-) -> pa.Table:
-    width = max(at for at, name in enumerate(names) if name.strip()) + 1
-    rows = []
-    try:
-        for first_line, _, cells in _records(text, delimiter):
-            if len(cells) < width or any(map(str.strip, cells[len(names) :])):
-                raise InputError(
-                    f"the header has {width} cells, and this row {len(cells)}; fill every "
-                    f"column, and put quotes around a cell that holds {delimiter!r}",
-                    place=_lines.at_line(path, line + first_line),
-                )
-            rows.append(cells)
-    except _OpenQuote as open_quote:
-        raise _unclosed(path, line + open_quote.args[0]) from None
-    return pa.table({str(at): pa.array([r[at] for r in rows], pa.string()) for at in range(width)})
-
-
-def _place(path: Path, line: int, text: str, delimiter: str, row: int | None) -> str:
-    record = None if row is None else next(itertools.islice(_records(text, delimiter), row, None))
-    return _lines.at_line(path, line + record.first_line) if record else str(path)

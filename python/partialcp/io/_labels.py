@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError, brief, preview
+from partialcp._errors import InputError, Keyword, Message, brief, preview
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import is_arrow_list
 from partialcp._inputs.candidates import as_sets
@@ -32,9 +33,10 @@ class Labels:
             return found
         if not text.strip():
             raise InputError("the label is missing; fill it in or drop the row")
-        mend = "correct it" if self.classes.names else "name the classes with classes="
-        known = preview(self.classes.labels)
-        raise InputError(f"label {brief(text)} is not one of the classes ({known}); {mend}")
+        problem = f"label {brief(text)} is not one of the classes ({preview(self.classes.labels)})"
+        if self.classes.names:
+            raise InputError(f"{problem}; correct it")
+        raise InputError(Message(f"{problem}; name the classes with ", Keyword("classes")))
 
     def _encode(self, column: Any) -> Array:
         if self.classes.numbered and pa.types.is_integer(column.type):
@@ -46,6 +48,29 @@ class Labels:
         return label_sets(
             Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes
         )
+
+    def labels_or_null(self, column: Any) -> pa.Array:
+        """The labels as the classes spell them, and null where a cell is empty."""
+        column = _arrow(column)
+        present = np.flatnonzero(~self._is_empty(column))
+        indices = np.full(len(column), -1, np.int32)
+        try:
+            indices[present] = self._encode(column.take(present)) if len(present) else 0
+        except InputError as error:
+            raise InputError(error.problem, int(present[error.row or 0])) from None
+        return pa.DictionaryArray.from_arrays(indices, self._labels, mask=indices < 0)
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        return label_array(self.classes.labels)
+
+    def _is_empty(self, column: pa.Array) -> Array:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        empty = column.is_null(nan_is_null=True)
+        if is_text(column):
+            empty = pc.or_kleene(empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        return np.asarray(empty.to_numpy(zero_copy_only=False))
 
     def sets(self, column: Any) -> LabelSets:
         return label_sets(self._sets(column), self.classes)
@@ -90,13 +115,26 @@ class Labels:
         return [self._column(part) for part in parts]
 
 
-def _arrow(column: Any) -> pa.Array:
+def label_array(labels: Sequence[Any]) -> pa.Array:
+    one_type = len(set(map(type, labels))) == 1
+    return pa.array(labels if one_type else [*map(as_text, labels)])
+
+
+def as_arrow_vector(column: Any) -> pa.Array:
     if not isinstance(column, np.ndarray):
         return column
-    if column.ndim != 1:
+    if column.shape[1:] not in ((), (1,)):
         raise InputError(f"this must have one value per row, but has shape {column.shape}")
-    native = column.astype(str if column.dtype.kind == "S" else column.dtype.newbyteorder("="))
-    return pa.array(native)
+    try:
+        return pa.array(column.ravel().astype(column.dtype.newbyteorder("="), copy=False))
+    except (pa.ArrowException, UnicodeError):
+        raise InputError(f"this must hold text or numbers, not {column.dtype}") from None
+
+
+def _arrow(column: Any) -> pa.Array:
+    """A vector of labels. NumPy's bytes are text."""
+    is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
+    return as_arrow_vector(np.char.decode(column, errors="replace") if is_bytes else column)
 
 
 def _map_distinct(column: Any, what: str, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError, brief
+from partialcp._errors import InputError, Keyword, Message, brief, warn
 from partialcp._inputs.arrays import Matrix, as_matrix, is_arrow_list
 from partialcp._inputs.set_forms import arrow_offsets, row_at
 from partialcp._rules.rank import first_true
@@ -25,7 +25,8 @@ def as_numbers(column: Any, decimal_comma: bool) -> Any:
     """A column with one number per row, as a NumPy array."""
     if isinstance(column, np.ndarray):
         if column.ndim != 1:
-            raise InputError('this is a matrix; name the one to use, such as proba="scores"')
+            mend = Keyword("proba", "scores")
+            raise InputError(Message("this is a matrix; name the one to use, such as ", mend))
         return column
     if is_text(column):
         column = _parse(column.cast(pa.string()), decimal_comma)
@@ -56,8 +57,8 @@ def _parse(texts: pa.Array, decimal_comma: bool) -> pa.Array:
     row = first_true(fails, 1, len(tidy)) - 1
     if not (cell := texts[row].as_py()).strip():
         raise InputError("the cell is empty; fill it in or drop the row", row)
-    problem = f"{brief(cell)} is not a number; correct it, or skip the column with ignore="
-    raise InputError(problem, row)
+    problem = f"{brief(cell)} is not a number; correct it, or skip the column with "
+    raise InputError(Message(problem, Keyword("ignore")), row)
 
 
 def _refuse_thousands(texts: pa.Array, decimal_comma: bool) -> None:
@@ -76,6 +77,22 @@ def _refuse_thousands(texts: pa.Array, decimal_comma: bool) -> None:
             "write numbers with a decimal point and no separator",
             row,
         )
+
+
+def check_for_row_numbers(matrix: Matrix) -> None:
+    """R and databases write a column that counts the rows, which would pass for a logit."""
+    head = np.stack([column[:100] for column in matrix.columns()]).astype(np.float64)
+    whole = (head == np.floor(head)).all(axis=1) & np.isfinite(head).all(axis=1)
+    for at in np.flatnonzero(whole):
+        rises = len(own := head[at]) >= 3 and (np.diff(own) == 1).all()
+        if rises or (not whole.all() and len(np.unique(own)) == len(own) >= 20):
+            name = str((matrix.names or ())[at])
+            problem = f"{brief(name)} numbers the rows, and is no class; name it with "
+            problem = Message(problem, Keyword("ids", name), " or ", Keyword("ignore", name))
+            if np.allclose(np.delete(head, at, 0).sum(axis=0), 1, atol=0.02):
+                raise InputError(problem)
+            warn(Message("it seems that ", problem))
+            return
 
 
 def as_packed(column: Any, what: str) -> Matrix:

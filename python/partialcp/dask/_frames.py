@@ -1,0 +1,123 @@
+"""The pandas frames in a Dask data frame, as tables that are read and written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partialcp._errors import InputError
+from partialcp._inputs.classes import Classes
+from partialcp.io._batch import TableBatch
+from partialcp.io._layout import Roles, resolve
+from partialcp.io._numbers import is_text
+from partialcp.io._raw import Choose, RawBatch, by_row, plain_array
+from partialcp.io._table import Table
+
+# How NumPy prints a vector, and how it or Python prints a mask of two that is not [0, 1].
+_PRINTED_ARRAY = r"^\[\s*[-\d.e+]+\s[^,]*\]$"
+_PRINTED_PAIR = r"^\[(1\.?0?,? [01]|0\.?0?,? 0)\.?0?\]$"
+
+
+def with_header(header: Any, block: Any) -> Any:
+    return pd.DataFrame(block, columns=header)
+
+
+def _header(frame: Any, levels: Any) -> tuple[list[str], list[str]]:
+    """The names, with the index's; and those that are no classes.
+
+    Dask reads the keys of a partitioned folder as categories.
+    """
+    names = [*map(str, frame.columns)]
+    index = [str(name) for name in levels if name is not None and str(name) not in names]
+    kinds = zip(names, frame.dtypes, strict=True)
+    return names + index, index + [n for n, kind in kinds if isinstance(kind, pd.CategoricalDtype)]
+
+
+def keep_class_names(frame: Any, table: Table) -> None:
+    """Arrow's column names are text, but a class that is a number should stay one."""
+    if table.header is None and table.layout.numbers:
+        header, index = _header(frame, [frame.index.name])
+        if not (roles := resolve(header, table.layout, index)).packed:
+            names = {str(name): name for name in frame.columns.tolist()}
+            table.header = Classes(len(roles.numbers), tuple(map(names.get, roles.numbers)))
+            table.layout = replace(table.layout, expected=table.header)
+
+
+def read(table: Table, source: str, frame: Any) -> Iterator[TableBatch]:
+    header, index = _header(frame, frame.index.names)
+    places = {name: at for at, name in enumerate(header[: frame.shape[1]])}
+    levels = {str(name): name for name in frame.index.names}
+
+    def column(name: str) -> pa.Array:
+        if name in places:
+            values = frame.iloc[:, places[name]]
+        else:
+            values = frame.index.get_level_values(levels[name])
+        if isinstance(getattr(values.dtype, "categories", None), pd.IntervalIndex):
+            values = pd.Categorical(values).rename_categories(str)
+        try:
+            return plain_array(pa.array(values))
+        except pa.ArrowException as error:
+            problem = f"the values have no common type ({error}); give all the same"
+            raise InputError(problem, None, name, source) from None
+
+    def raw_batches(choose: Choose) -> Iterator[RawBatch]:
+        roles = choose(header, index)
+        if len(frame):
+            columns = {name: column(name) for name in roles.needed(header)}
+            _refuse_printed(columns, roles, table, source)
+            yield RawBatch(columns, len(frame), by_row(source, 0))
+
+    return table.read(raw_batches, source)
+
+
+def _refuse_printed(columns: dict[str, Any], roles: Roles, table: Table, source: str) -> None:
+    """`dd.from_pandas` turns arrays into text, which rounds numbers and makes bits labels."""
+    patterns = dict.fromkeys(roles.numbers if roles.packed else (), _PRINTED_ARRAY)
+    n_classes = table.header.count if table.header else None
+    if n_classes is None and roles.packed:
+        first = columns[roles.numbers[0]][0].as_py()
+        n_classes = first.count(",") + 1 if isinstance(first, str) else len(first or ())
+    if n_classes == 2:
+        patterns |= dict.fromkeys(roles.columns.get("candidates", ()), _PRINTED_PAIR)
+    for name, pattern in patterns.items():
+        if (
+            is_text(columns[name])
+            and pc.any(pc.match_substring_regex(columns[name], pattern)).as_py()
+        ):
+            raise InputError(
+                "Dask has turned these arrays into text; build the frame after "
+                'dask.config.set({"dataframe.convert-string": False})',
+                None,
+                name,
+                source,
+            )
+
+
+class _ListDtype(pd.ArrowDtype):  # type: ignore[misc]
+    """pandas writes `str(dtype)` into Parquet files, and cannot read its own name for a list."""
+
+    def __str__(self) -> str:
+        return "object"
+
+    def construct_array_type(self) -> type:
+        return _ListArray
+
+
+class _ListArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
+    @property
+    def dtype(self) -> Any:
+        own = super().dtype
+        return _ListDtype(own.pyarrow_dtype) if pa.types.is_list(own.pyarrow_dtype) else own
+
+
+def of_arrow(table: pa.Table, index: Any) -> Any:
+    arrays = zip(table.column_names, table.columns, strict=True)
+    kinds = {"set": _ListArray}
+    columns = {n: kinds.get(n, pd.arrays.ArrowExtensionArray)(array) for n, array in arrays}
+    return pd.DataFrame(columns, index=index)
