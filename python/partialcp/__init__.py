@@ -17,6 +17,7 @@ from partialcp._measure.compare import Comparison, compare
 from partialcp._measure.evaluate import Evaluation, evaluate
 from partialcp._predict.calibration import Calibration, load
 from partialcp._rules.guarantee import Guarantee
+from partialcp._verify.verification import Verification
 
 __version__: str = _core.VERSION
 
@@ -31,6 +32,7 @@ __all__ = [
     "Guarantee",
     "InputError",
     "LabelSets",
+    "Verification",
     "Votes",
     "calibrate",
     "calibrate_chunks",

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import partialcp as pcp
 import samples
-from partialcp._predict import saved
+from partialcp._predict import saved, sealed
 from partialcp._predict.calibration import calibration_of
 from samples import FIXTURES
 
@@ -74,7 +74,7 @@ def test_damaged_files(damage, message, folder):
 
 def test_an_oversized_file_is_refused_unread(folder):
     with Path("huge.json").open("wb") as file:
-        file.truncate(saved.MAX_BYTES + 1)
+        file.truncate(sealed.MAX_BYTES + 1)
     with pytest.raises(pcp.InputError, match="1 GiB"):
         pcp.load("huge.json")
 
@@ -105,7 +105,7 @@ def test_any_field_with_any_value_loads_or_is_refused(data, value):
     state = dict(data.draw(st.sampled_from([each for each in STATES if "sha256" in each])))
     del state["sha256"]
     state[data.draw(st.sampled_from(sorted(state)))] = value
-    text = json.dumps(state | {"sha256": saved._checksum(state)})
+    text = json.dumps(state | {"sha256": sealed.checksum(state)})
     try:
         calibration = calibration_of(saved.parse(text.encode()))
     except pcp.InputError:

@@ -73,15 +73,15 @@ class ConvertedBatch:
         rows = core_rows(
             batch, matrix, classes, groups, score.seed, predicting=False, first_row=self._first_row
         )
-        self._ids = batch.ids
-        self._findings = Findings(is_precise(rows.candidates))
+        self.ids = batch.ids
+        self.findings = Findings(is_precise(rows.candidates))
         if known.plan is None:
             if score.logits:
                 warn_if_probabilities(matrix, score.sums_to_one)
             if settings.rule.takes("weights"):
                 fields.warn_of_lost_weights(batch, rows)
         if self.kept is not None:
-            self._findings = self._findings._replace(unannotated=matrix.n_rows - len(self.kept))
+            self.findings = self.findings._replace(unannotated=matrix.n_rows - len(self.kept))
         if (
             batch.verified is not None
             or settings.fills_unlabelled
@@ -89,8 +89,8 @@ class ConvertedBatch:
         ):
             labels = batch.verified
             labels = None if labels is None else classes.encode_some(labels, "verified")
-            given = Narrowed(rows, self.kept, self._findings)
-            rows, self.kept, self._findings = narrow(
+            given = Narrowed(rows, self.kept, self.findings)
+            rows, self.kept, self.findings = narrow(
                 given, matrix.n_rows, labels, classes.count, settings
             )
         n_kept = matrix.n_rows if self.kept is None else len(self.kept)
@@ -136,17 +136,17 @@ class ConvertedBatch:
         except InputError as error:
             raise self.placed(error) from None
         is_first = request.classes is None or request.plan is None
-        sample = self._id_sample() if is_first and self._ids is not None else None
+        sample = self._id_sample() if is_first and self.ids is not None else None
         n_rows = self.matrix.n_rows
         return Totals(
-            summary, self.classes, self.groups, n_rows, scan.n_rows, self._findings, sample
+            summary, self.classes, self.groups, n_rows, scan.n_rows, self.findings, sample
         )
 
     def _id_sample(self) -> Any:
         if (draws := self.scan.rows.draws) is not None and draws.ids is not None:
             return sample_ids(draws.ids)
         try:
-            return sample_ids(as_ids(self._ids, skip_missing=True))
+            return sample_ids(as_ids(self.ids, skip_missing=True))
         except InputError:
             return None  # Without draws, nothing else reads the ids, so any will do.
 
@@ -158,4 +158,7 @@ class ConvertedBatch:
                 mend = Message("pass ", Keyword("unlabelled", "any"), " to take it as any class")
                 problem = Message("the candidate set is empty; label the row, or ", mend)
             error = InputError(problem, self._given_row(row), error.column)
+        return self.located(error)
+
+    def located(self, error: InputError) -> InputError:
         return located(error, self._batch, self._first_row, self.classes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from partialcp import _core
@@ -22,6 +22,14 @@ RunPass = Callable[[Request], Totals | None]
 def calibrate_in_passes(
     settings: Settings, run_pass: RunPass, first: Request
 ) -> Calibration | list[Calibration]:
+    """As the user asked for them: one, or a list."""
+    found = calibrations_in_passes(settings, run_pass, first)
+    return found if settings.many else found[0]
+
+
+def calibrations_in_passes(
+    settings: Settings, run_pass: RunPass, first: Request
+) -> list[Calibration]:
     totals = run_pass(first)
     if totals is None:
         raise InputError(NO_ROWS)
@@ -41,17 +49,19 @@ def calibrate_in_passes(
     if settings.p_values:
         references = [totals.summary.sorted_fits(group) for group in range(len(rows))]
     if found:
-        # Sorted, so that the result does not depend on which chunk came first.
-        order = sorted(range(len(found)), key=lambda code: _sort_key(found[code]))
+        order = group_order(found)
         groups, rows, cuts = tuple(found[c] for c in order), [rows[c] for c in order], cuts[order]
         references = references and [references[code] for code in order]
     shared = settings.rule, settings.goal.score, classes, findings, groups, tuple(rows)
-    calibrations = [
+    return [
         calibration_of(Predictor(alpha, *shared, cuts[:, index], references))
         for index, alpha in enumerate(settings.goal.alphas)
     ]
-    return calibrations if settings.many else calibrations[0]
 
 
-def _sort_key(group: Hashable) -> tuple[float, str]:
-    return (group if isinstance(group, int | float) else math.inf), repr(group)
+def group_order(groups: Sequence[Hashable]) -> list[int]:
+    """By name, so that no result depends on which chunk came first."""
+    keys = [
+        (group if isinstance(group, int | float) else math.inf, repr(group)) for group in groups
+    ]
+    return sorted(range(len(groups)), key=keys.__getitem__)

@@ -6,31 +6,28 @@ Every version ever released must keep opening; tests/fixtures holds a file of ea
 from __future__ import annotations
 
 import base64
-import hashlib
-import json
 import math
 import os
 import re
 from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from partialcp._atomic import replacing
 from partialcp._checks import as_count, as_flag, as_rate
 from partialcp._errors import InputError, brief
 from partialcp._inputs.classes import Classes, Names, as_names
 from partialcp._native import Array
+from partialcp._predict import sealed
 from partialcp._predict.predictor import DrawCounter, Predictor
 from partialcp._rules import make_rule
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
-FORMAT = "partialcp.calibration"
-VERSION = 2
-MAX_BYTES = 1 << 30
+FORMAT = sealed.Format(
+    "partialcp.calibration", 2, "calibration", "restore the file, or calibrate again"
+)
 
 
 def write(path: str | os.PathLike[str], own: Predictor) -> None:
@@ -39,59 +36,17 @@ def write(path: str | os.PathLike[str], own: Predictor) -> None:
             isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
         ):
             raise InputError(f"the label {brief(label)} cannot be saved; use text or numbers")
-    too_large = InputError("a saved calibration is limited to 1 GiB; drop p_values=True")
-    if sum(fits.nbytes for fits in own.references or ()) > MAX_BYTES:
-        raise too_large
-    state = to_state(own)
-    text = json.dumps(state | {"sha256": _checksum(state)}, indent=2, ensure_ascii=False)
-    if len(data := f"{text}\n".encode(errors="backslashreplace")) > MAX_BYTES:
-        raise too_large
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
+    if sum(fits.nbytes for fits in own.references or ()) * 4 // 3 > sealed.MAX_BYTES:
+        raise InputError("a saved calibration is limited to 1 GiB; drop p_values=True")
+    FORMAT.write(path, to_state(own))
 
 
 def read(path: str | os.PathLike[str]) -> Predictor:
-    path = Path(path)
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError("this is larger than any saved calibration (1 GiB); check the path")
-        with path.open("rb") as file:
-            return parse(file.read(MAX_BYTES))
-    except InputError as error:
-        raise InputError(error.problem, place=str(path)) from None
+    return FORMAT.read(path, parse)
 
 
 def parse(data: bytes) -> Predictor:
-    try:
-        state = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise _damaged(f"it is not JSON: {error}") from None
-    _check_version(state)
-    if state.pop("sha256", None) != _checksum(state):
-        raise _damaged("its contents do not match its checksum")
-    return from_state(state)
-
-
-def _damaged(reason: str) -> InputError:
-    return InputError(
-        f"this is not a whole saved calibration ({reason}); restore the file, or calibrate again"
-    )
-
-
-def _checksum(state: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
-
-
-def _check_version(state: Any) -> None:
-    if not isinstance(state, dict) or state.get("format") != FORMAT:
-        raise _damaged(f'it lacks "format": "{FORMAT}"')
-    if type(version := state.get("version")) is not int or version < 1:
-        raise _damaged(f"its version is {brief(version)}")
-    if version > VERSION:
-        raise InputError(
-            f"this calibration has format version {version}, from a newer release, and this one "
-            f"reads up to {VERSION}; upgrade partialcp"
-        )
+    return from_state(FORMAT.parse(data))
 
 
 def to_state(own: Predictor) -> dict[str, Any]:
@@ -113,7 +68,7 @@ def to_state(own: Predictor) -> dict[str, Any]:
         "findings": findings,
     }
     return {
-        "format": FORMAT,
+        "format": FORMAT.name,
         "version": version,
         "alpha": str(own.alpha),
         "rule": own.rule.name,
@@ -146,13 +101,13 @@ def identity(predictor: Predictor) -> dict[str, Any]:
 
 
 def from_state(state: dict[str, Any]) -> Predictor:
-    _check_version(state)
+    FORMAT.check_version(state)
     try:
         return _predictor(state)
     except KeyError as error:
-        raise _damaged(f"it lacks {error}") from None
+        raise FORMAT.damaged(f"it lacks {error}") from None
     except (ValueError, TypeError, OverflowError, ZeroDivisionError) as error:
-        raise _damaged(str(error)) from None
+        raise FORMAT.damaged(str(error)) from None
 
 
 def _predictor(state: dict[str, Any]) -> Predictor:

@@ -1,0 +1,72 @@
+"""JSON files with a format, a version and a checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from partialcp._atomic import replacing
+from partialcp._errors import InputError, brief
+
+MAX_BYTES = 1 << 30
+
+_T = TypeVar("_T")
+
+
+class Format(NamedTuple):
+    name: str
+    #: The newest that this release reads.
+    version: int
+    noun: str
+    #: What to do about a damaged file.
+    mend: str
+
+    def write(self, path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+        text = json.dumps(state | {"sha256": checksum(state)}, indent=2, ensure_ascii=False)
+        if len(data := f"{text}\n".encode(errors="backslashreplace")) > MAX_BYTES:
+            raise InputError(f"a saved {self.noun} is limited to 1 GiB")
+        with replacing(path) as temporary:
+            temporary.write_bytes(data)
+
+    def read(self, path: str | os.PathLike[str], use: Callable[[bytes], _T]) -> _T:
+        """Errors from `use` get the file as their place."""
+        try:
+            with Path(path).open("rb") as file:
+                if file.seekable() and file.seek(0, os.SEEK_END) - file.seek(0) > MAX_BYTES:
+                    problem = f"this is larger than any saved {self.noun} (1 GiB); check the path"
+                    raise InputError(problem)
+                return use(file.read(MAX_BYTES))
+        except InputError as error:
+            raise InputError(error.problem, place=str(path)) from None
+
+    def parse(self, data: bytes) -> dict[str, Any]:
+        try:
+            state: dict[str, Any] = json.loads(data)
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(f"it is not JSON: {error}") from None
+        self.check_version(state)
+        if state.pop("sha256", None) != checksum(state):
+            raise self.damaged("its contents do not match its checksum")
+        return state
+
+    def check_version(self, state: Any) -> None:
+        if not isinstance(state, dict) or state.get("format") != self.name:
+            raise self.damaged(f'it lacks "format": "{self.name}"')
+        if type(version := state.get("version")) is not int or version < 1:
+            raise self.damaged(f"its version is {brief(version)}")
+        if version > self.version:
+            raise InputError(
+                f"this {self.noun} has format version {version}, from a newer release, and this "
+                f"one reads up to {self.version}; upgrade partialcp"
+            )
+
+    def damaged(self, reason: str) -> InputError:
+        return InputError(f"this is not a whole saved {self.noun} ({reason}); {self.mend}")
+
+
+def checksum(state: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Which rows an expert should check, and the calibration on their answers."""

@@ -1,0 +1,129 @@
+"""Passes over a source, in the terms that sampling needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from partialcp import _core
+from partialcp._calibrate.converted import ConvertedBatch
+from partialcp._calibrate.review import NO_ROWS, review
+from partialcp._calibrate.settings import Settings
+from partialcp._calibrate.totals import Request, Totals
+from partialcp._errors import InputError
+from partialcp._inputs import set_forms
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import take_rows
+from partialcp._inputs.ids import as_ids
+from partialcp._inputs.label_sets import label_sets
+from partialcp._native import Array, Rows, Scoring, Sets
+from partialcp._rules.findings import Findings
+from partialcp._verify.first_rows import NO_BOUND, Columns
+
+#: Gives an object array with something to show of each of these rows of a batch.
+Describe = Callable[[Array], Array]
+#: Called once per pass.
+Source = Callable[[], Iterable[tuple[Batch, Describe | None]]]
+
+
+class Part:
+    """One batch of a pass, with its groups numbered as in the whole."""
+
+    def __init__(self, batch: Batch, describe: Describe | None, reader: Reader) -> None:
+        first_row, known = reader.n_rows, Request("stream", classes=reader.classes)
+        self.converted = own = ConvertedBatch(batch, reader.settings, known, first_row)
+        self._describe, self._first_row, self._seed = describe, first_row, reader.seed
+        self.rows = own.scan.rows._replace(groups=None)
+        self.matrix = own.matrix._replace(values=self.rows.values, n_rows=own.scan.n_rows)
+        self.codes = np.zeros(own.scan.n_rows, np.uint32)
+        if (groups := own.scan.rows.groups) is not None:
+            table = [
+                reader.groups.setdefault(name, len(reader.groups)) for name in own.groups or ()
+            ]
+            self.codes = np.array(table, np.uint32)[groups.codes]
+        try:
+            self.ids = None if own.ids is None else as_ids(own.ids)
+        except InputError as error:
+            raise own.located(error) from None
+
+    def given_rows(self, rows: Array) -> Array:
+        return rows if self.converted.kept is None else self.converted.kept[rows]
+
+    def keys(self) -> Array:
+        n_rows, kept = self.converted.matrix.n_rows, self.converted.kept
+        _, keys = _core.smallest_keys(self._seed, self._first_row, n_rows, self.ids, NO_BOUND)
+        return keys if kept is None else keys[kept]
+
+    def fits(self) -> Array:
+        scan = self.converted.scan
+        try:
+            return _core.candidate_fits(scan.rows, scan.scoring, scan.threads)
+        except InputError as error:
+            raise self.converted.placed(error) from None
+
+    def places(self, rows: Array) -> Columns:
+        given = self.given_rows(rows)
+        return _present(
+            positions=self._first_row + given,
+            ids=None if self.ids is None else self.ids[given],
+            described=self._describe and self._describe(given),
+        )
+
+    def pilot_columns(self, rows: Array) -> Columns:
+        taken = take_rows(self.rows, self.matrix, rows)
+        worst, best = fit_ranges(taken, self.converted.scan.scoring)
+        return _present(worst=worst, best=best, sample_weight=taken.sample_weight)
+
+    def sample_columns(self, rows: Array) -> Columns:
+        taken = take_rows(self.rows, self.matrix, rows)
+        return self.places(rows) | _present(
+            values=self.matrix.take(rows).dense(),
+            mask=label_sets(sets_of(taken), self.converted.classes).to_mask(),
+            draw_ids=taken.draws and taken.draws.ids,
+            draws=taken.draws and taken.draws.given,
+            sample_weight=taken.sample_weight,
+        )
+
+
+class Reader:
+    """Passes over a source, which number the classes and the groups alike."""
+
+    def __init__(self, source: Source, settings: Settings, seed: int) -> None:
+        self._source, self.settings, self.seed = source, settings, seed
+        self.classes: Classes | None = None
+        self.groups: dict[Hashable, int] = {}
+        self.n_rows = 0
+
+    def parts(self) -> Iterator[Part]:
+        self.n_rows = 0
+        for batch, describe in self._source():
+            part = Part(batch, describe, self)
+            self.classes = part.converted.classes
+            self.n_rows += part.converted.matrix.n_rows
+            yield part
+
+    def reviewed(self, findings: Findings | None, n_kept: int, warnings: Iterable[str]) -> Findings:
+        if findings is None or self.classes is None:
+            raise InputError(NO_ROWS)
+        totals = Totals(None, self.classes, None, self.n_rows, n_kept, findings, None)
+        totals.hold(warnings)
+        return review(totals, self.settings)
+
+
+def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
+    """The fit of each row's worst candidate, and of its best."""
+    fits = _core.candidate_fits(rows, scoring, None)
+    starts = set_forms.offsets_of(set_forms.sizes_of(sets_of(rows)))[:-1]
+    return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)
+
+
+def sets_of(rows: Rows) -> Sets:
+    assert rows.candidates is not None
+    return rows.candidates
+
+
+def _present(**columns: Any) -> Columns:
+    return {name: column for name, column in columns.items() if column is not None}
