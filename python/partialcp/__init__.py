@@ -12,6 +12,7 @@ from partialcp._calibrate.streams import Calibrator, calibrate_chunks
 from partialcp._errors import AssumptionError, CalibrationWarning, InputError
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._measure.compare import Comparison, compare
 from partialcp._measure.evaluate import Evaluation, evaluate
@@ -32,6 +33,7 @@ __all__ = [
     "Guarantee",
     "InputError",
     "LabelSets",
+    "TopK",
     "Verification",
     "Votes",
     "calibrate",

@@ -85,7 +85,7 @@ class Draws(NamedTuple):
 
 class Rows(NamedTuple):
     values: Values | Half | TopK
-    candidates: Sets | None
+    candidates: Sets | IntegerMask | None
     weights: Weights | None
     groups: Groups | None
     draws: Draws | None

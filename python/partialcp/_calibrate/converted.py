@@ -22,6 +22,7 @@ from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, take_rows, warn_if_probabilities
 from partialcp._inputs.ids import as_ids, sample_ids
 from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize, first_row_of
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Groups
@@ -61,6 +62,8 @@ class ConvertedBatch:
         matrix = as_matrix(batch.proba)
         names = settings.classes or (None if matrix.names else own_names(batch.candidates))
         self.classes = classes = known.classes or Classes.of(matrix, names)
+        if matrix.indices is not None:
+            matrix = with_k(matrix, known.top_k)
         self.matrix = matrix = classes.align(matrix, "proba")
         groups = None
         if batch.groups is not None:
@@ -74,7 +77,7 @@ class ConvertedBatch:
             batch, matrix, classes, groups, score.seed, predicting=False, first_row=self._first_row
         )
         self.ids = batch.ids
-        self.findings = Findings(is_precise(rows.candidates))
+        self.findings = Findings(is_precise(rows.candidates), matrix.k)
         if known.plan is None:
             if score.logits:
                 warn_if_probabilities(matrix, score.sums_to_one)
@@ -104,7 +107,7 @@ class ConvertedBatch:
     def _recoded(self, own: Groups, known: list[Hashable] | None) -> Groups:
         """Numbered as in the first pass, and without the groups that kept no row."""
         assert self.groups is not None
-        if known is None and self.kept is None:
+        if self.kept is None and known in (None, self.groups):
             return own
         used = range(own.n_groups) if self.kept is None else np.unique(own.codes).tolist()
         names = [self.groups[code] for code in used] if known is None else known

@@ -63,7 +63,7 @@ def with_weights_aligned(batch: Batch, classes: Classes) -> Batch:
 def warn_of_lost_weights(batch: Batch, rows: Rows) -> None:
     """For a rule that shares each row's weight among its candidates."""
     if rows.weights is None:
-        if rows.candidates is not None and repeats_labels(batch.candidates, rows.candidates):
+        if repeats_labels(batch.candidates, rows.candidates):
             mend = Wording("Votes.from_lists", "--annotations or --votes")
             warn(Message("a repeated label counts once; to count each as a vote, use ", mend))
     elif isinstance(rows.weights, np.ndarray) and len(head := rows.weights[:_SNIFFED_ROWS]) > 7:
@@ -71,5 +71,5 @@ def warn_of_lost_weights(batch: Batch, rows: Rows) -> None:
         level = ((head == tops) | (head == 0)).all() and (head > 0).sum() > len(head)
         # Counts of votes, and shares that sum to 1, can be level within rows too.
         sums = head.sum(axis=1)
-        if level and (tops % 1).any() and np.ptp(tops) > 0 and not np.allclose(sums, sums[0]):
+        if level and (tops % 1 != 0).any() and np.ptp(tops) > 0 and not np.allclose(sums, sums[0]):
             warn(Message("each row's weights are scaled to sum to 1, which undoes these; ", _SHIFT))

@@ -8,8 +8,8 @@ import numpy as np
 
 from partialcp._calibrate.settings import Settings
 from partialcp._inputs import set_forms
-from partialcp._inputs.core_rows import require_rows, sparse_weights, weight_matrix
-from partialcp._native import Array, Ragged, Rows, SparseWeights
+from partialcp._inputs.core_rows import require_rows, sets_of, sparse_weights, weight_matrix
+from partialcp._native import Array, Ragged, Rows, SparseWeights, Weights
 from partialcp._rules.findings import Findings
 
 
@@ -30,12 +30,11 @@ def narrow(
         require_rows(n_rows, len(verified), "verified")
         known = np.flatnonzero(verified >= 0)
         if settings.verified_at_random:
-            alone = Findings(precise=True, verified_alone=True, verified=len(known))
+            alone = Findings(True, findings.top_k, verified_alone=True, verified=len(known))
             return Narrowed(
                 rows._replace(candidates=Ragged(verified, None, n_classes)), known, alone
             )
-    sets = rows.candidates
-    assert sets is not None
+    sets = sets_of(rows)
     require_rows(n_rows, set_forms.length(sets), "candidates")
     if verified is not None and known is not None:
         known = known if kept is None else np.intersect1d(known, kept, assume_unique=True)
@@ -55,9 +54,7 @@ def narrow(
     return Narrowed(rows._replace(candidates=sets), kept, findings)
 
 
-def _with_equal_rows(
-    weights: Array | SparseWeights | None, rows: Array, n_rows: int
-) -> Array | SparseWeights | None:
+def _with_equal_rows(weights: Weights | None, rows: Array, n_rows: int) -> Weights | None:
     """The weights, with every class of these rows weighing 1 more."""
     from scipy.sparse import csr_array
 

@@ -37,11 +37,11 @@ def calibrations_in_passes(
     classes, found = totals.classes, totals.groups
 
     def repeat(plan: _core.Plan) -> Any:
-        if (later := run_pass(Request(first.memory, plan, classes, found))) is None:
+        if (later := run_pass(Request(first.memory, plan, classes, found, findings.top_k))) is None:
             raise InputError(CHANGED)
         return later.summary
 
-    passes = Passes(totals.summary, classes.labels, found or [None], repeat)
+    passes = Passes(totals.summary, classes.labels, found or [None], findings.top_k, repeat)
     cuts, rows, effective_rows = settings.rule.solve(passes, settings.goal)
     if effective_rows is not None:
         findings = findings._replace(effective_rows=effective_rows)

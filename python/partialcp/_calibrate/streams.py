@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from partialcp._calibrate.converted import ConvertedBatch
@@ -71,7 +70,7 @@ def total_chunks(
             if _is_empty(batch.proba) and (batch.candidates is None or _is_empty(batch.candidates)):
                 continue
             if total is not None:
-                request = request._replace(classes=total.classes)
+                request = request._replace(classes=total.classes, top_k=total.findings.top_k)
             own = ConvertedBatch(batch, settings, request, first_row).totals(request)
             if total is None:
                 total = own
@@ -93,7 +92,8 @@ def _is_empty(rows: Any) -> bool:
 
 def calibrate_once(chunks: Iterable[Any], settings: Settings) -> Calibration | list[Calibration]:
     """For rows that are too costly to make again. It keeps what a `Calibrator` keeps."""
-    return calibrate_in_passes(settings, partial(total_chunks, chunks, settings), _KEEP_ALL)
+    totals = total_chunks(chunks, settings, _KEEP_ALL)
+    return calibrate_in_passes(settings, lambda _: totals, _KEEP_ALL)
 
 
 class Calibrator(Generic[_Result]):

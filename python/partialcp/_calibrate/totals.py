@@ -29,6 +29,7 @@ class Request(NamedTuple):
     plan: _core.Plan | None = None
     classes: Classes | None = None
     groups: list[Hashable] | None = None
+    top_k: int | None = None
 
 
 @dataclass
@@ -62,6 +63,8 @@ class Totals:
             )
         if (self.groups is None) != (other.groups is None):
             raise InputError("some rows have groups and others do not; give groups for all or none")
+        if self.findings.top_k != other.findings.top_k:
+            raise InputError("some rows list more classes than others; give all as TopK of one k")
         index = {group: code for code, group in enumerate(self.groups or ())}
         codes = other.groups and [index.setdefault(group, len(index)) for group in other.groups]
         self.summary.merge(other.summary, codes)

@@ -102,7 +102,7 @@ def _warn_if_counts(rows: Array, what: str) -> None:
         warn(Message(problem, mend))
 
 
-def repeats_labels(value: Any, sets: Sets) -> bool:
+def repeats_labels(value: Any, sets: object) -> bool:
     """Whether `value`, from which `sets` came, lists a label twice in some row."""
     if not isinstance(sets, Ragged) or sets.offsets is None or is_sparse(value):
         return False
@@ -121,7 +121,7 @@ def own_names(value: Any) -> Names | None:
     return stored(value).classes.names if isinstance(value, LabelSets) else None
 
 
-def is_precise(sets: Sets | None) -> bool:
+def is_precise(sets: object) -> bool:
     """Whether the user gave a vector of labels; sets that happen to be singletons do not count."""
     return isinstance(sets, Ragged) and sets.offsets is None
 

@@ -8,14 +8,32 @@ import numpy as np
 
 from partialcp._errors import InputError, Keyword, Message, warn
 from partialcp._inputs import set_forms, vote_forms
-from partialcp._inputs.arrays import Matrix, as_floats, as_matrix, is_sparse, readable
+from partialcp._inputs.arrays import (
+    Matrix,
+    as_array,
+    as_floats,
+    as_matrix,
+    is_a,
+    is_sparse,
+    readable,
+)
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import as_ids
 from partialcp._inputs.vectors import as_draws, as_numbers
 from partialcp._inputs.votes import Votes, aligned_counts, counted_sets
-from partialcp._native import Array, Draws, Groups, Ragged, Rows, Sets, SparseWeights
+from partialcp._native import (
+    Array,
+    Draws,
+    Groups,
+    IntegerMask,
+    Ragged,
+    Rows,
+    Sets,
+    SparseWeights,
+    Weights,
+)
 
 _SNIFFED_CELLS = 4096
 
@@ -39,8 +57,8 @@ def core_rows(
     elif batch.draws is not None:
         problem = "draws need a randomised score; calibrate with "
         raise InputError(Message(problem, Keyword("randomized", True)))
-    sets: Sets | None = None
-    weights: Array | SparseWeights | None = None
+    sets: Sets | IntegerMask | None
+    weights: Weights | None
     if batch.weights is batch.candidates and isinstance(batch.weights, Votes):
         counts = aligned_counts(batch.weights, classes)
         sets, weights = counted_sets(counts), sparse_weights(counts)
@@ -49,15 +67,31 @@ def core_rows(
         weights = None if batch.weights is None else as_weights(batch.weights, classes)
     ratios = batch.sample_weight
     ratios = None if ratios is None else as_numbers(ratios, "sample_weight")
-    return Rows(matrix.values, sets, weights, groups, draws, ratios)
+    return Rows(matrix.native(), sets, weights, groups, draws, ratios)
 
 
-def _candidates(candidates: Any, classes: Classes) -> Sets:
-    is_vector = type(candidates) is np.ndarray and candidates.ndim == 1
-    if is_vector and candidates.dtype == np.int64 and classes.names is None:
-        # The core checks these as it reads them.
-        return Ragged(readable(candidates, np.int64), None, classes.count)
+def _candidates(candidates: Any, classes: Classes) -> Sets | IntegerMask:
+    # The core checks integers as it reads them.
+    if _is_native_integers(candidates):
+        if candidates.ndim == 1 and candidates.dtype == np.int64 and classes.names is None:
+            return Ragged(readable(candidates, np.int64), None, classes.count)
+        if candidates.shape[1:] == (classes.count,) and candidates.itemsize > 1:
+            return IntegerMask(candidates)
     return as_sets(candidates, classes)
+
+
+def _is_native_integers(value: Any) -> bool:
+    if type(value) is not np.ndarray:
+        return False
+    return value.dtype.kind in "iu" and value.dtype.isnative and value.flags.aligned
+
+
+def sets_of(rows: Rows) -> Sets:
+    """The rows' candidates, in a form that Python can take apart."""
+    if isinstance(rows.candidates, IntegerMask):
+        return set_forms.from_matrix(rows.candidates.cells, "candidates")[0]
+    assert rows.candidates is not None
+    return rows.candidates
 
 
 def as_weights(weights: Any, classes: Classes) -> Array | SparseWeights:
@@ -65,14 +99,19 @@ def as_weights(weights: Any, classes: Classes) -> Array | SparseWeights:
         return sparse_weights(aligned_counts(weights, classes, "weights"))
     if is_sparse(weights) and weights.ndim == 2:
         return sparse_weights(weights.tocsr())
-    matrix = as_matrix(weights, "weights")
-    cells = classes.spread(matrix.dense(), matrix.names, "weights")
-    return classes.align(Matrix(cells, *cells.shape), "weights").dense().astype(float, copy=False)
+    if is_a(weights, "torch", "Tensor"):
+        weights = as_array(weights, "weights")
+    if not (_is_native_integers(weights) and weights.ndim == 2):
+        matrix = as_matrix(weights, "weights")
+        weights = classes.spread(matrix.dense(), matrix.names, "weights")
+    classes.align(Matrix(weights, len(weights), weights.shape[1]), "weights")
+    return np.asarray(weights)
 
 
 def sparse_weights(matrix: Any) -> SparseWeights:
+    counts = matrix.data if _is_native_integers(matrix.data) else as_floats(matrix.data, "weights")
     return SparseWeights(
-        readable(as_floats(matrix.data, "weights"), np.float64),
+        readable(counts, counts.dtype),
         readable(matrix.indices, np.int32),
         readable(matrix.indptr, np.int64),
         matrix.shape[1],
@@ -110,8 +149,8 @@ def take_rows(rows: Rows, matrix: Matrix, kept: Array) -> Rows:
         ids = positions if draws.ids is None else take(draws.ids, "ids")
         draws = draws._replace(ids=ids, given=take(draws.given, "draws"))
     return Rows(
-        values=matrix.take(kept).values,
-        candidates=take(rows.candidates, "candidates"),
+        values=matrix.take(kept).native(),
+        candidates=None if rows.candidates is None else take(sets_of(rows), "candidates"),
         weights=take(rows.weights, "weights"),
         groups=groups and groups._replace(codes=take(groups.codes, "groups")),
         draws=draws,
@@ -121,6 +160,8 @@ def take_rows(rows: Rows, matrix: Matrix, kept: Array) -> Rows:
 
 def warn_if_probabilities(matrix: Matrix, sum_to_one: bool) -> None:
     """For values that were called logits."""
+    if matrix.indices is not None:
+        raise InputError(Message("TopK holds log-probabilities; drop ", Keyword("logits", True)))
     head = matrix.take(slice(max(1, _SNIFFED_CELLS // matrix.n_columns))).dense()
     if head.size < 2 or not ((head >= 0) & (head <= 1)).all():
         return

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from partialcp import _core
 from partialcp._errors import InputError
 from partialcp._inputs.arrays import as_arrow, readable, unwrapped
-from partialcp._inputs.vectors import as_text, as_vector, distinct_values, is_missing
+from partialcp._inputs.vectors import as_text, as_vector, distinct_values, is_missing, texts_of
 
 _ALL_KEYS = 2**64 - 1
 #: Up to this many rows, every repeat is seen; beyond, those of a share of the ids.
@@ -71,9 +71,7 @@ def as_ids(values: Any, *, skip_missing: bool = False) -> NDArray[np.uint64]:
     require_present(column)
     if str(column.type) != "large_string":
         return readable(column.to_numpy(), np.uint64)
-    _, offsets, text = column.buffers()
-    ends = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1]
-    return _core.arrow_text_ids(np.frombuffer(text or b"", np.uint8), ends)
+    return _core.arrow_text_ids(*texts_of(column))
 
 
 def sample_ids(ids: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -15,6 +15,7 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.taxonomy import Taxonomy
+from partialcp._inputs.vectors import as_text
 from partialcp._native import Array, Ragged, Sets
 
 
@@ -111,15 +112,32 @@ class LabelSets:
         if isinstance(self._sets, Ragged):
             indices, offsets, _ = self._sets
             return indices, np.arange(len(self) + 1, dtype=np.int64) if offsets is None else offsets
-        indices = (np.flatnonzero(self.to_mask()) % self.n_classes).astype(np.int32)
-        return indices, set_forms.offsets_of(self.sizes)
+        return _core.to_offsets(self._sets)
 
     def to_lists(self) -> list[list[Any]]:
         """Each row's labels, in the order of the columns."""
+        return _core.to_lists(self._sets, self._classes.names)
+
+    def to_arrow(self) -> Any:
+        """Each row's labels, as an Arrow array of lists. Labels of mixed types become text."""
+        import pyarrow as pa
+
         indices, offsets = self.to_offsets()
-        names = self._classes.names
-        labels = (indices if names is None else np.fromiter(names, object)[indices]).tolist()
-        return [labels[start:end] for start, end in pairwise(offsets.tolist())]
+        if (names := self._classes.names) is None:
+            return pa.LargeListArray.from_arrays(offsets, indices)
+        one_type = len(set(map(type, names))) == 1
+        labels = pa.array(names if one_type else [*map(as_text, names)])
+        if labels.type == pa.string():
+            labels = labels.cast(pa.large_string())
+        return pa.LargeListArray.from_arrays(offsets, labels.take(indices))
+
+    def to_scipy(self) -> Any:
+        """A bool `scipy.sparse.csr_array` of rows by classes."""
+        from scipy.sparse import csr_array
+
+        indices, offsets = self.to_offsets()
+        cells = np.ones(len(indices), np.bool_), indices, offsets
+        return csr_array(cells, (len(self), self.n_classes))
 
     def complement(self) -> LabelSets:
         """The classes that each row lacks: the candidates, where rows say what they are *not*."""

@@ -22,7 +22,7 @@ from partialcp._inputs.arrays import (
 )
 from partialcp._inputs.classes import Classes, Names, as_names
 from partialcp._inputs.vectors import as_vector, is_missing, plain
-from partialcp._native import Array, Ragged, Sets
+from partialcp._native import Array, IntegerMask, Ragged, Sets
 
 _FORMS = Wording(
     "for counts use Votes.from_counts, for a column per annotator Votes.from_wide, and for rows "
@@ -53,7 +53,9 @@ def length(sets: Sets) -> int:
     return len(sets.indices) if sets.offsets is None else len(sets.offsets) - 1
 
 
-def is_empty(sets: Sets, row: int) -> bool:
+def is_empty(sets: Sets | IntegerMask, row: int) -> bool:
+    if isinstance(sets, IntegerMask):
+        return not np.any(sets.cells[row])
     if not isinstance(sets, Ragged):
         return not sets[row].any()
     return sets.offsets is not None and bool(sets.offsets[row] == sets.offsets[row + 1])

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from partialcp import _core
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import (
     as_array,
@@ -18,10 +19,7 @@ from partialcp._inputs.arrays import (
     readable,
     unwrapped,
 )
-from partialcp._native import Array
-
-# Integers within this range of each other are told apart by a table, not by sorting.
-_TABLE_SPAN = 1 << 16
+from partialcp._native import Array, Texts
 
 
 def as_vector(values: Any, what: str) -> Array:
@@ -74,30 +72,49 @@ def distinct_values(values: Any, what: str) -> tuple[Array, list[Hashable]]:
             names = arrow.dictionary.to_pylist()
             found = [None if at is None else names[at] for at in used.dictionary.to_pylist()]
             return _merged(used.indices.to_numpy(), found)
+        if not arrow.null_count and str(arrow.type) in ("string", "large_string"):
+            codes, firsts = _coded(texts_of(arrow), len(arrow))
+            return codes, arrow.take(firsts).to_pylist()
+        if not arrow.null_count and str(arrow.type).startswith(("int", "uint")):
+            return distinct_values(arrow.to_numpy(), what)
         if arrow.null_count < len(arrow) and not arrow.type.num_fields:
             encoded = arrow.dictionary_encode(null_encoding="encode")
             return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         values = arrow.to_pylist()
     array = as_vector(values, what)
-    if array.dtype.kind in "iu" and len(array):
-        lowest, highest = int(array.min()), int(array.max())
-        if highest - lowest < _TABLE_SPAN and highest < 2**63:
-            shifted = array.astype(np.int64, copy=False) - lowest
-            present = np.bincount(shifted) > 0
-            table = (np.cumsum(present) - 1).astype(np.uint32)
-            return table[shifted], [*(np.flatnonzero(present) + lowest).tolist()]
-    if array.dtype.kind != "O":
+    if array.dtype.kind not in "iubUSO" or not array.itemsize:
         uniques, codes = np.unique(array, return_inverse=True)
         return codes, uniques.tolist()
+    keys = readable(array, array.dtype.newbyteorder("="))
+    if array.dtype.kind in "bUS":
+        keys = keys.view(np.uint8).reshape(len(keys), keys.itemsize)
+    codes, firsts = _coded(keys, len(keys))
+    if array.dtype.kind != "O":
+        return codes, array[firsts].tolist()
+    # Objects were told apart by identity, and tensors hash by it too.
+    found = array[firsts].tolist()
+    if not set(map(type, found)) <= {str, int, float}:
+        found = [*map(plain, found)]
     try:
-        index = {value: code for code, value in enumerate(dict.fromkeys(array))}
+        return _merged(codes, found)
     except TypeError:
-        row = next((r for r, value in enumerate(array) if not isinstance(value, Hashable)), 0)
-        problem = f"{what} must have one value per row, not {brief(array[row])}"
-        raise InputError(problem, row) from None
-    codes = np.fromiter(map(index.__getitem__, array), np.uint32, len(array))
-    # Tensors hash by identity, so equal ones meet only as plain values.
-    return _merged(codes, [*map(plain, index)])
+        at = next((at for at, value in enumerate(found) if not isinstance(value, Hashable)), 0)
+        problem = f"{what} must have one value per row, not {brief(found[at])}"
+        raise InputError(problem, int(firsts[at])) from None
+
+
+def _coded(keys: Array | Texts, n_rows: int) -> tuple[Array, Array]:
+    """Each row's code, and the first row that has each."""
+    codes = np.empty(n_rows, np.uint32)
+    return codes, _core.group_codes(keys, codes)
+
+
+def texts_of(strings: Any) -> Texts:
+    """The buffers of an Arrow array of text."""
+    _, offsets, text = strings.buffers()
+    kind = np.int64 if str(strings.type) == "large_string" else np.int32
+    ends = np.frombuffer(offsets or bytes(8), kind)[strings.offset :][: len(strings) + 1]
+    return Texts(np.frombuffer(text or b"", np.uint8), readable(ends, np.int64))
 
 
 def _merged(codes: Array, values: list[Any]) -> tuple[Array, list[Hashable]]:
@@ -105,7 +122,7 @@ def _merged(codes: Array, values: list[Any]) -> tuple[Array, list[Hashable]]:
     index = {value: code for code, value in enumerate(dict.fromkeys(values))}
     if len(index) == len(values):
         return codes, values
-    return np.array([index[value] for value in values], np.uint32)[codes], list(index)
+    return np.fromiter(map(index.__getitem__, values), np.uint32, len(values))[codes], list(index)
 
 
 def as_text(value: object) -> str:

@@ -16,15 +16,16 @@ from numpy.typing import NDArray
 from partialcp import _core
 from partialcp._checks import as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, preview, warn
-from partialcp._inputs.arrays import as_matrix
+from partialcp._inputs.arrays import as_matrix, readable
 from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, warn_if_probabilities
 from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize
 from partialcp._inputs.votes import Votes
-from partialcp._native import Array, Groups, Rows, Scoring
+from partialcp._native import Array, Groups, Ragged, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.rule import Rule
@@ -32,6 +33,7 @@ from partialcp._scores import Score
 
 # The mean of fewer fixed draws is far from that of fresh ones.
 _FEW_DRAWS = 32
+_RAGGED_FROM = 256
 
 
 class DrawCounter:
@@ -94,14 +96,19 @@ class Predictor:
     ) -> LabelSets:
         """`first_row` is the batch's place in the whole input."""
         allow_empty, threads = as_flag(allow_empty, "allow_empty"), as_threads(threads)
-        rows, scoring, n_rows = self._convert(batch, seed, first_row, check)
-        cuts = self.cuts
-        if self.groups is not None:
-            cuts = np.vstack([cuts, np.full(cuts.shape[1], -math.inf)])
-        mask = np.empty((n_rows, self.classes.count), np.uint8)
-        out = mask.reshape(-1)
+        rows, scoring, n_rows, groups = self._convert(batch, seed, first_row, check)
+        cuts, count = self.cuts, self.classes.count
+        if groups is not None:
+            cuts = np.vstack([cuts, np.full(cuts.shape[1], -math.inf)])[groups]
+        settings = rows, scoring, cuts.flatten(), self.per_class, allow_empty
         try:
-            _core.predict(rows, scoring, cuts.flatten(), self.per_class, allow_empty, out, threads)
+            # A label costs 4 bytes in a list, and a class 1 in a mask.
+            if (self.findings.top_k or count >= _RAGGED_FROM) and (cuts > -math.inf).any():
+                return label_sets(
+                    Ragged(*_core.predict_ragged(*settings, threads), count), self.classes
+                )
+            mask = np.empty((n_rows, count), np.uint8)
+            _core.predict(*settings, mask.reshape(-1), threads)
         except InputError as error:
             raise located(error, batch, first_row, self.classes) from None
         return label_sets(mask, self.classes)
@@ -111,8 +118,12 @@ class Predictor:
     ) -> NDArray[np.float64]:
         if self.references is None:
             raise InputError("p-values need every row's value; calibrate with p_values=True")
-        rows, scoring, n_rows = self._convert(batch, seed, 0, check)
-        references = self.references + [np.empty(0)] * (self.groups is not None)
+        rows, scoring, n_rows, groups = self._convert(batch, seed, 0, check)
+        references = self.references
+        if groups is not None:
+            references = [
+                references[code] if code < len(references) else np.empty(0) for code in groups
+            ]
         p_values = np.empty((n_rows, self.classes.count))
         try:
             _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
@@ -125,7 +136,8 @@ class Predictor:
 
     def _convert(
         self, batch: Batch, seed: int | None, first_row: int, check: str
-    ) -> tuple[Rows, Scoring, int]:
+    ) -> tuple[Rows, Scoring, int, list[int] | None]:
+        """Also which calibrated group each of the batch's is, with one more for all new ones."""
         score, classes, full_check = self.score, self.classes, is_full_check(check)
         if seed is not None and score.seed is None:
             problem = "seed needs a randomised score; calibrate with "
@@ -136,28 +148,32 @@ class Predictor:
                     batch, candidates=votes_for(batch.candidates, batch.proba, batch.ids)
                 )
             matrix = classes.align(as_matrix(batch.proba), "proba")
+            if (matrix.indices is None) != (self.findings.top_k is None):
+                kind = "TopK" if self.findings.top_k else "every class's probability"
+                raise InputError(f"calibration took {kind}, and prediction must have the same")
+            if matrix.indices is not None:
+                matrix = with_k(matrix, self.findings.top_k)
             if score.logits:
                 warn_if_probabilities(matrix, score.sums_to_one)
             position = first_row
             if seed is None and batch.ids is None and batch.draws is None:
                 position = self.reserve_draws(matrix.n_rows)
             seed = score.seed if seed is None else as_count(seed, "seed", 0)
-            groups = self._group_codes(batch.groups)
+            groups, known = self._group_codes(batch.groups)
             rows = core_rows(
                 batch, matrix, classes, groups, seed, predicting=True, first_row=position
             )
         except InputError as error:
             raise located(error, batch, first_row) from None
-        return rows, score.native(full_check, matrix.sum_tolerance), matrix.n_rows
+        return rows, score.native(full_check, matrix.sum_tolerance), matrix.n_rows, known
 
     @cached_property
     def _known_groups(self) -> Classes:
         return Classes(len(self.rows), self.groups)
 
-    def _group_codes(self, groups: Any) -> Groups | None:
-        """Codes into the calibrated groups; all new groups share one more."""
+    def _group_codes(self, groups: Any) -> tuple[Groups | None, list[int] | None]:
         if self.groups is None and groups is None:
-            return None
+            return None, None
         if self.groups is None:
             raise InputError("this calibration has no groups; drop them, or calibrate with groups")
         if groups is None:
@@ -168,5 +184,5 @@ class Predictor:
             warn(
                 f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
             )
-        table = np.array([new_code if code is None else code for code in found], np.uint32)
-        return Groups(table[codes], new_code + 1)
+        known = [new_code if code is None else code for code in found]
+        return Groups(readable(codes, np.uint32), len(known)), known

@@ -96,7 +96,9 @@ def identity(predictor: Predictor) -> dict[str, Any]:
     """What equal calibrations share."""
     found = predictor.findings
     # How the rows were come by is no part of it.
-    findings = Findings(found.precise, broken=found.broken, effective_rows=found.effective_rows)
+    findings = Findings(
+        found.precise, found.top_k, broken=found.broken, effective_rows=found.effective_rows
+    )
     return to_state(replace(predictor, findings=findings, drawn=DrawCounter()))
 
 
@@ -149,6 +151,7 @@ def _predictor(state: dict[str, Any]) -> Predictor:
 
 def _findings(
     precise: Any,
+    top_k: Any = None,
     verified_alone: Any = False,
     broken: Any = (),
     effective_rows: Any = None,
@@ -156,6 +159,7 @@ def _findings(
 ) -> Findings:
     return Findings(
         precise=as_flag(precise, "precise"),
+        top_k=None if top_k is None else as_count(top_k, "top_k", 1),
         verified_alone=as_flag(verified_alone, "verified_alone"),
         broken=tuple(map(str, broken)),
         effective_rows=None if effective_rows is None else float.fromhex(effective_rows),

@@ -8,6 +8,8 @@ from typing import NamedTuple
 class Findings(NamedTuple):
     #: Whether the labels were given as a vector.
     precise: bool
+    #: For top-k outputs: how many of a row's classes count.
+    top_k: int | None = None
     #: Whether only verified labels were trusted, and no candidates.
     verified_alone: bool = False
     #: The assumptions that were seen to be broken, each as a clause.

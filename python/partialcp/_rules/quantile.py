@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +12,7 @@ import numpy as np
 from partialcp import _core, _native
 from partialcp._errors import InputError, warn
 from partialcp._rules.guarantee import Guarantee, Outcome
-from partialcp._rules.rank import rank, rows_needed
+from partialcp._rules.rank import first_true, rank, rows_needed
 from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution, in_groups
 
 # Below this many rows, keeping every value costs less than a sample would save.
@@ -93,6 +94,8 @@ class QuantileRule(Rule):
         cuts = search.answers()
         if -np.inf in cuts:
             self._warn_of_full_sets(passes, goal)
+            if passes.top_k:
+                self._warn_of_unlisted(passes, goal)
         return Solution(np.array(cuts).reshape(len(rows), len(goal.alphas), -1), rows)
 
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
@@ -106,3 +109,29 @@ class QuantileRule(Rule):
                     f"there are {found}{in_groups(short)}; the threshold is inf, so sets hold "
                     "every class"
                 )
+
+    def _warn_of_unlisted(self, passes: Passes, goal: Goal) -> None:
+        """Where a threshold has to admit the classes outside the top k, which all tie."""
+        summary, counts = passes.summary, passes.summary.counts()
+        listed = passes.repeat(_core.Plan.counting_infinite(len(counts))).finite_weights()
+
+        def unserved(goal: Goal) -> bool:
+            targets = self._targets(summary, goal)
+            return any(listed[at] < target <= counts[at][1] for at, target in targets)
+
+        def serves(thousandths: int) -> bool:
+            alone = goal._replace(alphas=(Fraction(thousandths, 1000),))
+            return all(target <= listed[at] for at, target in self._targets(summary, alone))
+
+        if unserved(goal):
+            mend = "list more"
+            start = math.ceil(1000 * min(goal.alphas))
+            if (
+                len(counts) == len(passes.groups)
+                and (least := first_true(serves, start, 1000)) < 1000
+            ):
+                mend += f", or raise alpha to {least / 1000:g}, the smallest that this k can serve"
+            warn(
+                f"too many candidates lie outside the best {passes.top_k} classes, so sets hold "
+                f"every class; {mend}"
+            )

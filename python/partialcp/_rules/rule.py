@@ -41,6 +41,8 @@ class Passes(NamedTuple):
     labels: Sequence[Hashable]
     #: `[None]` without groups.
     groups: Sequence[Hashable]
+    #: For top-k outputs: how many classes each row lists.
+    top_k: int | None
     repeat: Callable[[_core.Plan], Any]
 
 

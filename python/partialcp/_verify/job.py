@@ -14,7 +14,7 @@ from partialcp._checks import Rate, as_count, as_flag
 from partialcp._errors import InputError, collected_warnings, preview, warn
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import take_rows
+from partialcp._inputs.core_rows import sets_of, take_rows
 from partialcp._inputs.label_sets import label_sets
 from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration, calibration_of, predictor_of
@@ -22,7 +22,7 @@ from partialcp._predict.predictor import Predictor
 from partialcp._rules import require_taken
 from partialcp._verify.bounds import Bounds, Ranges
 from partialcp._verify.first_rows import places_in_group
-from partialcp._verify.reading import fit_ranges, sets_of
+from partialcp._verify.reading import fit_ranges
 from partialcp._verify.sample import Design, Sample
 
 #: In place of a column: the expert could not decide, or has not been asked.

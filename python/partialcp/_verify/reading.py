@@ -16,10 +16,10 @@ from partialcp._errors import InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import take_rows
+from partialcp._inputs.core_rows import sets_of, take_rows
 from partialcp._inputs.ids import as_ids
 from partialcp._inputs.label_sets import label_sets
-from partialcp._native import Array, Rows, Scoring, Sets
+from partialcp._native import Array, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify.first_rows import NO_BOUND, Columns
 
@@ -37,7 +37,9 @@ class Part:
         self.converted = own = ConvertedBatch(batch, reader.settings, known, first_row)
         self._describe, self._first_row, self._seed = describe, first_row, reader.seed
         self.rows = own.scan.rows._replace(groups=None)
-        self.matrix = own.matrix._replace(values=self.rows.values, n_rows=own.scan.n_rows)
+        if own.matrix.indices is not None:
+            raise InputError("choosing rows to verify needs every class's probability, not TopK")
+        self.matrix = own.matrix if own.kept is None else own.matrix.take(own.kept)
         self.codes = np.zeros(own.scan.n_rows, np.uint32)
         if (groups := own.scan.rows.groups) is not None:
             table = [
@@ -118,11 +120,6 @@ def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
     fits = _core.candidate_fits(rows, scoring, None)
     starts = set_forms.offsets_of(set_forms.sizes_of(sets_of(rows)))[:-1]
     return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)
-
-
-def sets_of(rows: Rows) -> Sets:
-    assert rows.candidates is not None
-    return rows.candidates
 
 
 def _present(**columns: Any) -> Columns:

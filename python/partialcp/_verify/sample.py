@@ -16,13 +16,14 @@ from partialcp._errors import InputError, Message, Wording, collected_warnings
 from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import sets_of
 from partialcp._inputs.label_sets import label_sets
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify import budget as budgets
 from partialcp._verify.bounds import Ranges
 from partialcp._verify.first_rows import Columns, FirstRows, places_in_group
-from partialcp._verify.reading import Describe, Part, Reader, Source, fit_ranges, sets_of
+from partialcp._verify.reading import Describe, Part, Reader, Source, fit_ranges
 
 
 class Design(NamedTuple):
