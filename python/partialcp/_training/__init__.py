@@ -1,0 +1,1 @@
+"""What every way of training shares. It needs neither torch nor scikit-learn."""

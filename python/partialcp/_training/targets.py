@@ -1,0 +1,141 @@
+"""Candidates as something to learn from."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partialcp._errors import InputError, warn
+from partialcp._inputs.arrays import as_array, as_arrow, frame_columns, is_sparse, unwrapped
+from partialcp._inputs.candidates import as_sets
+from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.label_sets import LabelSets, label_sets, stored
+from partialcp._inputs.row_names import check_row_names
+from partialcp._inputs.set_forms import is_collection
+from partialcp._inputs.vectors import is_missing, plain
+from partialcp._inputs.votes import Votes, aligned_counts, counted_sets, counts_of
+from partialcp._native import Array
+
+#: Weights that follow a model are divided by each class's share of all weight, to this power.
+#: Otherwise a class takes every row of a rarer one that it tends to accompany.
+BALANCE = 0.5
+#: Added to each share first, so that a class with next to no weight does not seize rows.
+LEAST_SHARE = 1e-3
+
+
+class Targets(NamedTuple):
+    sets: LabelSets
+    #: Each candidate's votes, in the order of `to_offsets`; None if all count alike.
+    votes: Array | None = None
+
+    @property
+    def precise(self) -> bool:
+        return bool((self.sets.sizes == 1).all())
+
+    def owners(self) -> Array:
+        """The row of each candidate."""
+        return np.repeat(np.arange(len(self.sets)), self.sets.sizes)
+
+    def shares(self) -> Array:
+        """Each candidate's share of its row, before anything is learned."""
+        owners = self.owners()
+        return within_rows(np.ones(len(owners)) if self.votes is None else self.votes, owners)
+
+
+def within_rows(weights: Array, owners: Array) -> Array:
+    """The weights, scaled so that those of each row sum to 1."""
+    return np.asarray(weights / np.bincount(owners, weights)[owners])
+
+
+def as_targets(candidates: Any, classes: Classes) -> Targets:
+    if not isinstance(candidates, Votes):
+        return Targets(label_sets(as_sets(candidates, classes), classes))
+    counts = aligned_counts(candidates, classes)
+    return Targets(label_sets(counted_sets(counts), classes), counts.data.astype(float))
+
+
+def own_targets(candidates: Any) -> Targets:
+    """From sets, votes or a mask, whose columns must be the model's."""
+    if isinstance(candidates, Targets):
+        return candidates
+    if isinstance(candidates, Votes):
+        if not ((own := counts_of(candidates)).declared or own.in_columns):
+            raise InputError(
+                "these votes do not know the model's columns; build them with classes="
+            )
+        return as_targets(candidates, own.labels)
+    is_sets = isinstance(candidates, LabelSets)
+    return Targets(candidates if is_sets else LabelSets.from_mask(candidates))
+
+
+def paired(features: Any, candidates: Any) -> tuple[Any, Any]:
+    """Both, such that they pair by position. Votes with ids are joined on a frame's index."""
+    found = joined(candidates, features, None) if isinstance(candidates, Votes) else None
+    if not isinstance(found, Matched):
+        check_row_names(features=features, candidates=candidates)
+        return features, candidates
+    if left_out := len(found.votes) - len(found.rows):
+        warn(
+            f"{left_out:,} rows have no annotation, and are left out; pass features.loc[votes.ids]"
+        )
+    return unwrapped(features).take(found.rows), found.votes[found.rows]
+
+
+def require_paired(n_rows: int, sets: LabelSets) -> None:
+    if n_rows != len(sets):
+        raise InputError(
+            f"got {n_rows} rows of features but {len(sets)} of candidates; they pair by position"
+        )
+
+
+def require_members(sizes: Array) -> None:
+    if not sizes.all():
+        problem = "the candidate set is empty; list every class if nothing is known of the label"
+        raise InputError(problem, int(np.argmin(sizes)))
+
+
+def require_trainable(n_rows: int, sets: LabelSets) -> None:
+    require_paired(n_rows, sets)
+    if n_rows < 3:
+        raise InputError(f"training needs at least 3 rows, and has {n_rows} sample(s)")
+    require_members(sets.sizes)
+
+
+def named_classes(labels: Any) -> Classes:
+    names = as_names(labels)
+    return Classes(len(names), names)
+
+
+def as_labels(classes: Classes) -> Array:
+    mixed = len(set(map(type, classes.labels))) > 1
+    return np.array(classes.labels, dtype=object if mixed else None)
+
+
+def classes_of(candidates: Any) -> Classes:
+    """A mask's columns, or else the labels that the candidates mention, sorted."""
+    if isinstance(candidates, LabelSets):
+        return stored(candidates).classes
+    if isinstance(candidates, Votes):
+        own = counts_of(candidates)
+        return own.labels if own.declared or own.in_columns else _sorted(own.labels.labels)
+    if (arrow := as_arrow(candidates := unwrapped(candidates))) is not None:
+        candidates = arrow.to_pylist()
+    if not isinstance(candidates, list | tuple):
+        matrix = is_sparse(candidates) or frame_columns(candidates)
+        if matrix or (candidates := as_array(candidates, "candidates")).ndim != 1:
+            return stored(LabelSets.from_mask(candidates)).classes
+    rows = [list(row) if is_collection(row) else [row] for row in candidates]
+    labels = {plain(label) for label in itertools.chain(*rows) if not is_missing(label)}
+    if labels <= {0, 1} and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+        return Classes(len(rows[0]))  # Perhaps a mask; `as_sets` decides, or asks.
+    if not all(isinstance(label, str | int | float) for label in labels):
+        raise InputError("labels must be text or numbers")
+    return _sorted(labels)
+
+
+def _sorted(labels: Iterable[Any]) -> Classes:
+    return named_classes(sorted(labels, key=lambda label: (isinstance(label, str), label)))
