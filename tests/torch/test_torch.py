@@ -2,7 +2,9 @@ import math
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -60,6 +62,24 @@ def test_proden_keeps_one_weight_per_candidate():
     assert loss.state_dict()["weights"].tolist() == pytest.approx([0.75, 0.25, *[1 / 3] * 3])
 
 
+def test_votes_multiply_prodens_weights():
+    loss = pt.ProdenLoss(pcp.Votes.from_lists([["b", "a", "b", "b"]], classes=[*"abc"]))
+    assert loss.weights.tolist() == [0.25, 0.75]
+    loss(torch.tensor([[6.0, 1.0, 5.0]]).log(), [0])
+    assert loss.weights.tolist() == pytest.approx([2 / 3, 1 / 3])
+    with pytest.raises(pcp.InputError, match="classes="):
+        pt.ProdenLoss(pcp.Votes.from_lists([[0, 2]]))
+
+
+def test_training_joins_votes_and_reports_other_rows_out_of_order():
+    frame = pd.DataFrame(FEATURES, np.arange(600) + 1000)
+    counts = pd.DataFrame(1 + 2 * np.eye(4, dtype=int)[LABELS], frame.index)[::-1]
+    pt.train(model := pt.Linear(4, 4), frame, pcp.Votes.from_counts(counts), learning_rate=0.05)
+    assert np.mean(pt.predict_proba(model, frame).argmax(axis=1) == LABELS) > 0.9
+    with pytest.warns(pcp.CalibrationWarning, match="rows pair by position"):
+        pt.train(model, frame, counts > 1, epochs=1)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_training_finds_the_true_labels(loss):
     model = nn.Linear(4, 4)
@@ -98,12 +118,92 @@ def test_an_interrupted_run_resumes_exactly(folder):
         pt.train(small(), FEATURES, MASK, checkpoint="run.pt", loss="cc", **RESUMED)
 
 
-def test_a_checkpoint_of_version_1_resumes(folder):
-    shutil.copy(FIXTURES / "checkpoint-v1.pt", "run.pt")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_checkpoint_resumes(folder, version):
+    shutil.copy(FIXTURES / f"checkpoint-v{version}.pt", "run.pt")
     saved = torch.load("run.pt")["state"]["history"]["loss"]
     mask = np.eye(4, dtype=bool)[np.arange(20) % 4] | [True, False, False, False]
-    history = pt.train(small(), FEATURES[:20], mask, checkpoint="run.pt", epochs=3)
+    history = pt.train(small(), np.arange(80.0).reshape(20, 4), mask, checkpoint="run.pt", epochs=3)
     assert (history.loss[:2], len(history.loss)) == (saved, 3)
+
+
+@pytest.mark.parametrize(
+    "contain",
+    [np.array, scipy.sparse.csr_array, lambda rows: TensorDataset(torch.tensor(rows))],
+    ids=["array", "sparse", "Dataset"],
+)
+def test_resuming_on_other_features_is_refused(folder, contain):
+    pt.train(small(), contain(FEATURES), MASK, checkpoint="run.pt", epochs=1)
+    with pytest.raises(pcp.InputError, match="a run with other features"):
+        pt.train(small(), contain(FEATURES[:, ::-1].copy()), MASK, checkpoint="run.pt", epochs=2)
+    same = contain(FEATURES.astype(float))
+    assert len(pt.train(small(), same, MASK, checkpoint="run.pt", epochs=2).loss) == 2
+
+
+def test_a_dataset_that_augments_at_random_resumes(folder):
+    class Augmented(TensorDataset):
+        def __getitem__(self, row):
+            return self.tensors[0][row] + torch.randn(4)
+
+    for epochs in (1, 2):
+        torch.rand(1)
+        data = Augmented(torch.tensor(FEATURES))
+        assert len(pt.train(small(), data, MASK, checkpoint="run.pt", epochs=epochs).loss) == epochs
+
+
+def test_numpy_values_as_settings_resume(folder):
+    options = {"loss": np.str_("cc"), "optimizer": np.str_("sgd"), "seed": np.int64(1)}
+    options |= {
+        "learning_rate": np.float32(0.1),
+        "batch_size": np.int32(99),
+        "checkpoint": "run.pt",
+    }
+    for epochs in np.arange(1, 3):
+        model = pt.MLP(np.int64(4), np.int64(4), np.array([8]))
+        assert len(pt.train(model, FEATURES, MASK, epochs=epochs, **options).loss) == epochs
+
+
+def test_numpy_values_in_a_models_state_are_named_as_the_cause(folder):
+    class Scaled(nn.Linear):
+        def get_extra_state(self):
+            return np.ones(2)
+
+    pt.train(Scaled(4, 4), FEATURES, MASK, checkpoint="run.pt", epochs=1)
+    with pytest.raises(pcp.InputError, match=r"NumPy values.*add_safe_globals"):
+        pt.train(Scaled(4, 4), FEATURES, MASK, checkpoint="run.pt", epochs=2)
+
+
+@pytest.mark.parametrize("validation", [None, 0.1])
+def test_training_inside_autocast_learns(validation):
+    model = pt.Linear(4, 4)
+    with torch.autocast("cpu"):
+        pt.train(model, FEATURES, MASK, epochs=20, learning_rate=0.1, validation=validation)
+    assert np.mean(pt.predict_proba(model, FEATURES).argmax(axis=1) == LABELS) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(
+    "convert", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.Tensor.long]
+)
+def test_sparse_and_integer_tensors(convert):
+    dense = torch.tensor(FEATURES.round())
+    pt.train(expected := small(), dense, MASK, epochs=2)
+    pt.train(model := small(), convert(dense), MASK, epochs=2)
+    for data in (convert(dense), iter([convert(dense)])):
+        assert np.array_equal(pt.predict_proba(model, data), pt.predict_proba(expected, dense))
+
+
+def test_integers_that_the_model_cannot_take_are_named_as_the_cause():
+    with pytest.raises(pcp.InputError, match=r"features of torch\.int64.*convert them to float"):
+        pt.train(nn.Linear(4, 4), torch.tensor(FEATURES).long(), MASK)
+
+
+@pytest.mark.parametrize("progress", [True, None])
+def test_the_progress_bar_is_shown_on_request(progress, capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    pt.train(small(), FEATURES, MASK, epochs=2, progress=progress)
+    out, err = capsys.readouterr()
+    assert (out, "2/2" in err, bool(err)) == ("", bool(progress), bool(progress))
 
 
 def test_early_stopping_keeps_the_best_epoch():

@@ -6,13 +6,15 @@ logits, and logits of each class being a candidate, for `score="membership"`.
 
 from partialcp._errors import require
 
-for _module in ("torch", "safetensors", "tqdm"):
+for _module in ("torch", "safetensors"):
     require(_module, "torch")
 
+from partialcp.torch import _model_file  # noqa: E402, F401  (It makes models picklable.)
 from partialcp.torch._inference import calibrate, predict, predict_proba  # noqa: E402
 from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss  # noqa: E402
 from partialcp.torch._models import MLP, Linear  # noqa: E402
-from partialcp.torch._train import History, train  # noqa: E402
+from partialcp.torch._run import History  # noqa: E402
+from partialcp.torch._train import train  # noqa: E402
 
 __all__ = [
     "MLP",

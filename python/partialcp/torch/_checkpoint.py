@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from partialcp._atomic import replacing
 from partialcp._errors import InputError
 
 FORMAT = "partialcp.checkpoint"
-VERSION = 1
+VERSION = 2
 
 
 def save(path: Path, run: dict[str, Any], state: dict[str, Any]) -> None:
@@ -31,7 +32,15 @@ def load(path: Path, run: dict[str, Any]) -> dict[str, Any]:
             saved = torch.load(file, map_location="cpu", weights_only=True)
     except (PermissionError, IsADirectoryError):
         raise
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError):
+    except pickle.UnpicklingError as error:
+        if zipfile.is_zipfile(path):
+            raise InputError(
+                "this holds more than tensors and plain values, such as NumPy values in the "
+                "model's state; allow their types with torch.serialization.add_safe_globals",
+                place=str(path),
+            ) from error
+        saved = None
+    except (RuntimeError, EOFError, OSError, ValueError, LookupError):
         saved = None
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:
         raise refusal("this is not a whole partialcp checkpoint")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -15,28 +14,46 @@ from partialcp._native import Array
 from partialcp.torch._models import MLP
 
 N_QUANTILES = 256
-_DROPOUT = 0.3
 _BATCH_ROWS = 4096
 
 
 class Ensemble(nn.Module):
-    """Membership networks, averaged, on features that are made normal by their quantiles."""
+    """Networks, averaged, on features that are made normal by their quantiles.
+
+    The `members` give both outputs. The `shallow` networks, if any, add to the class probabilities.
+    """
 
     quantiles: Tensor
 
     def __init__(
-        self, features: Classes, classes: Classes, hidden: Sequence[int], seeds: Sequence[int]
+        self,
+        features: Classes,
+        classes: Classes,
+        n_members: int,
+        hidden: Sequence[int],
+        shallow_hidden: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.features, self.classes, self.hidden = features, classes, tuple(hidden)
+        self.features, self.classes = features, classes
+        self.hidden, self.shallow_hidden = hidden, shallow_hidden
         #: The score that gave the smallest sets under `max`, on held-out training rows.
         self.best_score = "lac"
+        self.shallow_share = 0.0
+        #: The `row_keys` of the training rows.
+        self.seen: Array = np.empty(0, np.uint64)
         self.register_buffer("quantiles", torch.zeros(features.count, N_QUANTILES).double())
-        shape = features.count, classes.count, hidden
-        self.members = nn.ModuleList(
-            MLP(*shape, batch_norm=False, dropout=_DROPOUT, membership=True, seed=seed)
-            for seed in seeds
+
+        def networks(widths: Sequence[int], membership: bool) -> nn.ModuleList:
+            return nn.ModuleList(
+                MLP(features.count, classes.count, widths, batch_norm=False, membership=membership)
+                for _ in range(n_members)
+            )
+
+        self.members = networks(hidden, True)
+        self.shallow = (
+            nn.ModuleList() if shallow_hidden is None else networks(shallow_hidden, False)
         )
+        self.eval()
 
     def fit_quantiles(self, features: Array) -> None:
         places = np.linspace(0, len(features) - 1, N_QUANTILES).round().astype(np.intp)
@@ -58,20 +75,27 @@ class Ensemble(nn.Module):
 
     def outputs(self, features: Array, score: str) -> Array:
         """What `score` is computed from: memberships, or else class probabilities."""
-        parts = torch.split(self.normalised(features), _BATCH_ROWS)
-        return np.concatenate([mean_outputs(list(self.members), part, score) for part in parts])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from partialcp.torch import _model_file
+        def of_part(part: Tensor) -> Array:
+            found = mean_outputs(self.members, part, score)
+            if score == "membership" or not self.shallow_share:
+                return found
+            return self.blend(found, mean_outputs(self.shallow, part, score))
 
-        return _model_file.from_bytes, (_model_file.to_bytes(self),)
+        return np.concatenate([*map(of_part, torch.split(self.normalised(features), _BATCH_ROWS))])
+
+    def blend(self, proba: Array, shallow_proba: Array) -> Array:
+        return (1 - self.shallow_share) * proba + self.shallow_share * shallow_proba
 
 
 @torch.no_grad()
-def mean_outputs(members: Sequence[nn.Module], normalised: Tensor, score: str) -> Array:
-    def output(member: nn.Module) -> Tensor:
-        logits, membership = (each.double() for each in member.eval()(normalised))
-        found: Tensor = membership.sigmoid() if score == "membership" else logits.softmax(dim=1)
-        return found
+def mean_outputs(networks: Iterable[nn.Module], normalised: Tensor, score: str) -> Array:
+    def output(network: nn.Module) -> Tensor:
+        found = network(normalised)
+        heads: tuple[Tensor, ...] = found if isinstance(found, tuple) else (found,)
+        return (
+            heads[1].double().sigmoid() if score == "membership" else heads[0].double().softmax(1)
+        )
 
-    return torch.stack([*map(output, members)]).mean(dim=0).numpy()
+    with torch.autocast("cpu", enabled=False):
+        return torch.stack([*map(output, networks)]).mean(dim=0).numpy()

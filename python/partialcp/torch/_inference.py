@@ -9,23 +9,27 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, IterableDataset
+from torch import nn
 
-from partialcp._calibrate.settings import Options
-from partialcp._calibrate.streams import Calibrator
-from partialcp._checks import Rate, Rates, as_count
-from partialcp._errors import InputError
+from partialcp._calibrate.settings import Options, make_settings
+from partialcp._calibrate.streams import calibrate_once
+from partialcp._checks import Rate, Rates
+from partialcp._errors import InputError, warn
+from partialcp._inputs.arrays import Matrix, as_matrix
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets, label_sets
-from partialcp._predict.calibration import Calibration, predictor_of
-from partialcp.torch._data import Features, choose_device, features_of, run_model
+from partialcp._predict.calibration import Calibration, predictor_of, voided
+from partialcp.torch._calling import Logits, class_names, predicts_next_token, run_model, with_names
+from partialcp.torch._data import choose_device
+from partialcp.torch._loaders import feature_batches, labelled_batches, refuse_transposed, resamples
 from partialcp.torch._losses import finite_logits
+from partialcp.torch._tokens import SHARED_SEQUENCES, as_rows, labelled_tokens, unpadded
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _NO_ROWS = "there are no rows; check the data or the loader"
+_RESAMPLED = "the loader's sampler repeats rows or favours some"
 
 
 @contextmanager
@@ -41,29 +45,28 @@ def evaluating(model: nn.Module, device: str | torch.device | None = None) -> It
         with torch.no_grad():
             yield
     finally:
+        # Inside autocast, the cached copies of the weights now lack gradients.
+        torch.clear_autocast_cache()
         for layer, training in modes.items():
             layer.training = training
 
 
-def _probabilities(model: nn.Module, features: Any, membership: bool) -> NDArray[np.float64]:
-    logits, membership_logits = run_model(model, features)
+def _probabilities(logits: Logits, membership: bool) -> NDArray[np.float64]:
     # In float32 the smallest probabilities would round to 0, and tie.
     if not membership:
-        return finite_logits(logits).cpu().double().softmax(dim=1).numpy()
-    if membership_logits is None:
+        return finite_logits(logits.classes).cpu().double().softmax(dim=1).numpy()
+    if logits.membership is None:
         raise InputError("the model has no membership output; build it with membership=True")
-    return membership_logits.cpu().double().sigmoid().numpy()
+    return logits.membership.cpu().double().sigmoid().numpy()
 
 
-def _batches(data: Any, batch_size: int) -> Iterator[Any]:
-    batch_size = as_count(batch_size, "batch_size", 1)
-    if isinstance(data, IterableDataset):
-        data = DataLoader(data, batch_size)
-    if isinstance(data, DataLoader | Iterator):
-        return map(features_of, data)
-    features = Features(data)
-    batches = torch.split(torch.arange(features.n_rows), batch_size)
-    return (features[rows] for rows in batches if len(rows))
+def _outputs(model: nn.Module, features: Any, membership: bool, last_token: bool) -> Matrix:
+    logits = as_rows(run_model(model, features), features, last_token)
+    return _named(_probabilities(logits, membership), model, features)
+
+
+def _named(proba: NDArray[np.float64], model: nn.Module, features: Any) -> Matrix:
+    return as_matrix(proba)._replace(names=class_names(model, features, proba.shape[1]))
 
 
 def predict_proba(
@@ -71,20 +74,27 @@ def predict_proba(
     data: Any,
     *,
     membership: bool = False,
+    last_token: bool = False,
     batch_size: int = 1024,
     device: str | torch.device | None = None,
 ) -> NDArray[np.float64]:
     """The model's probabilities, as rows by classes.
 
     Args:
-        model: It runs in eval mode.
-        data: Features as an array, a `Dataset` or a `DataLoader`. Of a tuple, the first part.
+        model: It runs in eval mode. If it gives logits for each token, each token that is not
+            padding is a row, in reading order.
+        data: Features as an array, a dict of tensors, a `Dataset`, or a `DataLoader` that gives
+            every row in order. Of a tuple, the first part.
         membership: Whether to give each class's probability of being a candidate.
+        last_token: Whether only the last token of each sequence is a row.
         batch_size: The rows per batch, unless `data` is a loader.
         device: Where to move the model; by default it stays.
     """
     with evaluating(model, device):
-        parts = [_probabilities(model, batch, membership) for batch in _batches(data, batch_size)]
+        parts = [
+            _outputs(model, features, membership, last_token).dense()
+            for features in feature_batches(data, batch_size)
+        ]
     if not parts:
         raise InputError(_NO_ROWS)
     return np.concatenate(parts)
@@ -96,6 +106,7 @@ def calibrate(
     loader: Any,
     alpha: Rate = 0.1,
     *,
+    last_token: bool = False,
     device: str | torch.device | None = None,
     **options: Unpack[Options],
 ) -> Calibration: ...
@@ -105,6 +116,7 @@ def calibrate(
     loader: Any,
     alpha: Rates,
     *,
+    last_token: bool = False,
     device: str | torch.device | None = None,
     **options: Unpack[Options],
 ) -> list[Calibration]: ...
@@ -113,40 +125,49 @@ def calibrate(
     loader: Any,
     alpha: Any = 0.1,
     *,
+    last_token: bool = False,
     device: str | torch.device | None = None,
     **options: Unpack[Options],
 ) -> Calibration | list[Calibration]:
     """Calibrates on a model's probabilities, in one pass over `loader`.
 
-    The loader yields `(features, candidates)`; further parts are ignored. The other keywords are
-    those of `partialcp.calibrate`.
+    The loader yields `(features, candidates)`, of which further parts are ignored, or dicts that
+    hold the features and `candidates` or `labels`. `last_token` is as in `predict_proba`, and the
+    other keywords are those of `partialcp.calibrate`.
     """
     if options.get("logits") or options.get("score") == "precomputed":
         raise InputError("the model's logits become probabilities here; drop logits or precomputed")
-    calibrator = Calibrator(alpha, **options)
-    membership = options.get("score") == "membership"
+    settings, membership = make_settings(alpha, **options), options.get("score") == "membership"
+    faults = set()
+
+    def batches() -> Iterator[Batch]:
+        for features, candidates in labelled_batches(loader):
+            logits = run_model(model, features)
+            refuse_transposed(candidates, len(logits.classes))
+            if logits.classes.ndim == 3 and not last_token:
+                real = unpadded(features, logits.classes.shape)
+                kept, candidates = labelled_tokens(candidates, real, predicts_next_token(model))
+                logits = logits.take(kept)
+                if (kept.sum(dim=1) > 1).any():
+                    faults.add(SHARED_SEQUENCES)
+            rows = as_rows(logits, features, last_token)
+            proba = _named(_probabilities(rows, membership), model, features)
+            if proba.n_rows:
+                yield Batch(
+                    proba, with_names(candidates, None if settings.classes else proba.names)
+                )
+
+    if resamples(loader):
+        faults.add(_RESAMPLED)
+        warn(f"{_RESAMPLED}, which voids the guarantee; use a loader without it")
     with evaluating(model, device):
-        for batch in loader:
-            if not isinstance(batch, tuple | list) or len(batch) < 2:
-                raise InputError("the loader must yield pairs (features, candidates)")
-            proba = _probabilities(model, batch[0], membership)
-            _refuse_transposed(batch[1], len(proba))
-            calibrator.update(proba, batch[1])
-    result: Calibration | list[Calibration] = calibrator.finish()
-    return result
-
-
-def _refuse_transposed(candidates: Any, n_rows: int) -> None:
-    def spans_the_batch(part: Any) -> bool:
-        if isinstance(part, tuple):
-            return len(part) == n_rows and isinstance(part[0], str)
-        return isinstance(part, Tensor) and part.shape == (n_rows,)
-
-    if isinstance(candidates, list) and all(map(spans_the_batch, candidates)):
-        raise InputError(
-            "the default collate_fn transposes lists of labels; let the Dataset give a row of a "
-            "mask, or collate the lists into a LabelSets"
-        )
+        result = calibrate_once(batches(), settings)
+    if not faults:
+        return result
+    reason = ", and ".join(sorted(faults))
+    return (
+        [voided(c, reason) for c in result] if isinstance(result, list) else voided(result, reason)
+    )
 
 
 def predict(
@@ -155,20 +176,20 @@ def predict(
     calibration: Calibration,
     *,
     allow_empty: bool = True,
+    last_token: bool = False,
     batch_size: int = 1024,
     device: str | torch.device | None = None,
 ) -> LabelSets:
     """The prediction set of each row of `data`, which is as in `predict_proba`."""
-    if predictor_of(calibration).score.logits or calibration.score == "precomputed":
+    predictor = predictor_of(calibration)
+    if predictor.score.logits or calibration.score == "precomputed":
         raise InputError("this calibration does not take probabilities; use its own predict")
     membership, masks, first_row = calibration.score == "membership", [], 0
     with evaluating(model, device):
-        for features in _batches(data, batch_size):
-            batch = Batch(_probabilities(model, features, membership))
-            masks.append(
-                predictor_of(calibration).predict(batch, allow_empty, first_row=first_row).to_mask()
-            )
+        for features in feature_batches(data, batch_size):
+            batch = Batch(_outputs(model, features, membership, last_token))
+            masks.append(predictor.predict(batch, allow_empty, first_row=first_row).to_mask())
             first_row += len(masks[-1])
     if not masks:
         raise InputError(_NO_ROWS)
-    return label_sets(np.concatenate(masks).view(np.uint8), predictor_of(calibration).classes)
+    return label_sets(np.concatenate(masks).view(np.uint8), predictor.classes)

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partialcp._calibrate.arrays import calibrate
-from partialcp._checks import Rate, as_count, as_rate, one_of
-from partialcp._errors import InputError
+from partialcp._checks import Rate, as_count, one_of
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets, stored
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array
-from partialcp._rules.rank import rows_needed
-from partialcp.torch._data import require_members, require_paired
+from partialcp._training import held_out
+from partialcp._training.seen import row_keys
+from partialcp._training.targets import Targets, as_targets, classes_of, require_trainable
+from partialcp.torch._data import choose_device
 from partialcp.torch._ensemble import Ensemble, mean_outputs
-from partialcp.torch._train import LOSSES, train
+from partialcp.torch._stack import Stack
+from partialcp.torch._stack_training import BATCH_ROWS, Design, StackTrainer
+from partialcp.torch._train import LOSSES, as_size
 
-#: The hidden layers and the learning rate.
-MODELS = {"mlp": ((256, 256), 3e-3), "linear": ((), 5e-2)}
-_TRAINING: dict[str, Any] = {"batch_size": 128, "weight_decay": 1e-4, "worst_candidate": 8.0}
-_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 2000, 10, 200
+_SHALLOW = Design((128,), False, dropout=0.3, noise=1.5, learning_rate=0.01, weight_decay=0.3)
+_DEEP = Design((128, 128), True, dropout=0.2, noise=2.8, learning_rate=0.01, weight_decay=0.3)
+_LINEAR = Design((), True, dropout=0.0, noise=1.5, learning_rate=0.03, weight_decay=0.03)
+#: The networks of each member, in the order of training. The last has both outputs.
+MODELS = {"mlp": (_SHALLOW, _DEEP), "linear": (_LINEAR,)}
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 700, 10, 200
 _FOLDS = 10
+_ROWS_FOR_BATCH_NORM = 8192
 
 
 @dataclass(frozen=True)
@@ -37,23 +42,27 @@ class Recipe:
     learning_rate: float | None
 
     def __post_init__(self) -> None:
-        one_of(self.model, MODELS, "model")
         one_of(self.loss, LOSSES, "loss")
         as_count(self.members, "the number of members", 1)
+        self.designs()
 
+    def designs(self) -> list[Design]:
+        designs = MODELS[one_of(self.model, MODELS, "model")]
+        if self.learning_rate is None:
+            return list(designs)
+        rate = as_size(self.learning_rate, "learning_rate")
+        return [replace(design, learning_rate=rate) for design in designs]
 
-class _Jitter(nn.Module):
-    def __init__(self, deviation: float) -> None:
-        super().__init__()
-        self.deviation = deviation
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.deviation * torch.randn_like(features) if self.training else features
+    def epochs_for(self, n_rows: int) -> int:
+        if self.epochs is not None:
+            return as_count(self.epochs, "epochs", 1)
+        usual = round(_STEPS / math.ceil(n_rows / BATCH_ROWS))
+        return min(max(usual, _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
 def learn(
     features: Array,
-    sets: LabelSets,
+    candidates: LabelSets | Votes | Targets,
     recipe: Recipe,
     *,
     alpha: Rate = 0.1,
@@ -61,55 +70,62 @@ def learn(
     device: str | None = None,
 ) -> tuple[Ensemble, dict[str, float]]:
     """The model, and each score's mean set size under `max` on held-out rows."""
-    n_rows, n_features = features.shape
-    require_paired(n_rows, sets)
-    if n_rows < 3:
-        raise InputError(f"training needs at least 3 rows, and there are {n_rows}")
-    require_members(sets.sizes)
-    generator = np.random.default_rng(as_count(seed, "seed", 0))
-    seeds = generator.integers(2**63, size=recipe.members).tolist()
-    hidden, rate = MODELS[recipe.model]
-    ensemble = Ensemble(Classes(n_features), stored(sets).classes, hidden, seeds)
-    ensemble.fit_quantiles(features)
-    rows = ensemble.normalised(features)
-    # The fewer rows per feature, the more a network would memorise.
-    jitter = _Jitter(min(1.0, 2.8 * math.sqrt(n_features / n_rows)))
-    usual = round(_STEPS / math.ceil(n_rows / _TRAINING["batch_size"]))
-    epochs = (
-        min(max(usual, _FEWEST_EPOCHS), _MOST_EPOCHS) if recipe.epochs is None else recipe.epochs
+    targets = (
+        candidates
+        if isinstance(candidates, Targets)
+        else as_targets(candidates, classes_of(candidates))
     )
-    folds = generator.permutation(n_rows) % _FOLDS
-    held_out = [folds == index % _FOLDS for index in range(recipe.members)]
-    for member, own_seed, held in zip(ensemble.members, seeds, held_out, strict=True):
-        train(
-            nn.Sequential(jitter, member),
-            rows[~held],
-            sets[~held],
-            loss=recipe.loss,
-            epochs=epochs,
-            learning_rate=rate if recipe.learning_rate is None else recipe.learning_rate,
-            device=device,
-            seed=own_seed,
-            **_TRAINING,
-        )
-    ensemble.cpu().eval()
-    sizes = _held_out_sizes(ensemble, rows, sets, held_out, alpha)
-    ensemble.best_score = min(sizes, key=sizes.__getitem__, default="lac")
+    (n_rows, n_features), sets = features.shape, targets.sets
+    require_trainable(n_rows, sets)
+    designs, place = recipe.designs(), choose_device(device)
+    ensemble = Ensemble(
+        Classes(n_features),
+        stored(sets).classes,
+        recipe.members,
+        *(design.hidden for design in reversed(designs)),
+    )
+    ensemble.fit_quantiles(features)
+    ensemble.seen = np.sort(row_keys(features))
+    rows = ensemble.normalised(features).float()
+    generator = np.random.default_rng(as_count(seed, "seed", 0))
+    order = generator.permutation(n_rows)
+    held = order % _FOLDS == np.arange(recipe.members)[:, None] % _FOLDS
+    with torch.autocast(place.type, enabled=False), torch.enable_grad():
+        own_seed = int(generator.integers(2**63))
+        trainer = StackTrainer(rows.to(place), targets, torch.tensor(held), recipe.loss, own_seed)
+        typical = rows[order[:_ROWS_FOR_BATCH_NORM]].to(place)
+        for design in designs:
+            networks = ensemble.members if design.membership else ensemble.shallow
+            _unstack(trainer.train(design, recipe.epochs_for(n_rows)), typical, networks)
+    sizes = _choose(ensemble, rows, sets, held, alpha)
     return ensemble, sizes
 
 
-def _held_out_sizes(
-    ensemble: Ensemble, rows: Tensor, sets: LabelSets, held_out: list[Array], alpha: Rate
+def _unstack(stack: Stack, typical_rows: Tensor, networks: nn.ModuleList) -> None:
+    for member, network in enumerate(networks):
+        *hidden, (weight, bias) = stack.plain_layers(member, typical_rows)
+        layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
+        n_heads = len(layers) - len(hidden)
+        heads = zip(weight.chunk(n_heads), bias.chunk(n_heads), strict=True)
+        for layer, (own_weight, own_bias) in zip(layers, [*hidden, *heads], strict=True):
+            layer.load_state_dict({"weight": own_weight, "bias": own_bias})
+
+
+def _choose(
+    ensemble: Ensemble, rows: Tensor, sets: LabelSets, held: Array, alpha: Rate
 ) -> dict[str, float]:
-    candidates = sets[np.concatenate([*map(np.flatnonzero, held_out)])]
-    if len(candidates) < rows_needed(1 - as_rate(alpha, "alpha")):
-        return {}
+    """Sets the blend and the score, from each member's outputs on its held-out rows."""
 
-    def mean_size(score: str) -> float:
-        pairs = zip(ensemble.members, held_out, strict=True)
-        outputs = np.concatenate([mean_outputs([each], rows[held], score) for each, held in pairs])
-        return float(
-            calibrate(outputs, candidates, alpha, score=score).predict(outputs).sizes.mean()
-        )
+    def outputs(networks: nn.ModuleList, score: str) -> Array:
+        pairs = zip(networks, held, strict=True)
+        return np.concatenate([mean_outputs([each], rows[own], score) for each, own in pairs])
 
-    return {score: mean_size(score) for score in ("lac", "membership")}
+    candidates, proba = sets[np.nonzero(held)[1]], outputs(ensemble.members, "lac")
+    if ensemble.shallow:
+        shallow = outputs(ensemble.shallow, "lac")
+        ensemble.shallow_share = held_out.best_blend(proba, shallow, candidates)
+        proba = ensemble.blend(proba, shallow)
+    found = {"lac": proba, "membership": outputs(ensemble.members, "membership")}
+    sizes = held_out.set_sizes(found, candidates, alpha)
+    ensemble.best_score = held_out.best_score(sizes)
+    return sizes

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from partialcp._errors import InputError
 from partialcp._inputs.label_sets import LabelSets
-from partialcp.torch._data import CandidateRows, require_members
+from partialcp._inputs.votes import Votes
+from partialcp._training.targets import own_targets, require_members
+from partialcp.torch._candidate_rows import CandidateRows
 
 # Differences and batch sums of logits this large still fit float32.
 _LOGIT_LIMIT = 1e30
@@ -25,8 +27,8 @@ def finite_logits(logits: Tensor) -> Tensor:
 
 def _candidate_log_proba(logits: Tensor, candidates: Any) -> Tensor:
     """Log probabilities, with `-inf` outside the candidates."""
-    if isinstance(candidates, LabelSets):
-        candidates = candidates.to_mask()
+    if isinstance(candidates, LabelSets | Votes):
+        candidates = own_targets(candidates).sets.to_mask()
     mask = torch.as_tensor(candidates, device=logits.device) != 0
     if mask.ndim != 2 or mask.shape != logits.shape:
         raise InputError(
@@ -38,14 +40,22 @@ def _candidate_log_proba(logits: Tensor, candidates: Any) -> Tensor:
     return finite_logits(logits).log_softmax(dim=1).masked_fill(~mask, -math.inf)
 
 
-def membership_loss(logits: Tensor, mask: Tensor, worst_candidate: float) -> Tensor:
-    """Binary cross-entropy, plus a multiple of that of each row's soft minimum over candidates."""
+def softmax_weights(logits: Tensor) -> Tensor:
+    logs = logits.log_softmax(dim=1)
+    return logs.masked_fill(logs < _SMALLEST_LOG_WEIGHT, -math.inf).exp()
+
+
+def membership_losses(logits: Tensor, mask: Tensor, worst_candidate: float) -> Tensor:
+    """Binary cross-entropy, plus a multiple of that of each row's soft minimum over candidates.
+
+    The classes run along dimension 1.
+    """
     logits = finite_logits(logits)
     cells = nn.functional.binary_cross_entropy_with_logits(
-        logits, mask.to(logits.dtype), reduction="none"
+        logits, mask.to(logits.dtype).expand_as(logits), reduction="none"
     )
     worst = nn.functional.softplus((-logits).masked_fill(~mask, -math.inf).logsumexp(dim=1))
-    return (cells.sum(dim=1) + worst_candidate * worst).mean()
+    return cells.sum(dim=1) + worst_candidate * worst
 
 
 class OptimisticLoss(nn.Module):
@@ -75,7 +85,8 @@ class ProdenLoss(nn.Module):
     probabilities, renormalised over the candidates. They are in the state dict, one per candidate.
 
     Args:
-        candidates: Those of the whole training set, as a `LabelSets` or a mask.
+        candidates: Those of the whole training set, as a `LabelSets`, a mask or `Votes`. A
+            candidate's votes multiply its weight, at the start and after each reset.
     """
 
     __module__ = "partialcp.torch"
@@ -84,10 +95,9 @@ class ProdenLoss(nn.Module):
 
     def __init__(self, candidates: Any) -> None:
         super().__init__()
-        sets = candidates if isinstance(candidates, LabelSets) else LabelSets.from_mask(candidates)
-        self.candidates = CandidateRows(sets)
-        sizes = self.candidates.offsets.diff()
-        self.register_buffer("weights", (1 / sizes).float().repeat_interleave(sizes))
+        targets = own_targets(candidates)
+        self.candidates = CandidateRows(targets)
+        self.register_buffer("weights", torch.tensor(targets.shares()).float())
 
     def forward(self, logits: Tensor, rows: Any) -> Tensor:
         """The mean loss; `rows` holds each row's index in the training set."""
@@ -100,9 +110,9 @@ class ProdenLoss(nn.Module):
         loss = -(self.weights[places] * own).sum() / len(rows)
         if self.training:
             with torch.no_grad():
-                within = torch.full_like(log_proba, -math.inf).index_put_((owners, labels), own)
-                logs = within.log_softmax(dim=1)[owners, labels]
-                fresh = logs.masked_fill(logs < _SMALLEST_LOG_WEIGHT, -math.inf).exp()
+                within = torch.full_like(log_proba, -math.inf)
+                within[owners, labels] = own + self.candidates.log_prior(places)
+                fresh = softmax_weights(within)[owners, labels]
                 # Mixed precision skips a step that overflows; the weights must survive it too.
                 stale = self.weights[places]
                 self.weights[places] = torch.where(fresh.isnan(), stale, fresh.to(stale.dtype))

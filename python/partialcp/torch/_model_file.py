@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copyreg
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -17,7 +20,7 @@ from partialcp._inputs.classes import Classes, as_names
 from partialcp.torch._ensemble import Ensemble
 
 FORMAT = "partialcp.model"
-VERSION = 1
+VERSION = 2
 
 
 def save(ensemble: Ensemble, path: Path) -> None:
@@ -33,12 +36,14 @@ def load(path: Path) -> Ensemble:
 
 
 def to_bytes(ensemble: Ensemble) -> bytes:
-    tensors = ensemble.state_dict()
+    tensors = ensemble.state_dict() | {"seen": torch.tensor(ensemble.seen.view(np.int64))}
     description = {
         "features": [ensemble.features.count, ensemble.features.names],
         "classes": [ensemble.classes.count, ensemble.classes.names],
         "hidden": ensemble.hidden,
         "members": len(ensemble.members),
+        "shallow_hidden": ensemble.shallow_hidden,
+        "shallow_share": ensemble.shallow_share,
         "best_score": ensemble.best_score,
     }
     text = json.dumps(description)
@@ -65,10 +70,14 @@ def _ensemble(description: dict[str, Any], tensors: dict[str, Tensor]) -> Ensemb
         Classes(count, names and as_names(names))
         for count, names in (description["features"], description["classes"])
     )
-    ensemble = Ensemble(features, classes, description["hidden"], range(description["members"]))
+    shape = description["members"], description["hidden"], description.get("shallow_hidden")
+    ensemble = Ensemble(features, classes, *shape)
+    if "seen" in tensors:
+        ensemble.seen = tensors.pop("seen").numpy().view(np.uint64)
     ensemble.load_state_dict(tensors)
     ensemble.best_score = description["best_score"]
-    return ensemble.eval()
+    ensemble.shallow_share = description.get("shallow_share", 0.0)
+    return ensemble
 
 
 def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
@@ -76,3 +85,7 @@ def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
     for name in sorted(tensors):
         digest.update(tensors[name].numpy().tobytes())
     return digest.hexdigest()
+
+
+# A pickle holds the file's bytes. Released pickles name `from_bytes` here, so it must stay.
+copyreg.pickle(Ensemble, lambda ensemble: (from_bytes, (to_bytes(ensemble),)))

@@ -56,7 +56,7 @@ class MLP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The class logits; with `membership`, those and the membership logits."""
-        rows = features.flatten(1).to(self.classifier.weight.dtype)
+        rows = features.to_dense().flatten(1).to(self.classifier.weight.dtype)
         if rows.shape[1] != self.n_features:
             raise InputError(
                 f"rows have {rows.shape[1]} features, but the model takes {self.n_features}"

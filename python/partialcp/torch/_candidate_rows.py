@@ -1,0 +1,61 @@
+"""Candidates as tensors, a batch at a time."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from partialcp._errors import InputError
+from partialcp._inputs.label_sets import stored
+from partialcp._training.targets import Targets, require_members
+
+
+class CandidateRows(nn.Module):
+    """Ragged candidates that move between devices with their owner."""
+
+    indices: Tensor
+    offsets: Tensor
+    log_votes: Tensor
+
+    def __init__(self, targets: Targets) -> None:
+        super().__init__()
+        sets, votes = targets
+        require_members(sets.sizes)
+        self._n_classes, self._open_ended = sets.n_classes, stored(sets).open_ended
+        indices, offsets = sets.to_offsets()
+        self.register_buffer("indices", torch.tensor(indices), persistent=False)
+        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
+        if votes is not None:
+            self.register_buffer("log_votes", torch.tensor(votes).float().log(), persistent=False)
+
+    def check_batch(self, logits: Tensor, rows: Tensor) -> None:
+        n_rows = len(self.offsets) - 1
+        if rows.shape != logits.shape[:1] or rows.dtype not in (torch.int32, torch.int64):
+            raise InputError("pass each row's index in the training set, not its candidates")
+        if ((rows < 0) | (rows >= n_rows)).any():
+            raise InputError(f"a row index is not from 0 to {n_rows - 1}; pass all the candidates")
+        spare = logits.shape[-1] - self._n_classes
+        if logits.ndim != 2 or spare < 0 or (spare and not self._open_ended):
+            raise InputError(
+                f"logits have shape {tuple(logits.shape)}; give one column for each of the "
+                f"{self._n_classes} classes"
+            )
+
+    def locate(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each candidate of `rows`: its row in the batch, its label, and its place in all."""
+        starts = self.offsets[rows]
+        sizes = self.offsets[rows + 1] - starts
+        owners = torch.repeat_interleave(sizes)
+        shifts = starts - (sizes.cumsum(dim=0) - sizes)
+        places = shifts[owners] + torch.arange(len(owners), device=rows.device)
+        return owners, self.indices[places].long(), places
+
+    def log_prior(self, places: Tensor) -> Tensor | float:
+        """The log of these candidates' votes, or 0 if all count alike."""
+        return self.log_votes[places] if hasattr(self, "log_votes") else 0.0
+
+    def mask(self, rows: Tensor) -> Tensor:
+        owners, labels, _ = self.locate(rows)
+        mask = torch.zeros(len(rows), self._n_classes, dtype=torch.bool, device=rows.device)
+        mask[owners, labels] = True
+        return mask

@@ -1,0 +1,100 @@
+"""Training a `Stack` on candidate sets, each member without its own held-out rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from partialcp._errors import InputError
+from partialcp._training.targets import BALANCE, LEAST_SHARE, Targets
+from partialcp.torch._candidate_rows import CandidateRows
+from partialcp.torch._losses import membership_losses, softmax_weights
+from partialcp.torch._stack import Stack
+
+BATCH_ROWS = 128
+_WORST_CANDIDATE = 8.0
+# How far one batch moves the running share of each class.
+_SHARE_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class Design:
+    hidden: tuple[int, ...]
+    membership: bool
+    dropout: float
+    #: The deviation of the noise on features, over the root of features per row.
+    noise: float
+    learning_rate: float
+    weight_decay: float
+
+
+class StackTrainer:
+    """Keeps PRODEN's weights, one per member and candidate, from one stack to the next."""
+
+    def __init__(
+        self, rows: Tensor, targets: Targets, held_out: Tensor, loss: str, seed: int
+    ) -> None:
+        """`held_out` is a mask of members by rows."""
+        self._rows, self._loss, self._n_classes = rows, loss, targets.sets.n_classes
+        self._trains_on = (~held_out).to(rows)
+        self._generator = torch.Generator(rows.device).manual_seed(seed)
+        self._candidates = CandidateRows(targets).to(rows.device)
+        self._weights = torch.tensor(targets.shares()).to(rows).repeat(len(held_out), 1)
+        totals = rows.new_zeros(self._n_classes)
+        totals.index_add_(0, self._candidates.indices, self._weights[0])
+        self._class_shares = (totals / len(rows))[:, None].repeat(len(held_out), 1, 1)
+        self._weights_follow = loss == "proden" and not targets.precise
+
+    def train(self, design: Design, epochs: int) -> Stack:
+        """The first stack settles the weights, and later ones learn from them."""
+        n_rows, n_features = self._rows.shape
+        widths = [n_features, *design.hidden, self._n_classes * (1 + design.membership)]
+        stack = Stack(len(self._weights), widths, self._generator)
+        optimizer = torch.optim.AdamW(stack.weights, weight_decay=design.weight_decay, fused=True)
+        optimizer.add_param_group({"params": stack.biases, "weight_decay": 0.0})
+        noise = min(1.0, design.noise * math.sqrt(n_features / n_rows))
+        n_batches = math.ceil(n_rows / BATCH_ROWS)
+        for epoch in range(epochs):
+            order = torch.randperm(n_rows, generator=self._generator, device=self._rows.device)
+            for step, batch in enumerate(order.tensor_split(n_batches), epoch * n_batches):
+                done = step / (epochs * n_batches)
+                for group in optimizer.param_groups:
+                    group["lr"] = design.learning_rate * (1 + math.cos(math.pi * done)) / 2
+                optimizer.zero_grad()
+                losses = self._losses(stack, batch, noise, design.dropout)
+                (losses * self._trains_on[:, batch]).mean(dim=1).sum().backward()  # type: ignore[no-untyped-call]
+                optimizer.step()
+        if not all(weight.isfinite().all() for weight in stack.weights):
+            raise InputError("training diverged; lower the learning rate")
+        self._weights_follow = False
+        return stack
+
+    def _losses(self, stack: Stack, batch: Tensor, noise: float, dropout: float) -> Tensor:
+        """By member and row."""
+        rows, n_classes = self._rows[batch], self._n_classes
+        owners, labels, places = self._candidates.locate(batch)
+        mask = torch.zeros(n_classes, len(batch), dtype=torch.bool, device=rows.device)
+        mask[labels, owners] = True
+        outputs: Tensor = stack(rows, noise, dropout)
+        log_proba = outputs[:, :n_classes].log_softmax(dim=1)
+        if self._loss == "proden":
+            weights = torch.zeros_like(log_proba)
+            weights[:, labels, owners] = self._weights[:, places]
+            losses = -(weights * log_proba).sum(dim=1)
+        else:
+            within = log_proba.masked_fill(~mask, -math.inf)
+            losses = -(within.logsumexp(dim=1) if self._loss == "cc" else within.amax(dim=1))
+        if self._weights_follow:
+            with torch.no_grad():
+                prior = torch.full_like(log_proba[0], -math.inf)
+                prior[labels, owners] = self._candidates.log_prior(places)
+                balance = BALANCE * (self._class_shares + LEAST_SHARE).log()
+                fresh = softmax_weights(stack(rows)[:, :n_classes] + prior - balance)
+                self._weights[:, places] = fresh[:, labels, owners]
+                self._class_shares.lerp_(fresh.mean(dim=2, keepdim=True), _SHARE_STEP)
+        if outputs.shape[1] == n_classes:
+            return losses
+        return losses + membership_losses(outputs[:, n_classes:], mask[None], _WORST_CANDIDATE)
