@@ -1,12 +1,10 @@
-import json
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -15,14 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import partialcp as pcp
-from blobs import FEATURES, LABELS, MASK
+from blobs import FEATURES, LABELS, LISTS, MASK, NAMES
 from partialcp.experiments import load_dataset
 from partialcp.sklearn import PartialLabelClassifier
-from partialcp.torch import _model_file
-from samples import FIXTURES
 
-NAMES = np.array(["owl", "cat", "eel", "ant"])
-LISTS = [NAMES[row].tolist() for row in MASK]
 QUICK = {"epochs": 15, "n_members": 2}
 
 
@@ -68,50 +62,71 @@ def test_a_wrapped_estimators_classes_are_honoured():
     assert sets == pcp.calibrate(proba, LISTS, 0.8).predict(proba)
 
 
-def test_wrapping_needs_no_torch():
-    code = """
-import sys
-from sklearn.linear_model import LogisticRegression
-from partialcp.sklearn import PartialLabelClassifier
-X, y = [[0], [1]] * 10, [5, 7] * 10
-model = PartialLabelClassifier(LogisticRegression().fit(X, y)).conformalize(X, y)
-print(model.predict_set([[1]]).to_lists(), "torch" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[[7]] False\n"
-
-
 def test_calls_out_of_order(fitted):
     model = clone(fitted)
     for call in (model.predict, model.predict_set, lambda X: model.conformalize(X, MASK)):
         with pytest.raises(NotFittedError, match="call fit"):
             call(FEATURES)
-    with pytest.warns(UserWarning, match="training rows"):
-        model.fit(FEATURES[:50], MASK[:50]).conformalize(FEATURES[:50], MASK[:50])
     with pytest.raises(NotFittedError, match="call conformalize"):
         model.fit(FEATURES[:50], MASK[:50]).predict_set(FEATURES)
     with pytest.raises(NotFittedError, match="fit it first"):
         PartialLabelClassifier(LogisticRegression()).conformalize(FEATURES, MASK)
 
 
-def test_a_model_of_version_1_gives_what_it_gave():
-    model = _model_file.load(FIXTURES / "model-v1.safetensors")
-    recorded = json.loads((FIXTURES / "model-v1.json").read_bytes())
-    assert model.classes.names == ("ant", "cat", "eel", "owl")
-    for score in ("lac", "membership"):
-        outputs = model.outputs(np.array(recorded["features"]), score)
-        assert outputs == pytest.approx(np.array(recorded[score]), abs=1e-5)
+@pytest.mark.parametrize("estimator", ["linear", LogisticRegression()], ids=str)
+def test_calibrating_on_training_rows_voids_the_guarantee(estimator):
+    model = PartialLabelClassifier(estimator, **QUICK).fit(FEATURES[:300], MASK[:300])
+    model = pickle.loads(pickle.dumps(model))
+    with pytest.warns(pcp.CalibrationWarning, match="90 of the 100 calibration rows are training"):
+        model.conformalize(FEATURES[210:310][::-1].astype(float), MASK[210:310][::-1])
+    guarantee = pickle.loads(pickle.dumps(model)).calibration_.guarantee
+    assert (guarantee.status, "training rows" in guarantee.text) == ("none", True)
+    assert model.conformalize(FEATURES[300:], MASK[300:]).calibration_.guarantee.status == "proven"
 
 
-def test_a_damaged_or_newer_model_is_refused(folder):
-    data = (FIXTURES / "model-v1.safetensors").read_bytes()
-    for changed, message in (
-        (data[:-9], "not a whole"),
-        (data[:-1] + bytes([data[-1] ^ 1]), "not a whole"),
-        (data.replace(b'"version":"1"', b'"version":"2"'), "newer release"),
-    ):
-        Path("model").write_bytes(changed)
-        with pytest.raises(pcp.InputError, match=message):
-            _model_file.load(Path("model"))
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickle_of_the_first_release_still_knows_its_training_rows():
+    release = Path(__file__).parents[1] / "compatibility" / "0.1.0"
+    model, rows = (
+        pickle.loads((release / "trained.pickle").read_bytes()),
+        np.load(release / "rows.npz"),
+    )
+    with pytest.warns(pcp.CalibrationWarning, match="training rows"):
+        model.conformalize(rows["proba"][:500], rows["mask"][:500])
+    assert model.calibration_.guarantee.status == "none"
+
+
+def test_minus_one_is_not_taken_for_a_class_in_silence():
+    model, answers = PartialLabelClassifier(LogisticRegression()), [[y, -1] for y in LABELS]
+    with pytest.warns(pcp.CalibrationWarning, match=r"Votes\.from_wide"):
+        model.fit(FEATURES, answers)
+    assert model.fit(FEATURES, np.where(LABELS, 1, -1)).classes_.tolist() == [-1, 1]
+    assert model.set_params(classes=range(-1, 3)).fit(FEATURES, LABELS - 1).classes_[0] == -1
+
+
+@pytest.mark.parametrize("loss", ["proden", "cc", "optimistic"])
+@pytest.mark.parametrize("network", ["mlp", "linear"])
+def test_each_network_learns_with_each_loss(network, loss):
+    precise_half = np.where(np.arange(600)[:, None] % 2, MASK, np.eye(4, dtype=bool)[LABELS])
+    model = PartialLabelClassifier(network, loss=loss, **QUICK).fit(FEATURES, precise_half)
+    assert model.score(FEATURES, LABELS) > 0.9
+
+
+def test_a_class_is_not_swallowed_by_one_that_always_accompanies_it():
+    mask = np.eye(4, dtype=bool)[LABELS]
+    mask[LABELS == 1, 0] = True
+    mask[np.flatnonzero(LABELS == 1)[:5], 0] = False
+    for estimator in ("mlp", LogisticRegression()):
+        model = PartialLabelClassifier(estimator, **QUICK).fit(FEATURES, mask)
+        assert np.mean(model.predict(FEATURES[LABELS == 1]) == 1) > 0.9
+
+
+def test_fit_ignores_torchs_global_state(fitted):
+    state = torch.get_rng_state()
+    with torch.autocast("cpu"), torch.no_grad():
+        proba = clone(fitted).fit(FEATURES[:300], LISTS[:300]).predict_proba(FEATURES)
+    assert np.array_equal(proba, fitted.predict_proba(FEATURES))
+    assert torch.get_rng_state().equal(state)
 
 
 def test_birdsong(data):
@@ -121,7 +136,7 @@ def test_birdsong(data):
     model.fit(birds.features[trained], birds.candidates[trained])
     model.conformalize(birds.features[calibrated], birds.candidates[calibrated])
     found = pcp.evaluate(model.predict_set(birds.features[tested]), birds.labels[tested])
-    assert model.score(birds.features[tested], birds.labels[tested]) > 0.65
+    assert model.score(birds.features[tested], birds.labels[tested]) > 0.7
     assert model.calibration_.score == "membership"
     assert found.coverage >= 0.9
     assert found.mean_size <= 5.5

@@ -1,0 +1,122 @@
+"""Training any estimator that takes `sample_weight` on candidate sets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+
+from partialcp._checks import Rate
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.label_sets import stored
+from partialcp._native import Array
+from partialcp._training import held_out
+from partialcp._training.targets import BALANCE, LEAST_SHARE, Targets, as_labels, within_rows
+
+ROUNDS = 3
+_FOLDS = 3
+# A candidate with less of its row's largest weight is left out of a fit, which saves much time.
+_NEGLIGIBLE = 0.02
+# So that a row whose candidates a model all rules out keeps its weights.
+_LEAST_PROBABILITY = 1e-9
+# Fewer examples teach little, and break estimators that split their rows.
+_FEWEST_EXAMPLES = 5
+
+
+class Trained(NamedTuple):
+    #: One for each fold. Their probabilities are averaged.
+    estimators: list[Any]
+    #: For each fold, a binary estimator per class. Precise labels need none.
+    membership: list[list[Any]]
+    held_out_sizes: dict[str, float]
+
+
+def weight_keyword(estimator: Any) -> str | None:
+    """The keyword by which `fit` takes a weight per row, if it has one."""
+    if not isinstance(estimator, Pipeline):
+        return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    name, last = estimator.steps[-1]
+    keyword = weight_keyword(last)
+    return keyword and (
+        keyword if get_config()["enable_metadata_routing"] else f"{name}__{keyword}"
+    )
+
+
+def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, seed: int) -> Trained:
+    """Each row is repeated once per candidate, with weights that follow the model.
+
+    A row's weights come from a model that did not train on it, so none confirms its own guesses.
+    """
+    [X], sets, owners = indexable(X), targets.sets, targets.owners()
+    classes, (columns, offsets) = stored(sets).classes, sets.to_offsets()
+    labels = as_labels(classes)[columns]
+    if targets.precise:
+        return Trained([clone(estimator).fit(X, labels)], [], {})
+    prior, weights = targets.shares(), targets.shares()
+    folds = _folds(columns[offsets[:-1]], seed)
+    proba = np.empty((len(sets), classes.count))
+    estimators: list[Any] = []
+    for held in folds * rounds:
+        largest = np.maximum.reduceat(weights, offsets[:-1])[owners]
+        kept = ~held[owners] & (weights >= _NEGLIGIBLE * largest)
+        keywords = {str(weight_keyword(estimator)): within_rows(weights[kept], owners[kept])}
+        fitted = clone(estimator).fit(_safe_indexing(X, owners[kept]), labels[kept], **keywords)
+        estimators = [*estimators, fitted][-_FOLDS:]
+        proba[held] = class_proba([fitted], _rows(X, held), classes)
+        balance = (np.bincount(columns, weights) / len(sets) + LEAST_SHARE) ** BALANCE
+        own = held[owners]
+        fresh = (proba[owners[own], columns[own]] + _LEAST_PROBABILITY) / balance[columns[own]]
+        weights[own] = within_rows(prior[own] * fresh, owners[own])
+    mask, memberships = sets.to_mask(), np.empty_like(proba)
+    membership = [_fit_membership(estimator, _rows(X, ~held), mask[~held]) for held in folds]
+    for per_class, held in zip(membership, folds, strict=True):
+        memberships[held] = membership_proba([per_class], _rows(X, held))
+    sizes = held_out.set_sizes({"lac": proba, "membership": memberships}, sets, alpha)
+    return Trained(estimators, membership, sizes)
+
+
+def class_proba(estimators: Sequence[Any], X: Any, classes: Classes) -> Array:
+    """The estimators' mean, with 0 for a class that one never saw."""
+    placed = (in_columns(each.predict_proba(X), each.classes_, classes) for each in estimators)
+    return np.asarray(sum(placed) / len(estimators))
+
+
+def in_columns(outputs: Any, own_classes: Any, classes: Classes) -> Array:
+    own = np.asarray(outputs)
+    placed = np.zeros((len(own), classes.count), own.dtype)
+    placed[:, classes.encode(own_classes, "the estimator's classes")] = own
+    return placed
+
+
+def membership_proba(membership: Sequence[Sequence[Any]], X: Any) -> Array:
+    found = (
+        np.column_stack([each.predict_proba(X) @ each.classes_ for each in per_class])
+        for per_class in membership
+    )
+    return np.asarray(sum(found) / len(membership))
+
+
+def _fit_membership(estimator: Any, X: Any, mask: Array) -> list[Any]:
+    def fitted(column: Array) -> Any:
+        learnable = _FEWEST_EXAMPLES <= column.sum() <= len(column) - _FEWEST_EXAMPLES
+        return (clone(estimator) if learnable else DummyClassifier()).fit(X, column.astype(int))
+
+    return [*map(fitted, mask.T)]
+
+
+def _folds(first_candidates: Array, seed: int) -> list[Array]:
+    """Masks of rows. Dealing the rows by label spreads a rare one over all folds."""
+    shuffled = np.random.default_rng(seed).permutation(len(first_candidates))
+    turns = np.argsort(np.lexsort((shuffled, first_candidates)))
+    return [turns % _FOLDS == fold for fold in range(_FOLDS)]
+
+
+def _rows(X: Any, mask: Array) -> Any:
+    return _safe_indexing(X, np.flatnonzero(mask))

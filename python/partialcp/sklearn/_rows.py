@@ -1,0 +1,97 @@
+"""Features and candidates as scikit-learn's callers pass them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import column_or_1d
+
+from partialcp._errors import InputError, warn
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.row_names import row_names
+from partialcp._inputs.votes import Votes
+from partialcp._native import Array
+from partialcp._training.targets import (
+    as_targets,
+    classes_of,
+    named_classes,
+    paired,
+    require_paired,
+)
+
+# More fractional labels than this, and than half of the rows, are measurements.
+_MOST_FRACTIONS = 20
+
+
+def n_rows_of(X: Any) -> int:
+    return (
+        int(X.shape[0])
+        if hasattr(X, "shape")
+        else len(X if isinstance(X, Sized) else np.asarray(X))
+    )
+
+
+def with_index_of(X: Any, outputs: Array) -> Any:
+    """The outputs under the names of the features' rows, so that those are matched in turn."""
+    if (index := row_names(X)) is None:
+        return outputs
+    import pandas as pd
+
+    return pd.DataFrame(outputs, index, copy=False)
+
+
+def calibrated_rows(X: Any, y: Any, ids: Any) -> tuple[Any, Any]:
+    """The features of the rows that calibrate, and the candidates as `calibrate` joins them."""
+    if isinstance(y, Votes) and isinstance(y := joined(y, X, ids), Matched):
+        X = _safe_indexing(indexable(X)[0], y.rows)
+    return X, y
+
+
+def candidates_to_fit(X: Any, y: Any, given_classes: Any) -> tuple[Any, Any, Classes]:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None")
+    if isinstance(y, np.ndarray) and y.dtype.kind == "c":
+        raise InputError("Complex data not supported; give each row's labels")
+    X, y = paired(X, y)
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,) and not (y == 1).all():
+        y = column_or_1d(y, warn=True)
+    if given_classes is not None:
+        return X, y, named_classes(given_classes)
+    classes = classes_of(y)
+    labels = classes.names or ()
+    fractions = [label for label in labels if isinstance(label, float) and not label.is_integer()]
+    if any(map(math.isinf, fractions)):
+        raise InputError("Input y contains infinity; give each row's labels")
+    if len(fractions) > max(_MOST_FRACTIONS, n_rows_of(X) / 2):
+        raise InputError("y is continuous, with a new label in most rows; give classes")
+    if -1 in labels and set(labels) != {-1, 1}:
+        warn(
+            'the label -1 becomes a class. If it means "abstain", pass '
+            "Votes.from_wide(labels, abstain=-1); if it is a class, list it in classes="
+        )
+    return X, y, classes
+
+
+def scored_rows(outputs: Array, y: Any, labels: Array) -> tuple[Array, LabelSets]:
+    """Outputs and candidates over the same classes.
+
+    A fold may mention a rare label that its model never met, which gets an output of 0.
+    """
+    classes = named_classes(labels)
+    try:
+        sets = as_targets(y, classes).sets
+    except InputError:
+        mentioned = classes_of(y).names or ()
+        new = [label for label in mentioned if classes.find(label) is None]
+        if len(new) in (0, len(mentioned)):
+            raise
+        sets = as_targets(y, named_classes([*classes.labels, *new])).sets
+        outputs = np.pad(outputs, [(0, 0), (0, len(new))])
+    require_paired(len(outputs), sets)
+    return outputs, sets
