@@ -16,7 +16,10 @@ def data_sets(folder: Path) -> Iterator[tuple[str, Rows, dict[str, object]]]:
     """Each name, with probabilities, candidates, true labels and the job's keywords."""
     for name, file in (("instance-dependent", "instance"), ("random 0.7", "random-0.7")):
         stored = np.load(folder / "fashion" / f"{file}.npz")
-        parts = ([stored[f"{s}_{key}"] for s in ("cal", "test")] for key in ("proba", "candidates", "labels"))
+        parts = (
+            [stored[f"{s}_{key}"] for s in ("cal", "test")]
+            for key in ("proba", "candidates", "labels")
+        )
         yield f"FashionMNIST, {name}", tuple(map(np.concatenate, parts)), {}
     stored = np.load(folder / "cifar10n" / "cifar10n.npz")
     rows = stored["proba"], stored["votes"] > 0, stored["labels"]
@@ -97,7 +100,9 @@ def picture(folder: Path, count: int, path: Path) -> None:
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("labels per set, at 90% coverage")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     figure.savefig(path, dpi=110)
 
 

@@ -78,4 +78,8 @@ def test_public_names_have_docstrings(part):
         for member, value in vars(owner).items() if inspect.isclass(owner) else ():
             if member[0] != "_" and (inspect.isroutine(value) or isinstance(value, property)):
                 public[f"{name}.{member}"] = getattr(owner, member)
-    assert [name for name, value in public.items() if not value.__doc__] == []
+    # A dataclass without a docstring gets its signature as one.
+    bare = [
+        name for name, each in public.items() if (each.__doc__ or f"{name}(").startswith(f"{name}(")
+    ]
+    assert bare == []

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
 def jobs(draw):
     """Options, the rows' arrays, and those arrays in chunks."""
     data = draw(samples.rows(widths=[2, 3, 9]))
-    rule = draw(st.sampled_from([*QUANTILE_RULES, "debiased", "per_class"]))
+    rule = draw(st.sampled_from([*QUANTILE_RULES, "debiased", "per_class", *["max"] * 5]))
     score = draw(st.sampled_from(list(SCORES)))
     options = {"rule": rule, "score": score, "alpha": draw(samples.alphas)}
     arrays = {"proba": data.proba, "candidates": data.mask}
@@ -33,6 +33,22 @@ def jobs(draw):
         options |= {"rule": "max", "per_class": True}
     if rule == "debiased":
         options |= {"grid": np.linspace(-1, 3, 33), "delta": 0.9}
+    if rule == "max":
+        some = np.where(data.draws < 0.6, data.labels, -1)
+        some[0] = data.labels[0]
+        more_options, more_arrays = draw(
+            st.sampled_from(
+                [
+                    ({}, {}),
+                    ({}, {"verified": some}),
+                    ({"verified_at_random": True}, {"verified": some}),
+                    ({"max_weight": 1.5}, {"sample_weight": data.draws + 0.1}),
+                    ({"cover": "any"}, {"candidates": data.mask & (some >= 0)[:, None]}),
+                    ({"unlabelled": "any"}, {"candidates": data.mask & (some >= 0)[:, None]}),
+                ]
+            )
+        )
+        options, arrays = options | more_options, arrays | more_arrays
     if rule == "weighted":
         arrays["weights"] = data.mask * (0.1 + data.proba)
     if score in samples.RANDOMIZABLE and draw(st.booleans()):

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import partialcp as pcp
@@ -41,6 +42,9 @@ BAD_ROWS = [
     ([[0.5, 0.5], [1]], SETS[:2], "row 1: proba has 1 values"),
     (B.astype(complex), SETS, "real numbers"),
     (B[:0], [], "no rows"),
+    (B[None], SETS, "one position of each sequence"),
+    (pl.DataFrame(B).lazy(), SETS, "lazy frame; call .collect"),
+    (B, [0, -1, 1], "row 1: label -1 .* Votes.from_wide"),
     ([], [], "no rows"),
 ]
 
@@ -77,6 +81,29 @@ BAD_OPTIONS = [
     ({"rule": "weighted", "weights": changed(MASK, 2, 1, np.inf)}, "row 2, column 1: inf is not"),
     ({"rule": "weighted", "weights": changed(MASK, 1, 1, 0)}, "row 1: the weights sum to 0"),
     ({"groups": ["a", None, "a"]}, "row 1: a value of groups is missing"),
+    ({"score": "aps", "seed": 0, "ids": B}, "ids must have one value per row"),
+    ({"weights": np.ones(3)}, "for one weight per row, pass sample_weight="),
+    ({"rule": "weighted", "weights": [1.0, 2, 3]}, "for one weight per row, pass sample_weight="),
+    ({"sample_weight": [1, 1, 1]}, "sample_weight= and max_weight= go together"),
+    ({"max_weight": 2}, "sample_weight= and max_weight= go together"),
+    ({"sample_weight": [1, 3, 1], "max_weight": 2}, "row 1: .*max_weight"),
+    ({"sample_weight": [1, 1], "max_weight": 2}, "3 rows of probabilities but 2"),
+    ({"max_weight": 0}, "above 0"),
+    ({"max_weight": 2, "delta": 0.1}, "not proved with delta"),
+    ({"max_weight": 2, "per_class": True}, "not proved with max_weight"),
+    ({"max_weight": 2, "p_values": True}, "p-values would not agree"),
+    ({"max_weight": 2, "rule": "min"}, "max_weight needs the rule 'max'"),
+    ({"verified": [0, 1, 1], "rule": "mean"}, "verified needs the rule 'max'"),
+    ({"verified": [0, 1, 1], "cover": "any"}, "not proved with verified"),
+    ({"verified": [0, 7, None]}, "row 1: label 7"),
+    ({"verified": [0, 1]}, "3 rows of probabilities but 2 of verified"),
+    ({"verified_at_random": True}, "no verified labels"),
+    ({"verified": [None] * 3, "verified_at_random": True}, "no row has a verified label"),
+    ({"cover": "all"}, "choose from truth, any"),
+    ({"cover": "any", "rule": "mean"}, "cover needs the rule 'min'"),
+    ({"cover": "any", "miss_rate": 0.1}, "not proved with miss_rate"),
+    ({"cover": "any", "per_class": True}, "not proved with cover"),
+    ({"cover": "any", "unlabelled": "any"}, "drop unlabelled"),
     ({"groups": ["a"]}, "3 rows of probabilities but 1 of groups"),
 ]
 

@@ -3,8 +3,8 @@
 import pickle
 import subprocess
 import sys
-import tracemalloc
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,6 +17,8 @@ from hypothesis import given
 import partialcp as pcp
 import samples
 from partialcp import LabelSets
+from partialcp._inputs.label_sets import stored
+from partialcp._native import Ragged
 
 DATA = samples.exact_rows(0, 60, 5, grain=64)
 NAMES = ["cat", "dog", "NA", "007", "eel"]
@@ -26,6 +28,11 @@ NAMED = [[NAMES[label] for label in row] for row in DATA.lists]
 def thresholds(proba, candidates, **options):
     found = pcp.calibrate(proba, candidates, [0.3, 0.6, 0.9], rule="all", **options)
     return [calibration.threshold for calibration in found]
+
+
+class Exporter:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 EXPECTED = thresholds(DATA.proba, DATA.mask)
@@ -63,6 +70,11 @@ PROBA_FORMS = {
     "pandas": pd.DataFrame,
     "polars": pl.DataFrame,
     "arrow lists": lambda proba: pa.array(proba.tolist()),
+    "narwhals": lambda proba: nw.from_native(pl.DataFrame(proba)),
+    "DLPack": lambda proba: Exporter(proba),
+    "arrow tensors": lambda proba: pa.FixedShapeTensorArray.from_numpy_ndarray(proba),
+    "half tensor": lambda proba: torch.tensor(proba).half(),
+    "half frame": lambda proba: pd.DataFrame(proba.astype(np.float16)),
     "read-only": lambda proba: np.broadcast_to(proba, proba.shape),
 }
 
@@ -90,6 +102,45 @@ def test_precise_labels(form):
     assert thresholds(DATA.proba, form([NAMES[y] for y in DATA.labels]), classes=NAMES) == expected
 
 
+@pytest.mark.parametrize("form", [np.array, torch.tensor, pd.DataFrame])
+def test_labels_in_one_column(form):
+    column = form(DATA.labels[:, None])
+    assert pcp.calibrate(DATA.proba, column) == pcp.calibrate(DATA.proba, DATA.labels)
+
+
+def test_a_mean_of_one_hot_outputs():
+    proba = sum(np.eye(2) / 9 for _ in range(9))
+    assert proba.max() > 1
+    assert pcp.calibrate(proba, [0, 1], 0.5).predict(proba).to_lists() == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda groups: [*torch.tensor(groups)],
+        lambda groups: pd.cut(groups, 3),
+        lambda groups: pd.Series(groups).astype(str),
+        lambda groups: pd.Series(groups).astype("category").cat.add_categories([9]),
+        lambda groups: pl.Series(groups.astype(str), dtype=pl.Enum(["2", "1", "0"])),
+        lambda groups: groups.astype(">U3"),
+        lambda groups: groups[:, None] << 40,
+    ],
+)
+def test_groups(form):
+    expected = pcp.calibrate(DATA.proba, DATA.mask, 0.5, groups=DATA.groups)
+    found = pcp.calibrate(DATA.proba, DATA.mask, 0.5, groups=form(DATA.groups))
+    assert sorted(found.thresholds.values()) == sorted(expected.thresholds.values())
+    sets = found.predict(DATA.proba, groups=form(DATA.groups))
+    assert sets == expected.predict(DATA.proba, groups=DATA.groups)
+
+
+def test_many_classes_give_ragged_sets():
+    data = samples.exact_rows(0, 40, 300)
+    sets = pcp.calibrate(data.proba, data.proba.argmax(axis=1), 0.5).predict(data.proba)
+    assert isinstance(stored(sets).sets, Ragged)
+    assert np.array_equal(sets, data.proba >= np.sort(data.proba.max(axis=1))[-21])
+
+
 def test_a_frames_columns_are_matched_by_name():
     frame = pd.DataFrame(DATA.proba, columns=NAMES)
     calibration = pcp.calibrate(frame, NAMED, 0.5)
@@ -100,15 +151,26 @@ def test_a_frames_columns_are_matched_by_name():
         calibration.predict(frame.rename(columns={"eel": "owl"}))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, pd.DataFrame])
-def test_floats_are_not_copied(dtype, layout):
-    proba, mask = layout(np.full((100_000, 8), 0.125, dtype)), np.ones((100_000, 8), bool)
-    tracemalloc.start()
-    pcp.calibrate(proba, mask)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 100_000
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_nothing_is_copied_in_python_or_in_the_core():
+    code = """
+import re, numpy as np, pandas as pd, partialcp as pcp
+def kilobytes(field):
+    return int(re.search(rf"{field}:\\s*(\\d+)", open("/proc/self/status").read())[1])
+def growth(call):
+    open("/proc/self/clear_refs", "w").write("5")
+    before = kilobytes("VmRSS")
+    call()
+    return kilobytes("VmHWM") - before
+mask = np.ones((400_000, 64), bool)
+for dtype in ("f2", "f4", "f8"):
+    for layout in (np.ascontiguousarray, np.asfortranarray, pd.DataFrame):
+        proba = layout(np.full(mask.shape, 1 / 64, dtype))
+        print(growth(lambda: pcp.calibrate(proba, mask)))
+print(growth(lambda: np.ones(mask.shape, "f2")))
+"""
+    *calls, one_copy = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert max(calls) < 20_000 < one_copy
 
 
 @given(data=samples.rows())
@@ -120,6 +182,9 @@ def test_label_sets_round_trip(data):
         assert np.array_equal(sets, data.mask)
         assert sets.to_lists() == list(sets) == data.lists
         assert sets.sizes.tolist() == [*map(len, data.lists)]
+        assert sets.to_arrow().to_pylist() == data.lists
+        assert np.array_equal(sets.to_scipy().toarray(), data.mask)
+        assert np.array_equal(sets.complement(), ~data.mask)
         assert sets[-1] == data.lists[-1]
         assert sets[::-2].to_lists() == data.lists[::-2]
         assert np.array_equal(sets[data.groups == 1], data.mask[data.groups == 1])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import calibration_of
+from partialcp._predict.calibration import calibration_of, predictor_of
 from samples import FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
@@ -29,14 +29,23 @@ KINDS = {
     "delta": {"delta": 0.1, "miss_rate": 0.01, "logits": True},
     "debiased": {"rule": "debiased", "alpha": 0.3},
 }
+NEWER_KINDS = {
+    "any": {"cover": "any", "delta": 0.1},
+    "shifted": {"sample_weight": 0.5 + PROBA[:, 0], "max_weight": 1.5},
+    "verified": {"verified": np.where(PROBA[:, 0] < 0.5, LABELS, -1), "verified_at_random": True},
+    "voided": {"ids": np.arange(400) // 2},
+    "weighted": {"rule": "weighted", "delta": 0.1},
+}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS | NEWER_KINDS)
 def test_round_trip(kind, folder):
-    calibration, groups = pcp.calibrate(PROBA, MASK, **KINDS[kind]), KINDS[kind].get("groups")
+    options = (KINDS | NEWER_KINDS)[kind]
+    calibration, groups = pcp.calibrate(PROBA, MASK, **options), options.get("groups")
     calibration.predict(PROBA, groups=groups)
     calibration.save("cal.json")
-    json.loads(Path("cal.json").read_bytes(), parse_constant=pytest.fail)
+    state = json.loads(Path("cal.json").read_bytes(), parse_constant=pytest.fail)
+    assert state["version"] == 1 + (kind in NEWER_KINDS)
     copies = pcp.load("cal.json"), pickle.loads(pickle.dumps(calibration))
     expected = calibration.predict(PROBA, groups=groups)
     for copy in copies:
@@ -52,6 +61,15 @@ def test_version_1_opens_and_predicts_as_it_did(kind):
     assert sets.to_lists() == expected["sets"]
     assert calibration.threshold == float(expected["threshold"])
     assert (calibration.n_rows, calibration.guarantee.status) == (400, expected["status"])
+
+
+@pytest.mark.parametrize("kind", [*NEWER_KINDS, "top-k"])
+def test_version_2_opens_and_predicts_as_it_did(kind):
+    recorded = json.loads((FIXTURES / "calibration-v2" / "expected.json").read_bytes())
+    calibration, proba = pcp.load(FIXTURES / "calibration-v2" / f"{kind}.json"), recorded["proba"]
+    given = pcp.TopK([[0, 1, 2]] * len(proba), np.log(proba), 3) if kind == "top-k" else proba
+    found = calibration.predict(given).to_lists(), calibration.threshold
+    assert [*found, calibration.guarantee.status, calibration.effective_rows] == recorded[kind]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +115,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=2),
     max_leaves=4,
 )
-STATES = [json.loads(path.read_bytes()) for path in sorted(FIXTURES.glob("calibration-v1/*.json"))]
+STATES = [json.loads(path.read_bytes()) for path in sorted(FIXTURES.glob("calibration-v*/*.json"))]
 
 
 @given(data=st.data(), value=values)
@@ -113,4 +131,6 @@ def test_any_field_with_any_value_loads_or_is_refused(data, value):
     assert not math.isnan(calibration.threshold)
     assert calibration.guarantee.text
     proba = np.full((2, len(calibration.classes)), 1 / len(calibration.classes))
+    if predictor_of(calibration).findings.top_k:
+        proba = pcp.TopK([[0, 1]] * 2, np.log(proba[:, :2]), len(calibration.classes))
     assert len(calibration.predict(proba, groups=state["groups"] and ["a", "b"])) == 2

@@ -1,58 +1,15 @@
 """Each guarantee holds in simulation, and the same check fails once its correction is removed."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 
 import partialcp as pcp
 import samples
 from samples import simulate
+from world import ALPHA, POPULATION, World, covers_on_average, covers_with_probability, uncorrected
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
 models = pytest.mark.parametrize("model", ["good", "useless", "overconfident"])
-
-ALPHA = 0.2
-POPULATION = 5000
-
-
-class World:
-    """Calibration rows are i.i.d. draws from a finite population, so coverage is exact."""
-
-    def __init__(self, model, **options):
-        self.rng = np.random.default_rng(0)
-        self.proba, self.mask, self.labels = simulate(self.rng, POPULATION, model, **options)
-
-    def coverages(self, calibrate, n, trials, among=slice(None), **predicting):
-        found = []
-        for _ in range(trials):
-            calibration = calibrate(self.rng.integers(POPULATION, size=n))
-            sets = calibration.predict(self.proba, **predicting).to_mask()
-            found.append(sets[np.arange(POPULATION), self.labels][among].mean())
-        return np.array(found)
-
-    def rule(self, alpha=ALPHA, **options):
-        def calibrate(rows):
-            own = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in options.items()}
-            if own.get("randomized"):
-                own["seed"] = self.rng.integers(2**32)
-            return pcp.calibrate(self.proba[rows], self.mask[rows], alpha, **own)
-
-        return calibrate
-
-
-def covers_on_average(coverages):
-    return coverages.mean() + 3 * coverages.std() / len(coverages) ** 0.5 >= 1 - ALPHA
-
-
-def covers_with_probability(coverages, delta):
-    slack = 3 * (delta * (1 - delta) / len(coverages)) ** 0.5
-    return np.mean(coverages < 1 - ALPHA) <= delta + slack
-
-
-def uncorrected(n):
-    """The alpha that aims at `n (1 - alpha)` in place of `(n + 1) (1 - alpha)`."""
-    return 1 - Fraction(4, 5) * n / (n + 1)
 
 
 @models
@@ -67,18 +24,42 @@ def test_max(model, score):
 
 
 @models
-@pytest.mark.parametrize("rule", ["mean", "all"])
-def test_conditional_rules_under_their_conditions(model, rule):
-    world = World(model, rate=0.05)
+def test_mean_where_the_truth_is_never_worse_than_average(model):
+    world = World(model, rate=0.02)
     world.labels = np.where(world.mask, world.proba, -1).argmax(axis=1)
-    if rule == "all":
-        # A claim is made only from a threshold of 0.5, and then it is at least the oracle's.
-        world.labels = np.where(world.rng.random(POPULATION) < 0.9, world.proba.argmax(1), 0)
-        world.proba[np.arange(POPULATION), world.labels] += 1.5 * (world.labels > 0)
-        world.proba /= world.proba.sum(axis=1, keepdims=True)
-        world.mask[np.arange(POPULATION), world.labels] = True
-    assert covers_on_average(world.coverages(world.rule(rule=rule), 10, 300))
-    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), rule="min"), 10, 300))
+    assert covers_on_average(world.coverages(world.rule(rule="mean"), 10, 300))
+    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), rule="mean"), 10, 300))
+
+
+def test_all_where_its_status_is_conditional():
+    # The oracle is mostly below 0.5, while some false candidates score better than any true label.
+    world = World("good", rate=0)
+    rows, other = np.arange(POPULATION), (world.labels + 1) % 5
+    hard = world.rng.random(POPULATION) < 0.16
+    own = np.where(hard, 0.01, world.rng.uniform(0.55, 0.95, POPULATION))
+    world.proba[:] = 0
+    world.proba[rows, world.labels], world.proba[rows, other] = own, 1 - own
+    doubted = hard | (world.rng.random(POPULATION) < 0.08)
+    world.mask[rows[doubted], other[doubted]] = True
+    claimed, unclaimed = [], []
+    for _ in range(300):
+        picked = world.rng.integers(POPULATION, size=60)
+        calibration = world.rule(rule="all")(picked)
+        oracle = pcp.calibrate(world.proba[picked], world.labels[picked], ALPHA).threshold
+        if oracle <= 0.5:
+            says = claimed if calibration.guarantee.status == "conditional" else unclaimed
+            says.append(calibration.threshold >= oracle)
+    assert len(claimed) > 20
+    assert all(claimed)
+    assert not all(unclaimed)
+
+
+@models
+def test_all_needs_its_correction(model):
+    world = World(model, rate=0.01)
+    world.labels = np.where(world.mask, world.proba, -1).argmax(axis=1)
+    assert covers_on_average(world.coverages(world.rule(rule="all"), 10, 300))
+    assert not covers_on_average(world.coverages(world.rule(uncorrected(10), rule="all"), 10, 300))
 
 
 @models
@@ -89,6 +70,53 @@ def test_weighted(model):
     options = {"rule": "weighted", "weights": weights}
     assert covers_on_average(world.coverages(world.rule(**options), 5, 800))
     assert not covers_on_average(world.coverages(world.rule(uncorrected(5), **options), 5, 800))
+
+
+@models
+def test_weighted_with_delta(model):
+    world = World(model, rate=0.1)
+    weights = world.mask * world.rng.random(world.mask.shape) ** 3
+    world.labels = samples.draw(world.rng, weights)
+    options = {"rule": "weighted", "weights": weights}
+    assert covers_with_probability(world.coverages(world.rule(delta=0.1, **options), 200, 200), 0.1)
+    assert not covers_with_probability(world.coverages(world.rule(**options), 200, 200), 0.1)
+
+
+@models
+def test_any_candidate(model):
+    world = World(model)
+
+    def answered(calibrate):
+        found = (calibrate(world.rng.integers(POPULATION, size=10)) for _ in range(300))
+        masks = (each.predict(world.proba).to_mask() & world.mask for each in found)
+        return np.array([mask.any(axis=1).mean() for mask in masks])
+
+    assert covers_on_average(answered(world.rule(cover="any")))
+    assert not covers_on_average(answered(world.rule(uncorrected(10), cover="any")))
+
+
+@models
+def test_rows_verified_in_any_way(model):
+    # The rows that look best are the ones verified, so they would mislead if they stood alone.
+    world = World(model)
+    own = world.proba[np.arange(POPULATION), world.labels]
+    verified = np.where(own > np.quantile(own, 0.1), world.labels, -1)
+    assert covers_on_average(world.coverages(world.rule(verified=verified), 50, 150))
+    alone = world.rule(verified=verified, verified_at_random=True)
+    assert not covers_on_average(world.coverages(alone, 50, 150))
+
+
+@models
+def test_rows_verified_at_random(model):
+    world = World(model)
+
+    def calibrate(rows, alpha=ALPHA):
+        verified = np.where(np.arange(len(rows)) < 10, world.labels[rows], -1)
+        options = {"verified": verified, "verified_at_random": True}
+        return pcp.calibrate(world.proba[rows], world.mask[rows], alpha, **options)
+
+    assert covers_on_average(world.coverages(calibrate, 40, 300))
+    assert not covers_on_average(world.coverages(lambda r: calibrate(r, uncorrected(10)), 40, 300))
 
 
 @models

@@ -103,3 +103,38 @@ def debiased_threshold(table, sets, alpha, delta, grid):
             break
         passed = cut
     return passed
+
+
+def weighted_conformal(values, ratios, test_ratio, alpha):
+    """The threshold of Tibshirani et al. (2019) for one test row."""
+    ratios = [*map(Fraction, ratios)]
+    due = (1 - exact(alpha)) * (sum(ratios) + Fraction(test_ratio))
+    reached = itertools.accumulate(ratio for _, ratio in sorted(zip(values, ratios, strict=True)))
+    return next((v for v, total in zip(sorted(values), reached, strict=True) if total >= due), INF)
+
+
+def risk_controlling_threshold(table, votes, alpha, delta):
+    """The smallest score whose lost share of votes passes the Hoeffding-Bentkus test."""
+    n, level = len(table), exact(alpha)
+    for cut in sorted(
+        {
+            s
+            for row, own in zip(table, votes, strict=True)
+            for s, v in zip(row, own, strict=True)
+            if v
+        }
+    ):
+        lost = sum(
+            Fraction(int(sum(v for s, v in zip(row, own, strict=True) if s > cut)), int(sum(own)))
+            for row, own in zip(table, votes, strict=True)
+        )
+        if (loss := lost / n) < level:
+            pairs = (loss, level), (1 - loss, 1 - level)
+            hoeffding = math.exp(-n * sum(p * math.log(p / q) for p, q in pairs if p))
+            ways = (
+                math.comb(n, k) * level**k * (1 - level) ** (n - k)
+                for k in range(math.ceil(lost) + 1)
+            )
+            if min(hoeffding, math.e * sum(ways)) <= delta:
+                return cut
+    return INF

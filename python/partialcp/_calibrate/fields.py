@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from partialcp._calibrate.settings import Settings
 from partialcp._errors import InputError, Keyword, Message, Wording, warn
-from partialcp._inputs.arrays import as_matrix, frame_columns
+from partialcp._inputs.arrays import as_array, as_matrix, frame_columns
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import repeats_labels
 from partialcp._inputs.classes import Classes, as_names
@@ -22,10 +23,7 @@ _SHIFT = Message("for one weight per row, pass ", Keyword("sample_weight"))
 def check(batch: Batch, settings: Settings) -> None:
     rule = settings.rule
     if batch.weights is not None:
-        flat = isinstance(batch.weights, list) and batch.weights and np.isscalar(batch.weights[0])
-        shape = getattr(batch.weights, "shape", (0,) if flat else ())
-        is_vector = len(shape) == 1 and getattr(batch.weights, "dtype", None) != np.dtype(object)
-        if is_vector and getattr(getattr(batch.weights, "dtype", None), "kind", "f") in "fiu":
+        if _is_a_vector_of_numbers(batch.weights):
             raise InputError(Message("weights needs a weight for each class; ", _SHIFT))
         require_taken(rule, "weights")
     if batch.verified is not None:
@@ -46,6 +44,12 @@ def check(batch: Batch, settings: Settings) -> None:
                 "taken from these rows",
             )
         )
+
+
+def _is_a_vector_of_numbers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and np.isscalar(value[0])
+    return getattr(value, "ndim", None) == 1 and as_array(value, "weights").dtype.kind in "fiu"
 
 
 def with_weights_aligned(batch: Batch, classes: Classes) -> Batch:

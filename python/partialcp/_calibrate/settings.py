@@ -119,7 +119,7 @@ def _make(
                 "drop one or the other"
             )
     if as_flag(verified_at_random, "verified_at_random"):
-        require_taken(chosen, "verified")
+        require_taken(chosen, "verified_at_random")
     fills = one_of(unlabelled, ("refuse", "any"), "choice for unlabelled") == "any"
     if fills and chosen.needs_one_answer:
         raise InputError(

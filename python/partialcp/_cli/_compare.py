@@ -21,7 +21,7 @@ from partialcp._cli._options import (
     Scheduler,
     listed,
 )
-from partialcp._measure.compare import compare_rules
+from partialcp._measure.compare import compare_rules, described
 from partialcp._rules import RULES
 from partialcp.io._formats import table_files
 
@@ -74,4 +74,4 @@ def compare(
     if json:
         print_json({"rows": comparison.rows})
     else:
-        print(as_flags(str(comparison)))
+        print(as_flags(described(comparison.rows)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from partialcp._errors import InputError, Message, Wording, brief
 from partialcp._inputs import set_forms, vote_forms
@@ -138,11 +139,21 @@ class Votes:
         known = np.flatnonzero(places >= 0)
         return spread(self[places[known]], known, len(places))
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of items, and of `classes`."""
+        return len(self), self._counts.labels.count
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.to_counts(), dtype)
+
     def __len__(self) -> int:
         return int(self._counts.matrix.shape[0])
 
-    def __getitem__(self, rows: slice | Array | list[int]) -> Votes:
+    def __getitem__(self, rows: Any) -> Votes:
         own = self._counts
+        if isinstance(rows, tuple) and rows[1:] == (...,):
+            rows = rows[0]  # As scikit-learn splits rows.
         if isinstance(rows, int | np.integer):
             raise IndexError("index Votes by a slice or a list of rows")
         if isinstance(rows, slice):

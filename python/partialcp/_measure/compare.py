@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 from partialcp._calibrate.arrays import calibrate
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import Rate, Rates, one_of
-from partialcp._errors import AssumptionError, InputError
+from partialcp._errors import AssumptionError, InputError, Message
 from partialcp._measure.evaluate import Evaluation, evaluate
 from partialcp._predict.calibration import Calibration
-from partialcp._rules import RULES, takers
+from partialcp._rules import RULES, keywords_for, takers
+from partialcp._rules.max import Max
+from partialcp._rules.min import Min
 from partialcp._scores import SCORES
+from partialcp._verify.gain import advice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +34,8 @@ class Comparison:
     Attributes:
         rows: Each a dict of `rule`, `alpha`, `threshold`, `mean_size`, `coverage`,
             `coverage_lower`, `coverage_upper`, `status` and `guarantee`. A rule whose assumptions
-            fail their check has the status `"refused"`, the reason, and no figures.
+            fail their check has the status `"refused"`, the reason, and no figures. With
+            `cover="any"`, `any_coverage` is the share of sets that hold an acceptable answer.
     """
 
     __module__ = "partialcp"
@@ -51,7 +55,7 @@ class Comparison:
         return against_alpha(self.rows)
 
     def __repr__(self) -> str:
-        return f"{table(self.rows)}\n\n{notes(self.rows)}"
+        return str(described(self.rows))
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: list[str]) -> str:
@@ -62,7 +66,9 @@ class Comparison:
         words = (row["guarantee"] for row in self.rows)
         rows = (line("td", [*cells, text]) for cells, text in zip(body, words, strict=True))
         head = line("th", [*header, "in words"])
-        return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
+        return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>" + "".join(
+            f"<p>{html.escape(text)}</p>" for text in [gain(self.rows)] if text
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,7 +85,9 @@ def _cells(rows: list[dict[str, Any]]) -> list[list[str]]:
     }
     if any(row["coverage"] is not None for row in rows):
         columns["coverage"] = lambda row: _figure(row["coverage"])
-    if any(row["coverage_lower"] is not None for row in rows):
+    if any(row.get("any_coverage") is not None for row in rows):
+        columns["holds an answer"] = lambda row: _figure(row.get("any_coverage"))
+    elif any(row["coverage_lower"] is not None for row in rows):
         columns["coverage bounds"] = lambda row: _figure(
             row["coverage_lower"], row["coverage_upper"]
         )
@@ -98,6 +106,19 @@ def notes(rows: list[dict[str, Any]]) -> str:
     first = [row for row in rows if row["alpha"] == rows[0]["alpha"]]
     said = (f"{row['rule']} ({row['status']}): {row['guarantee']}" for row in first)
     return "\n".join(textwrap.fill(note, 80, subsequent_indent="  ") for note in said)
+
+
+def gain(rows: list[dict[str, Any]]) -> Message | None:
+    """What verifying rows could gain at the first alpha, if it is much."""
+    sizes = {row["rule"]: row["mean_size"] for row in rows if row["alpha"] == rows[0]["alpha"]}
+    now, best = sizes.get(Max.name), sizes.get(Min.name)
+    answers = any("any_coverage" in row for row in rows)
+    return None if now is None or best is None or answers else advice(now, best)
+
+
+def described(rows: list[dict[str, Any]]) -> Message:
+    hint = gain(rows)
+    return Message(table(rows), "\n\n", notes(rows), *(["\n\n", hint] if hint else []))
 
 
 def _figure(*values: float | None) -> str:
@@ -128,7 +149,7 @@ def compare(
         test_candidates: Their candidate sets, for bounds on coverage that need no labels.
         test_groups: Their groups, if `groups` is given.
         alpha: One or several.
-        rules: The rules to compare; by default all that suit the score.
+        rules: The rules to compare; by default all that suit the score, or `cover="any"`.
         **options: Keywords of `calibrate`. Each goes to the rules that take it.
     """
     running = {name: options[name] for name in ("check", "threads") if name in options}
@@ -153,6 +174,9 @@ def compare_rules(
     if "rule" in options:
         raise TypeError("compare takes rules=[...], not rule=")
     alphas = list(make_settings(alpha).goal.alphas)
+    answers = options.get("cover") == "any"
+    if rules is None and answers:
+        rules = takers("cover")
     if rules is None:
         score = one_of(options.get("score", "lac"), SCORES, "score")
         rules = [name for name, rule in RULES.items() if rule.suits(score, options)]
@@ -162,7 +186,7 @@ def compare_rules(
     rows = []
     fitted: list[tuple[dict[str, Any], Calibration]] = []
     for rule in rules:
-        taken = {k: v for k, v in options.items() if rule in (takers(k) or [rule])}
+        taken = keywords_for(rule, options)
         blank = dict.fromkeys(("threshold", *_MEASURES))
         own = [{"rule": rule, "alpha": float(each), **blank} for each in alphas]
         try:
@@ -174,6 +198,8 @@ def compare_rules(
     evaluations = measure([calibration for _, calibration in fitted])
     for (row, calibration), evaluation in zip(fitted, evaluations, strict=True):
         row.update({name: getattr(evaluation, name) for name in _MEASURES})
+        if answers:
+            row["any_coverage"] = evaluation.coverage_upper
         guarantee = calibration.guarantee
         row.update(
             threshold=calibration.threshold, status=guarantee.status, guarantee=guarantee.text

@@ -6,10 +6,9 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from partialcp._atomic import replacing
+from partialcp._atomic import opened, replacing, shown
 from partialcp._errors import InputError, brief
 
 MAX_BYTES = 1 << 30
@@ -35,13 +34,13 @@ class Format(NamedTuple):
     def read(self, path: str | os.PathLike[str], use: Callable[[bytes], _T]) -> _T:
         """Errors from `use` get the file as their place."""
         try:
-            with Path(path).open("rb") as file:
-                if file.seekable() and file.seek(0, os.SEEK_END) - file.seek(0) > MAX_BYTES:
+            with opened(path) as file:
+                if (size := _size(file)) > MAX_BYTES:
                     problem = f"this is larger than any saved {self.noun} (1 GiB); check the path"
                     raise InputError(problem)
-                return use(file.read(MAX_BYTES))
+                return use(file.read(size))
         except InputError as error:
-            raise InputError(error.problem, place=str(path)) from None
+            raise InputError(error.problem, place=shown(path)) from None
 
     def parse(self, data: bytes) -> dict[str, Any]:
         try:
@@ -66,6 +65,14 @@ class Format(NamedTuple):
 
     def damaged(self, reason: str) -> InputError:
         return InputError(f"this is not a whole saved {self.noun} ({reason}); {self.mend}")
+
+
+def _size(file: BinaryIO) -> int:
+    if not file.seekable():
+        return MAX_BYTES
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return size
 
 
 def checksum(state: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from partialcp._checks import one_of
@@ -49,6 +50,16 @@ def takers(keyword: str) -> list[str]:
     # A variant takes its other keywords only once it is chosen.
     plain = (rule for rule in _TABLE if not rule.chosen_by or keyword in rule.chosen_by)
     return list(dict.fromkeys(rule.name for rule in plain if rule.takes(keyword)))
+
+
+def keywords_for(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `options` that this rule takes, or that are no rule's own."""
+    own = [r for r in _TABLE if r.name == name and (not r.chosen_by or r.is_chosen(name, options))]
+    return {
+        keyword: value
+        for keyword, value in options.items()
+        if not takers(keyword) or any(rule.takes(keyword) for rule in own)
+    }
 
 
 def require_taken(rule: Rule | type[Rule], keyword: str) -> None:

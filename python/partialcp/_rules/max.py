@@ -15,7 +15,7 @@ from partialcp._rules.rule import Goal
 @dataclass(frozen=True)
 class Max(ExtremeRule):
     name = "max"
-    also_takes = ExtremeRule.also_takes | {"verified"}
+    also_takes = ExtremeRule.also_takes | {"verified", "verified_at_random"}
     covers_candidates = True
 
     miss_rate: Fraction | None = None

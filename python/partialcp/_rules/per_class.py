@@ -18,7 +18,7 @@ from partialcp._rules.rule import Goal, Passes, Scan, in_groups
 class PerClass(QuantileRule):
     name = "max"
     chosen_by: ClassVar[Mapping[str, object]] = {"per_class": True}
-    also_takes = frozenset({"verified"})
+    also_takes = frozenset({"verified", "verified_at_random"})
     covers_candidates = True
 
     def _native(self, goal: Goal) -> _native.Rule:

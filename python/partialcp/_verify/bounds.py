@@ -10,11 +10,16 @@ import numpy as np
 from partialcp._calibrate.arrays import calibrate_batch
 from partialcp._calibrate.settings import Settings
 from partialcp._errors import collected_warnings
+from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
+from partialcp._inputs.classes import Classes
 from partialcp._native import Array
 from partialcp._predict.calibration import predictor_of
+from partialcp._predict.predictor import Predictor
+from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
+_MEASURED_CELLS, _FEWEST_MEASURED = 1 << 17, 200
 _AS_GIVEN = make_score("precomputed", False, None, None, False, None)
 
 
@@ -54,3 +59,26 @@ class Bounds(NamedTuple):
     hopeful: Array
     #: By row: whether its label can change the cut.
     is_open: Array
+
+    def mean_sizes(self, matrix: Matrix, codes: Array, settings: Settings) -> tuple[float, float]:
+        """Of these rows' sets, under the safe cuts and under the hopeful ones."""
+        rows = spaced_rows(matrix)
+        batch = Batch(matrix.take(rows)._replace(names=None), groups=codes[rows])
+        (alpha, *_), score = settings.goal
+        known = alpha, settings.rule, score, Classes(matrix.n_columns), Findings(False)
+
+        def mean_size(cuts: Array) -> float:
+            groups = tuple(range(len(cuts)))
+            predictor = Predictor(*known, groups, (1,) * len(cuts), cuts[:, None], None)
+            with collected_warnings():
+                return float(predictor.predict(batch).sizes.mean())
+
+        return mean_size(self.safe), mean_size(self.hopeful)
+
+
+def spaced_rows(matrix: Matrix) -> Array:
+    """Enough of the rows to measure set sizes on."""
+    step = min(
+        matrix.n_rows * matrix.n_columns // _MEASURED_CELLS, matrix.n_rows // _FEWEST_MEASURED
+    )
+    return np.arange(0, matrix.n_rows, max(step, 1))

@@ -21,8 +21,8 @@ class FirstRows:
     def __init__(self, quota: Callable[[int], int]) -> None:
         self._quota = quota
         self._quotas, self._bounds = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-        #: By group, then key. It has `keys`, `codes`, and whatever was gathered.
-        self.held: Columns = {}
+        self._parts: list[Columns] = []
+        self._n_sorted = self._n_added = 0
 
     def offer(self, keys: Array, codes: Array, gather: Callable[[Array], Columns]) -> None:
         """`gather` is asked for the columns of the few rows that may be kept."""
@@ -34,16 +34,24 @@ class FirstRows:
             bounds = self._bounds[codes[block]] if len(self._bounds) > 1 else self._bounds[0]
             rows = start + np.flatnonzero(keys[block] <= bounds)
             if len(rows := rows[self._first(keys[rows], codes[rows])]):
-                self._add({"keys": keys[rows], "codes": codes[rows], **gather(rows)})
+                self._parts.append({"keys": keys[rows], "codes": codes[rows], **gather(rows)})
+                self._n_added += len(rows)
+            # Sorting only when the rows have doubled keeps a large quota from costing its square.
+            if self._n_added > self._n_sorted:
+                self.held()
 
-    def _add(self, columns: Columns) -> None:
-        if self.held:
-            columns = {name: np.concatenate([self.held[name], columns[name]]) for name in columns}
+    def held(self) -> Columns:
+        """The kept rows by group and then key: `keys`, `codes`, and whatever was gathered."""
+        if not (parts := self._parts):
+            return {}
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         kept = self._first(columns["keys"], columns["codes"])
-        self.held = {name: column[kept] for name, column in columns.items()}
-        counts = np.bincount(self.held["codes"], minlength=len(self._quotas))
+        held = {name: column[kept] for name, column in columns.items()}
+        self._parts, self._n_sorted, self._n_added = [held], len(kept), 0
+        counts = np.bincount(held["codes"], minlength=len(self._quotas))
         full = counts == self._quotas
-        self._bounds[full] = np.where(counts, self.held["keys"][np.cumsum(counts) - 1], 0)[full]
+        self._bounds[full] = np.where(counts, held["keys"][np.cumsum(counts) - 1], 0)[full]
+        return held
 
     def _first(self, keys: Array, codes: Array) -> Array:
         order = np.lexsort((keys, codes))

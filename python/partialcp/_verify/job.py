@@ -11,14 +11,13 @@ import numpy as np
 from partialcp._calibrate.arrays import calibrate_batch
 from partialcp._calibrate.settings import Settings, make_settings
 from partialcp._checks import Rate, as_count, as_flag
-from partialcp._errors import InputError, collected_warnings, preview, warn
+from partialcp._errors import InputError, preview, warn
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of, take_rows
 from partialcp._inputs.label_sets import label_sets
 from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration, calibration_of, predictor_of
-from partialcp._predict.predictor import Predictor
 from partialcp._rules import require_taken
 from partialcp._verify.bounds import Bounds, Ranges
 from partialcp._verify.first_rows import places_in_group
@@ -27,7 +26,6 @@ from partialcp._verify.sample import Design, Sample
 
 #: In place of a column: the expert could not decide, or has not been asked.
 SKIPPED, UNASKED = -1, -2
-_MEASURED_CELLS = 1 << 20
 
 
 def make_design(
@@ -98,20 +96,7 @@ class Job:
 
     def mean_sizes(self) -> tuple[float, float]:
         """On the sample's rows: now, and the least that further labels could give."""
-        sample, n_groups = self.sample, len(self.sample.budgets)
-        step = max(1, len(self.answers) * sample.classes.count // _MEASURED_CELLS)
-        rows = slice(None, None, step)
-        batch = Batch(sample.matrix.take(rows), groups=self._given.codes[rows])
-        [alpha], score = self.settings.goal
-        known = alpha, self.settings.rule, score, sample.classes, sample.findings
-
-        def mean_size(cuts: Array) -> float:
-            groups = tuple(range(n_groups))
-            predictor = Predictor(*known, groups, (1,) * n_groups, cuts[:, None], None)
-            with collected_warnings():
-                return float(predictor.predict(batch).sizes.mean())
-
-        return mean_size(self._bounds.safe), mean_size(self._bounds.hopeful)
+        return self._bounds.mean_sizes(self.sample.matrix, self._given.codes, self.settings)
 
     def calibrate(self) -> Calibration:
         sample, draws = self.sample, self.sample.rows.draws

@@ -23,19 +23,17 @@ from partialcp._native import Array, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify.first_rows import NO_BOUND, Columns
 
-#: Gives an object array with something to show of each of these rows of a batch.
-Describe = Callable[[Array], Array]
 #: Called once per pass.
-Source = Callable[[], Iterable[tuple[Batch, Describe | None]]]
+Source = Callable[[], Iterable[Batch]]
 
 
 class Part:
     """One batch of a pass, with its groups numbered as in the whole."""
 
-    def __init__(self, batch: Batch, describe: Describe | None, reader: Reader) -> None:
+    def __init__(self, batch: Batch, reader: Reader) -> None:
         first_row, known = reader.n_rows, Request("stream", classes=reader.classes)
         self.converted = own = ConvertedBatch(batch, reader.settings, known, first_row)
-        self._describe, self._first_row, self._seed = describe, first_row, reader.seed
+        self._first_row, self._seed = first_row, reader.seed
         self.rows = own.scan.rows._replace(groups=None)
         if own.matrix.indices is not None:
             raise InputError("choosing rows to verify needs every class's probability, not TopK")
@@ -71,7 +69,6 @@ class Part:
         return _present(
             positions=self._first_row + given,
             ids=None if self.ids is None else self.ids[given],
-            described=self._describe and self._describe(given),
         )
 
     def pilot_columns(self, rows: Array) -> Columns:
@@ -101,8 +98,8 @@ class Reader:
 
     def parts(self) -> Iterator[Part]:
         self.n_rows = 0
-        for batch, describe in self._source():
-            part = Part(batch, describe, self)
+        for batch in self._source():
+            part = Part(batch, self)
             self.classes = part.converted.classes
             self.n_rows += part.converted.matrix.n_rows
             yield part

@@ -23,7 +23,7 @@ from partialcp._rules.findings import Findings
 from partialcp._verify import budget as budgets
 from partialcp._verify.bounds import Ranges
 from partialcp._verify.first_rows import Columns, FirstRows, places_in_group
-from partialcp._verify.reading import Describe, Part, Reader, Source, fit_ranges
+from partialcp._verify.reading import Part, Reader, Source, fit_ranges
 
 
 class Design(NamedTuple):
@@ -44,7 +44,6 @@ class Sample:
     #: Each row's place in the input, and its id as a number if it has one.
     positions: Array
     ids: Array | None
-    described: Array | None
     #: How many rows each group may have verified.
     budgets: Array
     findings: Findings
@@ -52,9 +51,9 @@ class Sample:
     fingerprint: str
 
 
-def whole(batch: Batch, describe: Describe | None, settings: Settings) -> Sample:
+def whole(batch: Batch, settings: Settings) -> Sample:
     """Every row, shared with the batch and not copied."""
-    reader = Reader(lambda: [(batch, describe)], settings, 0)
+    reader = Reader(lambda: [batch], settings, 0)
     [part] = reader.parts()
     findings = reader.reviewed(part.converted.findings, len(part.codes), ())
     columns = {"codes": part.codes, **part.places(np.arange(len(part.codes)))}
@@ -78,18 +77,19 @@ def drawn(source: Source, settings: Settings, design: Design) -> Sample:
             pilot.offer(part.keys(), part.codes, part.pilot_columns)
     findings, n_rows = reader.reviewed(findings, int(sizes.sum()), warnings), reader.n_rows
     limits = _limits(design.budget, sizes, list(reader.groups))
-    skipped, wanted = _plan(pilot.held, sizes.tolist(), limits, settings, design)
+    skipped, wanted = _plan(pilot.held(), sizes.tolist(), limits, settings, design)
     first = FirstRows(lambda code: skipped[code] + wanted[code] if code < len(sizes) else 0)
     with collected_warnings():
         for part in reader.parts():
             first.offer(part.keys(), part.codes, part.sample_columns)
-    if reader.n_rows != n_rows or len(first.held.get("keys", ())) != sum(skipped) + sum(wanted):
+    held = first.held()
+    if reader.n_rows != n_rows or len(held.get("keys", ())) != sum(skipped) + sum(wanted):
         raise InputError(CHANGED)
-    _require_distinct(first.held["keys"])
-    codes = first.held["codes"]
+    _require_distinct(held["keys"])
+    codes = held["codes"]
     kept = np.flatnonzero(places_in_group(codes) >= np.array(skipped)[codes])
-    kept = kept[np.argsort(first.held["keys"][kept])]
-    columns = {name: column[kept] for name, column in first.held.items()}
+    kept = kept[np.argsort(held["keys"][kept])]
+    columns = {name: column[kept] for name, column in held.items()}
     matrix = part.matrix._replace(values=columns["values"], n_rows=len(kept))
     draws: Draws | None = part.rows.draws
     draws = draws and draws._replace(ids=columns["draw_ids"], given=columns.get("draws"))
@@ -158,7 +158,6 @@ def _sample(
         groups=groups,
         positions=columns["positions"],
         ids=columns.get("ids"),
-        described=columns.get("described"),
         budgets=np.array(limits),
         findings=findings,
         fingerprint=digest.hexdigest(),

@@ -63,9 +63,9 @@ class Verification:
         design, settings = make_design(alpha, budget, seed, trust_candidates, options)
         batch = opened(Batch(proba, candidates, **fields))
         if budget is None:
-            chosen = sample.whole(batch, None, settings)
+            chosen = sample.whole(batch, settings)
         else:
-            chosen = sample.drawn(lambda: [(batch, None)], settings, design)
+            chosen = sample.drawn(lambda: [batch], settings, design)
         self._job = Job(chosen, design, settings)
 
     @property

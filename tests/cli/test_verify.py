@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import partialcp as pcp
+import samples
+from tables import output, refusal, result
+
+NAMES = np.array(["café", "=1+1", "NA", "sea lion", "x"])
+PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 3000, rate=0.1)
+IDS = [f"{row:05}" for row in range(3000)]
+JOB = "verify a.parquet --budget 60 --show url"
+
+
+@pytest.fixture(autouse=True)
+def _table(folder):
+    table = pd.DataFrame(PROBA, columns=NAMES).assign(id=IDS, url=[f"{id}.png" for id in IDS])
+    table["candidates"] = [NAMES[row].tolist() for row in MASK]
+    table.to_parquet("a.parquet", row_group_size=700)
+
+
+def filled(path):
+    sheet = pd.read_csv(path, dtype=str, keep_default_na=False)
+    truth = NAMES[LABELS[sheet["id"].astype(int)]]
+    return sheet.assign(label=sheet["label"].where(sheet["label"] != "", truth))
+
+
+def in_python(count, **options):
+    job = pcp.Verification(PROBA, MASK, ids=IDS, classes=NAMES, **options)
+    while len(rows := job.next_rows(count)):
+        job.record(rows, NAMES[LABELS[rows]])
+    return job.calibrate()
+
+
+SAVES = {
+    "b.csv": lambda sheet: sheet.to_csv("b.csv", index=False),
+    "windows.csv": lambda sheet: (
+        sheet.assign(id=sheet["id"].astype(int), label=" " + sheet["label"].str.upper(), note="ok")
+        .sort_values("label")
+        .to_csv("windows.csv", sep=";", encoding="cp1252", lineterminator="\r\n", index=False)
+    ),
+    "b.txt": lambda sheet: sheet.to_csv("b.txt", sep="\t", encoding="utf-16", index=False),
+    "b.xlsx": lambda sheet: sheet.replace("=1+1", "'=1+1").to_excel("b.xlsx", index=False),
+}
+
+
+@pytest.mark.parametrize("name", SAVES)
+def test_one_sheet_as_a_spreadsheet_saves_it(name):
+    before = result(f"{JOB} -o sheet.csv")
+    sheet = filled("sheet.csv")
+    assert list(sheet) == ["id", "url", "candidates", "label", "ticket"]
+    assert (sheet["url"] == sheet["id"] + ".png").all()
+    assert len(sheet) == before["rows_left"] <= 60
+    SAVES[name](sheet)
+    after = result(f"{JOB} --answers {name} -o cal.json")
+    assert pcp.load("cal.json") == in_python(60, budget=60)
+    assert after["mean_size"] < before["mean_size"]
+
+
+def test_short_sheets_without_a_budget_end_at_the_true_labels_threshold():
+    command, answers = "verify a.parquet --ignore url --rows 150", ""
+    for turn in range(99):
+        if not result(f"{command} {answers} -o {turn}.csv")["rows_left"]:
+            break
+        filled(f"{turn}.csv").to_csv(f"{turn}.csv", index=False)
+        answers = f"--answers {turn}.csv"
+    assert turn > 1
+    assert "No row is left" in output(f"{command} {answers}")
+    threshold = result(f"{command} {answers} -o cal.json")["threshold"]
+    assert threshold == pcp.calibrate(PROBA, LABELS).threshold
+
+
+def test_skipping_and_mistakes():
+    output(f"{JOB} -o sheet.csv")
+    sheet = filled("sheet.csv")
+    sheet.assign(label=["?", *[""] * (len(sheet) - 1)]).to_csv("sheet.csv", index=False)
+    assert result(f"{JOB} --answers sheet.csv")["skipped"] == 1
+    assert "this sheet has answers" in refusal(f"{JOB} -o sheet.csv")
+    assert "also an input" in refusal(f"{JOB} --answers sheet.csv -o sheet.csv")
+    assert "line 2, column 'ticket'" in refusal(f"{JOB} --seed 1 --answers sheet.csv")
+    sheet.assign(label=["owl", *sheet["label"][1:]]).to_csv("b.csv", index=False)
+    assert "b.csv, line 2, column 'label': 'owl'" in refusal(f"{JOB} --answers b.csv")
+    pd.read_parquet("a.parquet")[:-1].to_parquet("a.parquet")
+    assert "no ticket of this job" in refusal(f"{JOB} --answers sheet.csv")
+    assert "per_class" in refusal(f"{JOB} --per-class")
+
+
+def test_rows_without_ids_are_numbered():
+    pd.read_parquet("a.parquet").drop(columns=["id", "url"]).to_parquet("a.parquet")
+    output("verify a.parquet --budget 60 -o sheet.csv")
+    assert Path("sheet.csv").read_text("utf-8-sig").startswith("row,candidates,label,ticket\n")
+    rows = pcp.Verification(PROBA, MASK, budget=60).next_rows(60)
+    assert pd.read_csv("sheet.csv")["row"].tolist() == rows.tolist()
+
+
+def test_compare_says_what_verifying_could_gain():
+    assert "partialcp verify" in output("compare a.parquet a.parquet --ignore url --rule max,min")
+    assert "partialcp.Verification" in str(pcp.compare(PROBA, MASK, PROBA))
+    assert "Verification" not in str(pcp.compare(PROBA, LABELS, PROBA))

@@ -1,0 +1,167 @@
+import pickle
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+
+import partialcp as pcp
+import reference
+import samples
+from partialcp import Votes
+
+lenient = pytest.mark.filterwarnings("ignore:too few rows")
+NAMES = ["cat", "NA", "007", "sea lion"]
+DATA = samples.exact_rows(0, 40, 4, grain=64)
+
+
+def listed(votes, labels):
+    return [[labels[at] for at in np.repeat(np.arange(len(row)), row)] for row in votes]
+
+
+def long(lists, ids):
+    pairs = [(id, label) for id, row in zip(ids, lists, strict=True) for label in row]
+    return pd.DataFrame(pairs, columns=["id", "label"]).sample(frac=1, random_state=0)
+
+
+def wide(lists, filler):
+    width = max(map(len, lists))
+    return [row + [filler] * (width - len(row)) for row in lists]
+
+
+@lenient
+@given(
+    data=samples.rows(30, widths=[2, 4]),
+    named=st.booleans(),
+    text_ids=st.booleans(),
+    rule=st.sampled_from(["max", "weighted", "mean"]),
+    alpha=samples.alphas,
+)
+def test_every_form_gives_the_same_calibration(data, named, text_ids, rule, alpha):
+    n_rows, width = data.votes.shape
+    labels = NAMES[:width] if named else [*range(width)]
+    ids = [f"0{7 * row}" if text_ids else 7 * row + 1 for row in range(n_rows)]
+    frame, lists = pd.DataFrame(data.proba, ids, labels), listed(data.votes, labels)
+    table = long(lists, ids)
+    forms = [
+        Votes.from_counts(data.votes),
+        Votes.from_counts(data.votes.tolist()),
+        Votes.from_counts(scipy.sparse.coo_array(data.votes)),
+        Votes.from_counts([*map(Counter, lists)]),
+        Votes.from_counts(pd.crosstab(table["id"], table["label"])),
+        Votes.from_counts(table.value_counts().unstack()),
+        Votes.from_lists(lists),
+        Votes.from_lists(pl.Series(lists)),
+        Votes.from_lists(table.groupby("id", sort=False)["label"].agg(list)),
+        Votes.from_wide(wide(lists, None)),
+        Votes.from_wide(pd.DataFrame(wide(lists, np.nan), ids)[::-1]),
+        Votes.from_wide(np.array(wide(lists, -1)), abstain=-1),
+        Votes.from_long(table),
+        Votes.from_long(table.astype("category")),
+        Votes.from_long(table.astype(str).to_dict("list")),
+        Votes.from_long(pl.DataFrame({"id": ids, "label": lists})),
+        Votes.from_long(pa.table(table.set_axis(["a", "b"], axis=1)), id="a", label="b"),
+    ]
+    weights = {"weights": data.votes} if rule == "weighted" else {}
+    expected = pcp.calibrate(frame, data.votes > 0, alpha, rule=rule, **weights)
+    for votes in forms:
+        assert pcp.calibrate(frame, pickle.loads(pickle.dumps(votes)), alpha, rule=rule) == expected
+        assert votes.to_counts().sum() == data.votes.sum()
+
+
+@lenient
+@given(data=samples.rows(widths=[2, 5]), alpha=samples.alphas, delta=st.sampled_from([0.07, 0.4]))
+def test_weighted_with_delta_against_the_reference(data, alpha, delta):
+    table, votes = [*map(reference.scores, data.proba)], Votes.from_counts(data.votes)
+    found = pcp.calibrate(data.proba, votes, alpha, rule="weighted", delta=delta)
+    assert found.threshold == reference.risk_controlling_threshold(table, data.votes, alpha, delta)
+
+
+FRAME = pd.DataFrame(DATA.proba, [f"{row:03}" for row in range(40)], NAMES)
+TABLE = long(listed(DATA.votes, NAMES), FRAME.index)
+VOTES = Votes.from_long(TABLE)
+
+
+def test_predictions_that_nobody_annotated_are_left_out_and_counted():
+    some = Votes.from_long(TABLE[TABLE["id"] >= "010"])
+    options = {"alpha": 0.5, "score": "aps", "seed": 1, "classes": NAMES}
+    with pytest.warns(pcp.CalibrationWarning, match="30 items matched, and 10 .* random sample"):
+        found = pcp.calibrate(DATA.proba, some, ids=FRAME.index, groups=DATA.groups, **options)
+    rest = {"ids": FRAME.index[10:], "groups": DATA.groups[10:]}
+    assert found == pcp.calibrate(DATA.proba[10:], DATA.votes[10:] > 0, **rest, **options)
+    assert "10 others were left out" in found.guarantee.text
+
+
+@pytest.mark.parametrize(
+    ("proba", "votes", "message"),
+    [
+        (FRAME[2:], VOTES, "2 of 40 annotated items have no prediction .*'000'"),
+        (pd.concat([FRAME, FRAME[:1]]), VOTES, r"several predictions share an id \('000'\)"),
+        (FRAME.reset_index(drop=True), VOTES, r"have '0\d\d' where the predictions have \d"),
+        (FRAME, Votes.from_long(TABLE.replace("NA", "owl")), "row 1: label 'owl'"),
+        (DATA.proba, VOTES, "give the predictions' ids="),
+        (FRAME.assign(cat=np.nan), Votes.from_long({"id": ["007"], "label": ["cat"]}), "row 7,"),
+        (DATA.proba, Votes.from_lists(listed(DATA.votes, NAMES)), "pass classes="),
+        (DATA.proba, Votes.from_wide(np.array([[0, -1]] * 40)), "abstain=-1"),
+        (DATA.proba, Votes.from_counts(DATA.votes[:, :3]), "3 columns, but there are 4"),
+    ],
+)
+def test_bad_joins(proba, votes, message):
+    with pytest.raises(pcp.InputError, match=message):
+        pcp.calibrate(proba, votes)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Votes.from_long(TABLE, id="item"), "one column 'item', and have 'id', 'label'"),
+        (lambda: Votes.from_long({"id": [1, None], "label": [0, 0]}), "row 1: a value of 'id'"),
+        (lambda: Votes.from_counts([[1, 0], [-1, 2]]), "row 1, column 0: -1 is not a count"),
+        (lambda: Votes.from_counts([{"a": 1}, {"b": "x"}]), "row 1: 'x'"),
+        (lambda: Votes.from_wide([[None], [np.nan]]), "there are no votes"),
+        (lambda: Votes.from_lists(FRAME), "Votes.from_wide"),
+    ],
+)
+def test_bad_votes(make, message):
+    with pytest.raises(pcp.InputError, match=message):
+        make()
+
+
+def test_reindex_and_narrowing_a_prediction():
+    ordered = Votes.from_long(TABLE, classes=NAMES).reindex([*FRAME.index, "new"])
+    assert np.array_equal(ordered.to_counts(), [*DATA.votes, [0] * 4])
+    calibration = pcp.calibrate(FRAME, VOTES, 0.5)
+    expected = calibration.predict(DATA.proba[5:], candidates=DATA.votes[5:] > 0)
+    assert calibration.predict(FRAME[5:], candidates=VOTES) == expected
+
+
+@pytest.mark.parametrize("rule", ["max", "weighted"])
+def test_rows_without_a_label(rule):
+    lists = [["?"], *listed(DATA.votes, NAMES)[1:]]
+    votes, filled = Votes.from_lists(lists, abstain="?"), Votes.from_lists([NAMES, *lists[1:]])
+    with pytest.raises(pcp.InputError, match=r'row 0: .* unlabelled="any"'):
+        pcp.calibrate(FRAME, votes, 0.3, rule=rule)
+    found = pcp.calibrate(FRAME, votes, 0.3, rule=rule, unlabelled="any")
+    assert found == pcp.calibrate(FRAME, filled, 0.3, rule=rule)
+    with pytest.warns(pcp.CalibrationWarning, match="20 of 40 rows have no label, which is too"):
+        pcp.calibrate(FRAME, ["cat", None] * 20, 0.3, rule=rule, unlabelled="any")
+
+
+@pytest.mark.parametrize("form", [list, pa.array])
+def test_votes_in_a_form_that_loses_them(form):
+    with pytest.warns(pcp.CalibrationWarning, match="Votes.from_counts"):
+        pcp.calibrate(DATA.proba, form([[0, 0, 0, 3]] * 40))
+    with pytest.warns(pcp.CalibrationWarning, match="Votes.from_lists"):
+        pcp.calibrate(FRAME, form([["cat"] * 19 + ["NA"]] * 40), rule="weighted")
+
+
+def test_weights_that_are_ratios_for_whole_rows():
+    with pytest.warns(pcp.CalibrationWarning, match="sample_weight="):
+        pcp.calibrate(
+            FRAME, DATA.mask, rule="weighted", weights=DATA.mask * (0.1 + DATA.draws[:, None])
+        )
