@@ -16,6 +16,8 @@ from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._measure.compare import Comparison, compare
 from partialcp._measure.evaluate import Evaluation, evaluate
+from partialcp._measure.evaluation import Slice
+from partialcp._measure.report.build import Report, report
 from partialcp._predict.calibration import Calibration, load
 from partialcp._rules.guarantee import Guarantee
 from partialcp._verify.verification import Verification
@@ -33,6 +35,8 @@ __all__ = [
     "Guarantee",
     "InputError",
     "LabelSets",
+    "Report",
+    "Slice",
     "TopK",
     "Verification",
     "Votes",
@@ -41,4 +45,5 @@ __all__ = [
     "compare",
     "evaluate",
     "load",
+    "report",
 ]

@@ -13,6 +13,7 @@ from partialcp._cli._compare import compare
 from partialcp._cli._demo import demo
 from partialcp._cli._evaluate import evaluate
 from partialcp._cli._predict import predict
+from partialcp._cli._report import report
 from partialcp._cli._reproduce import reproduce
 from partialcp._cli._train import train
 from partialcp._cli._verify import verify
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _function in (demo, calibrate, verify, predict, evaluate, compare, train, reproduce):
+for _function in (demo, calibrate, verify, predict, evaluate, report, compare, train, reproduce):
     app.command()(command(_function))
 
 

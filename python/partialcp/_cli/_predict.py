@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -26,7 +25,9 @@ from partialcp._cli._options import (
     Seed,
 )
 from partialcp._errors import InputError
-from partialcp._measure.evaluate import count, summarise
+from partialcp._measure.evaluation import summarise
+from partialcp._measure.evidence import Evidence
+from partialcp._measure.tally import Tally
 from partialcp._predict.calibration import load, predictor_of
 from partialcp.io import _write
 from partialcp.io._predict import Predicted, predict_batches
@@ -74,20 +75,18 @@ def predict(
         from partialcp.dask._predict import predict_files
 
         parts = predict_files(fitted, files.files, files.table, options, scheduler)
-    counts: Counter[str] = Counter()
-    parts = _counted(parts, counts, files)
+    tally = Tally(threads=running.threads)
+    parts = _counted(parts, tally, files)
     if output is None:
         _write.WRITERS[".csv"](parts, sys.stdout.buffer)
     else:
         _write.write(parts, output)
-        show(summarise(counts), fitted, json)
+        show(summarise(tally), fitted, json)
 
 
-def _counted(
-    parts: Iterable[Predicted], counts: Counter[str], files: InputFiles
-) -> Iterator[Predicted]:
+def _counted(parts: Iterable[Predicted], tally: Tally, files: InputFiles) -> Iterator[Predicted]:
     for part in parts:
-        counts.update(count(part.sets, None, None))
+        tally.add(part.sets, Evidence())
         yield part
-    if not counts["rows"]:
+    if not tally.total("rows"):
         raise files.no_rows()

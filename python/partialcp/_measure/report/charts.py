@@ -1,0 +1,106 @@
+"""The page's figures. Users' text stays out of them: the page sets it, in any script."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from partialcp._native import Array
+
+_BLUE, _RED, _GREY, _INK = "#2f6690", "#c0392b", "#aab3bb", "#1d252c"
+_STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.labelcolor": "#5b6770",
+    "xtick.color": "#5b6770",
+    "ytick.color": "#5b6770",
+    "legend.frameon": False,
+    # The same rows give the same bytes.
+    "svg.hashsalt": "partialcp",
+}
+_BARS = 40
+
+_P = ParamSpec("_P")
+
+
+def _percent(share: float, _position: int) -> str:
+    return f"{100 * share:g}%"
+
+
+def _image(width: float) -> Callable[[Callable[Concatenate[Axes, _P], None]], Callable[_P, str]]:
+    """Makes a function that draws on axes return its figure, as the address of an image."""
+
+    def decorate(draw: Callable[Concatenate[Axes, _P], None]) -> Callable[_P, str]:
+        @wraps(draw)
+        def address(*args: _P.args, **kwargs: _P.kwargs) -> str:
+            with style.context(["default", _STYLE]):
+                figure = Figure(figsize=(width, 2.5), layout="constrained")
+                draw(figure.subplots(), *args, **kwargs)
+                figure.savefig(svg := io.BytesIO(), format="svg", dpi=200, metadata={"Date": None})
+            return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+        return address
+
+    return decorate
+
+
+@_image(4.4)
+def set_sizes(axes: Axes, rows_by_size: Array) -> None:
+    largest = int(np.flatnonzero(rows_by_size)[-1])
+    shares = rows_by_size[: largest + 1] / rows_by_size.sum()
+    # A few huge sets must not squeeze all the others into one bar.
+    usual = int(np.searchsorted(np.cumsum(shares), 0.99))
+    last = largest if largest <= max(_BARS, 2 * usual) else max(usual, 9) + 1
+    step = -(-(last + 1) // _BARS)
+    starts = np.arange(0, last + 1, step)
+    axes.bar(starts + (step - 1) / 2, np.add.reduceat(shares, starts), 0.85 * step, color=_BLUE)
+    note = f" (the last bar holds all up to {largest:,})" * (last < largest)
+    axes.set(xlabel=f"labels in the set{note}", ylabel="share of rows")
+    axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
+    axes.yaxis.set_major_formatter(_percent)
+
+
+@_image(8.8)
+def all_slices(axes: Axes, rows: Array, rates: Array, low: Array, target: float, what: str) -> None:
+    axes.axhline(target, color=_INK, linewidth=0.8, linestyle="--", label="target")
+    for chosen, colour, label in ((~low, _BLUE, "not significantly low"), (low, _RED, "low")):
+        if chosen.any():
+            # Thousands of points weigh less as pixels.
+            axes.scatter(
+                *(rows[chosen], rates[chosen], 12, colour),
+                alpha=0.9 if colour == _RED else 0.35,
+                linewidths=0,
+                label=label,
+                rasterized=len(rows) > 2000,
+            )
+    axes.set(xlabel="rows", ylabel=what)
+    if rows.max() > 100 * max(rows.min(), 1):
+        axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(_percent)
+    axes.figure.legend(loc="outside upper right", ncols=3)
+
+
+@_image(4.4)
+def confidence(axes: Axes, before: Array, after: Array, what: str) -> None:
+    levels = np.linspace(0, 1, 201)
+    for values, colour, label in (
+        (before, _GREY, "calibration rows"),
+        (after, _BLUE, "these rows"),
+    ):
+        quantiles = np.quantile(values, levels, method="inverted_cdf")
+        axes.plot(quantiles, levels, color=colour, linewidth=2 + (colour == _GREY), label=label)
+    axes.set(xlabel=what, ylabel="share of rows at or below", ylim=(0, 1))
+    axes.yaxis.set_major_formatter(_percent)
+    axes.legend(loc="upper left")

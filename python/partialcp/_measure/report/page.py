@@ -1,0 +1,175 @@
+"""The study, as what the template shows."""
+
+from __future__ import annotations
+
+import math
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+import scipy
+
+from partialcp import _core
+from partialcp._measure import words
+from partialcp._measure.evaluation import ESTIMATES, printable
+from partialcp._measure.report import charts
+from partialcp._measure.report.ambiguity import LARGEST_PAIRED
+from partialcp._measure.report.study import Study, could_gain
+from partialcp._measure.report.summary import Summary, alarms
+from partialcp._measure.tally import Kind
+from partialcp._measure.verdict import Tested
+from partialcp._predict.calibration import predictor_of
+
+#: How many of a breakdown's slices show at once, and how many more on request.
+_SHOWN, _FOLDED = 12, 188
+_MOVERS = 6
+
+
+class Row(NamedTuple):
+    """A slice. Its bar spans the interval, or the two bounds."""
+
+    name: str
+    rows: int
+    mean_size: float | None
+    rate: str
+    point: float | None
+    start: float
+    end: float
+    low: bool
+
+
+class Breakdown(NamedTuple):
+    kind: Kind
+    tested: Tested
+    shown: list[Row]
+    folded: list[Row]
+    #: Where the bars' axis starts.
+    origin: float
+    chart: str | None
+
+
+def render(found: Study, said: Summary, settings: Mapping[str, object]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": words.percent,
+        "name": words.short_name,
+        "number": "{:,}".format,
+        "size": "{:,.2f}".format,
+        "chance": lambda p: "p\xa0<\xa00.001" if p < 0.001 else f"p\xa0=\xa0{p:.2g}",
+    }
+    predictor, tested = predictor_of(found.calibration), found.verdict.tested
+    target, by_size = 1 - found.calibration.alpha, found.tally.column("size", "rows")
+    return environment.get_template("page.html").render(
+        **found._asdict(),
+        said=said,
+        alarms=alarms(found),
+        target=target,
+        predictor=predictor,
+        classes=predictor.classes.labels,
+        overall=tested.get("overall"),
+        overall_rate="overall" in tested and words.rate_of(tested["overall"], 0, "to"),
+        breakdowns=[
+            _breakdown(k, own, target, found) for k, own in tested.items() if k != "overall"
+        ],
+        untested_groups=_untested_groups(found),
+        titles=ESTIMATES,
+        counted=words.counted,
+        size_chart=charts.set_sizes(by_size),
+        size_at={
+            q: int(np.searchsorted(by_size.cumsum(), q * by_size.sum() / 100)) for q in (50, 90)
+        },
+        largest_paired=LARGEST_PAIRED if by_size[LARGEST_PAIRED + 1 :].any() else None,
+        could_gain=could_gain(predictor),
+        shifted=_shift(found),
+        settings=_settings(found, settings),
+    )
+
+
+def _breakdown(kind: Kind, tested: Tested, target: float, found: Study) -> Breakdown:
+    slices, estimate = tested.slices, tested.estimate
+    rates = slices.rates[estimate or "coverage_upper"]
+    if estimate:
+        starts, ends = rates.intervals(found.confidence)
+    else:
+        starts, ends = slices.rates["coverage_lower"].values, rates.values
+    values, order = rates.values, words.worst_first(tested)
+    order = order[tested.testable[order]]
+    rows = [
+        Row(
+            name=words.short_name(slices.keys[at]),
+            rows=int(rates.trials[at] if estimate else slices.rows[at]),
+            mean_size=None if math.isnan(size := slices.mean_size[at]) else float(size),
+            rate=words.rate_of(tested, at, "to"),
+            point=float(values[at]) if estimate else None,
+            start=float(starts[at]),
+            end=float(ends[at]),
+            low=bool(tested.low[at]),
+        )
+        for at in order[: _SHOWN + _FOLDED].tolist()
+    ]
+    lowest = min([target - 0.05, *(row.start if row.point is None else row.point for row in rows)])
+    chart = None
+    if len(order) > _SHOWN:
+        what = ESTIMATES[estimate] if estimate else "upper bound on coverage"
+        chart = charts.all_slices(
+            rates.trials[order], values[order], tested.low[order], target, what
+        )
+    origin = max(math.floor(10 * lowest - 0.2) / 10, 0)
+    return Breakdown(kind, tested, rows[:_SHOWN], rows[_SHOWN:], origin, chart)
+
+
+def _untested_groups(found: Study) -> list[tuple[object, int, float]]:
+    """Where coverage is unknown: the groups with the largest sets."""
+    if "group" in found.verdict.tested:
+        return []
+    keys, rows, sizes, _ = found.tally.slices("group")
+    return [(keys[at], int(rows[at]), sizes[at]) for at in np.argsort(-sizes)[:_SHOWN]]
+
+
+def _shift(found: Study) -> dict[str, Any]:
+    if (shift := found.shift) is None:
+        return {}
+    given = found.calibration.score == "precomputed"
+    values = [-own if given else own for own in shift.confidence]
+    before, after = (counts / counts.sum() for counts in shift.best)
+    movers = np.argsort(-np.abs(after - before), kind="stable")[:_MOVERS]
+    what = "score of the best class" if given else "probability of the best class"
+    return {
+        "chart": charts.confidence(values[0], values[1], what),
+        "what": what,
+        "medians": [float(np.median(own)) for own in values],
+        "movers": [(at, before[at], after[at]) for at in movers.tolist() if before[at] + after[at]],
+    }
+
+
+def _settings(found: Study, given: Mapping[str, object]) -> dict[str, str]:
+    calibration, predictor = found.calibration, predictor_of(found.calibration)
+    score, several = predictor.score, predictor.cuts.size > 1
+    keywords = predictor.rule.keywords().items()
+    settings = {
+        "rule": calibration.rule,
+        "alpha": f"{calibration.alpha:g}",
+        **{k: v if isinstance(v, str | bool | None) else f"{float(v):g}" for k, v in keywords},
+        "score": score.name,
+        **{"logits": score.logits or None, "penalty": score.penalty, "k_reg": score.k_reg},
+        **{"seed of the calibration": score.seed, "top k": predictor.findings.top_k},
+        f"largest of {predictor.cuts.size:,} thresholds"
+        if several
+        else "threshold": calibration.threshold,
+        "calibration rows": f"{calibration.n_rows:,}",
+        "verified_at_random": found.tally.verified_at_random,
+        "confidence": f"{found.confidence:g}",
+        **given,
+        "versions": f"partialcp {_core.VERSION}, Python {platform.python_version()}, NumPy "
+        f"{np.__version__}, SciPy {scipy.__version__}, Matplotlib {matplotlib.__version__}",
+    }
+    return {name: printable(value) for name, value in settings.items() if value is not None}

@@ -1,0 +1,87 @@
+"""Whether the model's outputs on some rows are like those on the calibration rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from partialcp._measure.report.sample import Columns
+from partialcp._native import Array
+
+# Rarer classes are pooled, which bounds the cost of the permutations.
+_MOST_CLASSES = 1000
+_FEWEST_DRAWS, _MOST_DRAWS = 2000, 20_000
+
+
+class Shift(NamedTuple):
+    """Each pair is of the calibration rows, and then of the others."""
+
+    #: Each sampled row's largest output.
+    confidence: tuple[Array, Array]
+    #: The Kolmogorov-Smirnov distance between those.
+    distance: float
+    distance_chance: float
+    #: How many sampled rows have each class as their best.
+    best: tuple[Array, Array]
+    #: The total variation between those, and its mean where nothing has shifted.
+    moved: float
+    moved_by_chance: float
+    moved_chance: float
+    mean_size: tuple[float, float]
+    #: Whether the calibration rows were resampled by their `sample_weight`.
+    reweighted: bool
+    #: Whether the rows are meant to differ, so that a difference is no alarm.
+    expected: bool
+    significant: bool
+
+
+def compare_outputs(
+    before: Columns, after: Columns, n_classes: int, max_weight: float | None, level: float
+) -> Shift | None:
+    """Where nothing has shifted, it is significant at most `level` often."""
+    from scipy.stats import ks_2samp
+
+    rng = np.random.default_rng(0)
+    reweighted = max_weight is not None and "sample_weight" in before
+    kept = np.ones(len(before["best"]), bool)
+    if max_weight is not None and reweighted:
+        # Rejection sampling: if the weights are right, the kept rows are like the test rows.
+        kept = rng.random(len(kept)) * max_weight < before["sample_weight"]
+    if not kept.any():
+        return None
+    confidence = before["confidence"][kept], after["confidence"]
+    ours, theirs = (
+        np.bincount(own, minlength=n_classes) for own in (before["best"][kept], after["best"])
+    )
+    found = ks_2samp(*confidence, method="asymp")
+    moved, by_chance, chance = _class_mix(ours, theirs, level / 2, rng)
+    return Shift(
+        confidence=confidence,
+        distance=float(found.statistic),
+        distance_chance=float(found.pvalue),
+        best=(ours, theirs),
+        moved=moved,
+        moved_by_chance=by_chance,
+        moved_chance=chance,
+        mean_size=(float(before["size"][kept].mean()), float(after["size"].mean())),
+        reweighted=reweighted,
+        expected=max_weight is not None and not reweighted,
+        significant=bool(found.pvalue <= level / 2 or chance <= level / 2),
+    )
+
+
+def _class_mix(
+    ours: Array, theirs: Array, level: float, rng: np.random.Generator
+) -> tuple[float, float, float]:
+    """Pearson's statistic against its permutations, which is exact also for rare classes."""
+    order = np.argsort(-(ours + theirs), kind="stable")[: np.count_nonzero(ours + theirs)]
+    starts = np.arange(min(len(order), _MOST_CLASSES))
+    ours, pooled = (np.add.reduceat(counts[order], starts) for counts in (ours, ours + theirs))
+    n_ours, n_theirs = ours.sum(), theirs.sum()
+    n_draws = int(np.clip(10 / level, _FEWEST_DRAWS, _MOST_DRAWS))
+    tables = np.vstack([ours, rng.multivariate_hypergeometric(pooled, n_ours, n_draws)])
+    gaps = tables / n_ours - (pooled - tables) / n_theirs
+    statistics, moved = (gaps**2 / pooled).sum(axis=1), np.abs(gaps).sum(axis=1) / 2
+    chance = np.mean(statistics >= statistics[0] * (1 - 1e-9))
+    return float(moved[0]), float(moved[1:].mean()), float(chance)

@@ -1,0 +1,166 @@
+"""Everything that a report shows, from one pass over the rows and one over the calibration's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partialcp import _core
+from partialcp._errors import InputError, warn
+from partialcp._inputs import set_forms
+from partialcp._inputs.arrays import Matrix, as_matrix
+from partialcp._inputs.batch import Batch, opened
+from partialcp._inputs.core_rows import require_rows
+from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.top_k import with_k
+from partialcp._inputs.vectors import as_numbers
+from partialcp._measure.evaluation import Evaluation, summarise
+from partialcp._measure.evidence import Evidence
+from partialcp._measure.measuring import measure_batch, predicted
+from partialcp._measure.report import ambiguity
+from partialcp._measure.report.sample import Columns, Sample
+from partialcp._measure.report.shift import Shift, compare_outputs
+from partialcp._measure.tally import Tally
+from partialcp._measure.verdict import SHIFT, Verdict, judge
+from partialcp._native import Array, Ragged, Rows
+from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.predictor import Predictor
+
+_SAMPLED_ROWS = 100_000
+# Whole rows of outputs are kept only up to this many cells, or else this many rows.
+_SAMPLED_CELLS, _FEWEST_WHOLE_ROWS = 1 << 22, 500
+
+
+class Study(NamedTuple):
+    calibration: Calibration
+    confidence: float
+    tally: Tally
+    evaluation: Evaluation
+    verdict: Verdict
+    n_sampled: int
+    pairs: list[ambiguity.Pair]
+    gain: ambiguity.Gain | None
+    #: Whether the gain was estimated on the calibration rows, or else on the tested ones.
+    gain_on_calibration: bool
+    shift: Shift | None
+
+
+def study(
+    calibration: Calibration,
+    batches: Iterable[Batch],
+    calibration_batches: Iterable[Batch] | None = None,
+    *,
+    verified_at_random: bool = False,
+    confidence: float = 0.95,
+    **options: Any,
+) -> Study:
+    """`options` are those of `Predictor.predict`."""
+    predictor = predictor_of(calibration)
+    tally = Tally(calibration.cover, verified_at_random, options.get("threads"))
+    tested, before = _Samples(predictor), _Samples(predictor)
+    for batch in map(opened, batches):
+        tested.offer(batch, *measure_batch(predictor, batch, tally, **options))
+    evaluation = summarise(tally, confidence)
+    # With a seed of their own, these rows use up none of the calibration's draws.
+    options |= {"seed": predictor.score.seed}
+    for batch in map(opened, calibration_batches or ()):
+        before.offer(batch, *predicted(predictor, batch, before.n_rows, **options))
+    if calibration_batches is not None and not before.n_rows:
+        raise InputError("there are no calibration rows; check the filter or path that gave them")
+    outputs, shift = tested.outputs.columns(), None
+    if before.n_rows:
+        earlier, max_weight = before.outputs.columns(), predictor.rule.keywords().get("max_weight")
+        if np.array_equal(np.sort(earlier["confidence"]), np.sort(outputs["confidence"])):
+            warn("the rows are the calibration rows, which cannot test the promise; use new ones")
+        level = SHIFT * (1 - confidence)
+        shift = compare_outputs(earlier, outputs, predictor.classes.count, max_weight, level)
+    whole = tested.whole.columns()
+    on_calibration = "candidates" in before.whole.columns() and not predictor.rule.weighs_rows
+    fitted_on = before.whole.columns() if on_calibration else whole
+    return Study(
+        calibration=calibration,
+        confidence=confidence,
+        tally=tally,
+        evaluation=evaluation,
+        verdict=judge(calibration, tally, confidence),
+        n_sampled=len(outputs["best"]),
+        pairs=ambiguity.frequent_pairs(outputs["sets"]),
+        gain=ambiguity.verifying_gain(predictor, fitted_on, whole)
+        if "candidates" in fitted_on
+        else None,
+        gain_on_calibration=on_calibration,
+        shift=shift,
+    )
+
+
+def could_gain(predictor: Predictor) -> bool:
+    """Whether the calibration stands in for true labels that it does not have."""
+    return not (predictor.findings.precise or predictor.rule.needs_one_answer)
+
+
+class _Samples:
+    """A summary of many of a source's rows, and all that is known of fewer."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self.n_rows = predictor, 0
+        self.outputs = Sample(_SAMPLED_ROWS)
+        fitting = _SAMPLED_CELLS // predictor.classes.count
+        self.whole = Sample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)))
+
+    def offer(self, batch: Batch, sets: LabelSets, evidence: Evidence) -> None:
+        predictor = self._predictor
+        matrix = predictor.classes.align(as_matrix(batch.proba), "proba")
+        if predictor.findings.top_k:
+            matrix = with_k(matrix, predictor.findings.top_k)
+        weights = None
+        if batch.sample_weight is not None:
+            weights = as_numbers(batch.sample_weight, "sample_weight")
+            require_rows(len(sets), len(weights), "sample_weight")
+
+        def outputs(rows: Array) -> Columns:
+            best, confidence = _best(predictor, matrix.take(rows))
+            own = sets[rows]
+            columns = {
+                "best": best,
+                "confidence": confidence,
+                "size": own.sizes,
+                "sets": _small(own),
+            }
+            return columns if weights is None else columns | {"sample_weight": weights[rows]}
+
+        def whole(rows: Array) -> Columns:
+            columns = {"values": matrix.take(rows).dense()}
+            if evidence.candidates is not None:
+                taken = set_forms.take(evidence.candidates, rows)
+                columns["candidates"] = label_sets(taken, predictor.classes).to_scipy()
+            return (
+                columns if evidence.labels is None else columns | {"labels": evidence.labels[rows]}
+            )
+
+        self.outputs.offer(len(sets), outputs)
+        if could_gain(predictor) and not predictor.findings.top_k:
+            self.whole.offer(len(sets), whole)
+        self.n_rows += len(sets)
+
+
+def _best(predictor: Predictor, matrix: Matrix) -> tuple[Array, Array]:
+    """Each row's best class, and its probability; or with `precomputed`, minus its score."""
+    score = predictor.score
+    plain = replace(score, name="lac" if score.sums_to_one else score.name, seed=None)
+    scoring = plain.native(False, matrix.sum_tolerance)
+    rows = Rows(matrix.native(), None, None, None, None)
+    indices, offsets = _core.predict_ragged(rows, scoring, np.array([np.inf]), False, False, None)
+    best = Ragged(indices[offsets[:-1]], None, matrix.n_columns)
+    return best.indices, _core.candidate_fits(rows._replace(candidates=best), scoring, None)
+
+
+def _small(sets: LabelSets) -> Any:
+    """Compressed rows, in which each large set is left empty."""
+    from scipy.sparse import csr_array
+
+    small = sets.sizes <= ambiguity.LARGEST_PAIRED
+    kept, offsets = sets[small].to_scipy(), set_forms.offsets_of(sets.sizes * small)
+    return csr_array((kept.data, kept.indices, offsets), (len(sets), sets.n_classes))
