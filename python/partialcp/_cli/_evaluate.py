@@ -165,7 +165,7 @@ def as_json(
     used = {name: getattr(calibration, name) for name in ("threshold", "rule", "alpha")}
     slices = {
         f"by_{kind}": [
-            {kind: key, **own._asdict()} for key, own in slices_by(evaluation, kind).items()
+            {kind: key, **asdict(own)} for key, own in slices_by(evaluation, kind).items()
         ]
         for kind in kinds
     }

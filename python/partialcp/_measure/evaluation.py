@@ -5,8 +5,8 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
 from partialcp._checks import one_of
 from partialcp._measure.rates import Rates
@@ -23,7 +23,8 @@ ESTIMATES = {"coverage": "coverage", "vote_coverage": "votes covered", "any_cove
 _SHOWN_IN_NOTEBOOK = 30
 
 
-class Slice(NamedTuple):
+@dataclass(frozen=True)
+class Slice:
     """The rows of one class, group or size. The fields are those of `Evaluation`.
 
     A class's `n_rows` are those known to be of it: by a label, or as their only candidate.
@@ -115,12 +116,12 @@ class Evaluation:
         """A pandas data frame: a row for all rows, then one for each class, group and size."""
         import pandas as pd
 
-        whole = Slice(*(getattr(self, name) for name in Slice._fields))
+        whole = Slice(*(getattr(self, each.name) for each in fields(Slice)))
         slices = [(kind, *each) for kind in KINDS for each in slices_by(self, kind).items()]
         records = []
         for kind, key, own in [("all", None, whole), *slices]:
             record: dict[str, Any] = {"by": kind, "slice": key}
-            for name, value in own._asdict().items():
+            for name, value in vars(own).items():
                 if isinstance(value, tuple):
                     record[f"{name}_low"], record[f"{name}_high"] = value
                 elif value is not None:
@@ -183,7 +184,7 @@ def summarise(tally: Tally, confidence: float = 0.95) -> Evaluation:
     [whole], rows = measured(tally.slices("overall"), confidence), tally.total("rows")
     empty, singletons = tally.column("size", "rows")[:2].tolist()
     made = Evaluation(
-        **whole._asdict(),
+        **vars(whole),
         empty_share=empty / rows,
         singleton_share=singletons / rows,
         n_labelled=tally.total("labelled"),
