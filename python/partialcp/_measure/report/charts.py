@@ -34,7 +34,7 @@ _BARS = 40
 _P = ParamSpec("_P")
 
 
-def _percent(share: float, _position: int) -> str:
+def _percent(share: float, _position: float) -> str:
     return f"{100 * share:g}%"
 
 
