@@ -10,11 +10,13 @@ import pandas as pd
 import pytest
 
 import partialcp as pcp
+from partialcp._cli._demo import sample
 from partialcp.io import _lines
 from tables import DATA, EXPECTED, LISTS, NAMES, frame, labelled, output, refusal, result, run
 
 COMMANDS = ["demo", "calibrate", "predict", "evaluate", "compare", "train", "reproduce"]
 PROGRAM = [sys.executable, "-m", "partialcp"]
+VERIFIED = [NAMES[label] if row % 3 else None for row, label in enumerate(DATA.labels)]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and terminals")
 
 
@@ -48,6 +50,13 @@ def test_demo_shows_the_gain():
         ("--rule weighted --weights votes", {"rule": "weighted", "weights": DATA.votes}),
         ("--group site", {"groups": DATA.groups.astype(str)}),
         ("--per-class", {"per_class": True}),
+        ("--cover any", {"cover": "any"}),
+        ("--verified true", {"verified": VERIFIED}),
+        (
+            "--verified true --verified-at-random",
+            {"verified": VERIFIED, "verified_at_random": True},
+        ),
+        ("--sample-weight site --max-weight 2", {"sample_weight": DATA.groups, "max_weight": 2}),
         ("--delta 0.2 --miss-rate 0.1 --logits", {"delta": 0.2, "miss_rate": 0.1, "logits": True}),
         (
             "--score raps --seed 4 --penalty 0.5 --k-reg 2",
@@ -56,12 +65,18 @@ def test_demo_shows_the_gain():
     ],
 )
 def test_calibrate(flags, options):
-    frame(votes=DATA.votes.tolist(), site=DATA.groups).to_parquet("a.parquet")
-    summary = result(f"calibrate a.parquet --ignore votes --ignore site --alpha 0.5 -o c {flags}")
+    frame(votes=DATA.votes.tolist(), site=DATA.groups, true=VERIFIED).to_parquet("a.parquet")
+    ignored = "--ignore votes --ignore site --ignore true"
+    summary = result(f"calibrate a.parquet {ignored} --alpha 0.5 -o c {flags}")
     expected = pcp.calibrate(DATA.proba, DATA.mask, 0.5, classes=NAMES, **options)
     assert pcp.load("c") == expected
+    assert result(f"calibrate a.parquet {ignored} --alpha 0.5 --scheduler sync {flags}") == summary
     assert float(summary["threshold"]) == expected.threshold
-    assert (summary["n_rows"], summary["rule"], summary["alpha"]) == (80, expected.rule, 0.5)
+    assert (summary["n_rows"], summary["rule"], summary["alpha"]) == (
+        expected.n_rows,
+        expected.rule,
+        0.5,
+    )
 
 
 def test_a_warning_is_one_line_on_stderr():
@@ -69,6 +84,28 @@ def test_a_warning_is_one_line_on_stderr():
     assert done.stderr.startswith("warning: too few rows")
     assert (done.exit_code, done.stderr.count("\n")) == (0, 1)
     assert "threshold  inf" in done.stdout
+
+
+def test_large_sets_point_to_verify():
+    rows = sample("instance")
+    np.savez("a.npz", proba=rows["cal_proba"], candidates=rows["cal_candidates"])
+    assert "partialcp verify --help" in " ".join(output("calibrate a.npz").split())
+    np.savez("a.npz", proba=rows["test_proba"], label=rows["test_labels"])
+    assert "partialcp verify" not in " ".join(output("calibrate a.npz").split())
+
+
+def test_verified_at_random_needs_no_candidates():
+    frame(true=VERIFIED).drop(columns="candidates").to_csv("a.csv")
+    found = result("calibrate a.csv --verified true --verified-at-random")
+    assert found["n_rows"] == len([*filter(None, VERIFIED)])
+
+
+def test_compare_gives_a_column_only_to_the_rules_that_take_it():
+    labelled(true=VERIFIED).to_csv("a.csv")
+    rows = result("compare a.csv a.csv --verified true --rule max,mean")["rows"]
+    for row, flag in zip(rows, ("--verified", "--ignore"), strict=True):
+        alone = result(f"calibrate a.csv --rule {row['rule']} {flag} true")
+        assert row["threshold"] == alone["threshold"]
 
 
 def test_labels_alone_are_precise():
@@ -162,7 +199,7 @@ def test_a_full_disk_or_a_kill_in_mid_write_leaves_the_old_output(killed):
     arguments = ["predict", "cal.json", "a.csv", "-o", "sets.csv"]
     done = subprocess.run([sys.executable, "-Bc", code, *arguments], capture_output=True, text=True)
     assert done.returncode < 0 if killed else done.returncode == 2
-    assert "Traceback" not in done.stderr
+    assert killed or done.stderr == "error: sets.csv: File too large\n"
     assert Path("sets.csv").read_text() == "old"
 
 
@@ -194,6 +231,11 @@ def test_train_then_calibrate_and_predict_from_features():
     assert (trained["classes"], trained["n_features"]) == (["NA", "ant", "bee"], 3)
     assert result("calibrate cal.parquet --model model -o c")["score"] == trained["score"]
     assert result("evaluate c test.csv --model model")["coverage"] >= 0.9
+    compared = result("compare cal.parquet test.csv --model model --rule max,min")["rows"]
+    for row in compared:
+        alone = result(f"calibrate cal.parquet --model model --rule {row['rule']}")
+        assert row["threshold"] == alone["threshold"]
+    assert result("calibrate train.csv --model model")["guarantee"]["status"] == "none"
     output("calibrate cal.parquet --model model --rule min --alpha 0.5 -o c")
     output("predict c test.csv --model model --no-allow-empty -o sets.parquet")
     assert np.mean(pd.read_parquet("sets.parquet")["set"].str[0] == names[labels[700:]]) > 0.95

@@ -2,6 +2,7 @@ import os
 import socket
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import distributed
@@ -132,3 +133,76 @@ def test_no_scheduler_at_the_address(monkeypatch):
 def test_rows_in_memory_are_refused():
     with pytest.raises(pcp.InputError, match="need no Dask"):
         pcp.dask.calibrate(pd.DataFrame(PROBA))
+
+
+@pytest.mark.parametrize("form", ["sets", "frame", "lazy frame", "votes"])
+def test_an_array_with_named_candidates(form):
+    mask = pd.DataFrame(DATA.mask, columns=NAMES).iloc[:, ::-1]
+    given = {
+        "sets": pcp.LabelSets.from_mask(mask),
+        "frame": mask,
+        "lazy frame": dd.from_pandas(mask, npartitions=3),
+        "votes": pcp.Votes.from_counts(mask),
+    }[form]
+    assert pcp.dask.calibrate(da.from_array(DATA.proba, 25), given, 0.5, classes=NAMES) == EXPECTED
+
+
+def test_votes_are_joined_to_arrays_and_frames():
+    long = frame(list).explode("candidates").iloc[::-1]
+    votes, ids = pcp.Votes.from_long(long, label="candidates"), frame()["id"].to_numpy(str)
+    proba = da.from_array(DATA.proba, 25)
+    assert pcp.dask.calibrate(proba, votes, 0.5, classes=NAMES, ids=ids) == EXPECTED
+    table = dd.from_pandas(frame().set_index("id")[NAMES], npartitions=3)
+    assert pcp.dask.calibrate(table, votes, 0.5) == EXPECTED
+    with pytest.raises(pcp.InputError, match="have no order"):
+        pcp.dask.calibrate(proba, votes, classes=NAMES)
+
+
+def test_an_index_and_partition_keys_are_no_classes():
+    frame(year=np.arange(80) % 2).rename_axis("row").to_parquet(
+        "parts", partition_cols=["year"], index=True
+    )
+    assert pcp.dask.calibrate(dd.read_parquet("parts"), alpha=0.5) == EXPECTED
+    frame(group=DATA.groups).to_parquet("groups", partition_cols=["group"])
+    grouped = pcp.calibrate(
+        DATA.proba, DATA.mask, 0.5, classes=NAMES, groups=DATA.groups.astype(str)
+    )
+    assert pcp.dask.calibrate("groups", alpha=0.5) == grouped
+
+
+def test_groups_from_pd_cut():
+    table = dd.from_pandas(frame(group=pd.cut(np.arange(80), [-1, 39, 79])), npartitions=3)
+    assert [*pcp.dask.calibrate(table, alpha=0.5).thresholds] == ["(-1, 39]", "(39, 79]"]
+
+
+@pytest.mark.parametrize("source", ["frame", "csv", "parquet"])
+def test_predictions_keep_the_index_through_parquet(source):
+    table = (
+        frame().set_axis(pd.Index(np.arange(80) * 3, name="row")) if source == "frame" else frame()
+    )
+    data = dd.from_pandas(table, npartitions=3)
+    if source != "frame":
+        getattr(data, f"to_{source}")("parts/*.csv" if source == "csv" else "parts")
+    sets = pcp.dask.predict(EXPECTED, data if source == "frame" else "parts")
+    assert sets.compute()["set"].list.len().tolist() == EXPECTED.predict(DATA.proba).sizes.tolist()
+    sets.to_parquet("sets")
+    written = pd.read_parquet("sets")
+    assert written.index.tolist() == table.index.tolist()
+    assert [*map(list, written["set"])] == EXPECTED.predict(DATA.proba).to_lists()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"0": 0.5, "1": 0.5, "candidates": [[1, 0]] * 20},
+        {"0": 0.5, "1": 0.5, "candidates": [*np.ones((20, 2), int)]},
+        {"proba": [*PROBA[:20]], "label": 0},
+    ],
+)
+def test_arrays_that_dask_turned_into_text(columns):
+    with pytest.raises(pcp.InputError, match=r"dataframe\.convert-string"):
+        pcp.dask.calibrate(dd.from_pandas(pd.DataFrame(columns), npartitions=2))
+    with dask.config.set({"dataframe.convert-string": False}):
+        masks = {"candidates": [*np.array(columns["candidates"], bool)]} if "0" in columns else {}
+        table = dd.from_pandas(pd.DataFrame(columns | masks), npartitions=2)
+        assert pcp.dask.calibrate(table).n_rows == 20

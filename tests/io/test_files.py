@@ -15,17 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import partialcp as pcp
-from partialcp.io import _lines, read_batches
+from partialcp.io import _lines
 from partialcp.io._spelling import Spelling, split_labels
-from tables import DATA, EXPECTED, LISTS, NAMES, frame, output, refusal, result
+from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result
 
 pytestmark = pytest.mark.usefixtures("folder")
 CLEAN = frame().to_csv(index=False, lineterminator="\n")
 SEMICOLONS = frame().to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
-
-
-def calibrated(path, **options):
-    return pcp.calibrate_chunks(lambda: read_batches(path, **options), 0.5)
 
 
 def write_stream(path):
@@ -51,6 +47,8 @@ FORMATS = {
     "a.jsonl": lambda path: frame(list).to_json(path, orient="records", lines=True),
     "a.npz": lambda path: np.savez(path, proba=DATA.proba, candidates=DATA.mask, classes=NAMES),
     "a.npy": write_structured,
+    "a.json": lambda path: frame(list).to_json(path, orient="records", indent=2),
+    "a.xlsx": lambda path: frame().to_excel(path),
 }
 
 
@@ -89,6 +87,7 @@ HABITS = {
     "title": f"Scores, May\n\n{CLEAN}".encode(),
     "padded title": f"Scores;;;;;\n;;;;;\n{SEMICOLONS}".encode(),
     "loose header": CLEAN.replace("candidates", " Candidates ").replace("id,", "ID, ").encode(),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
     "no last newline": CLEAN.rstrip().encode(),
     "all quoted": frame().to_csv(index=False, quoting=csv.QUOTE_ALL).encode(),
     **{

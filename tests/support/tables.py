@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import partialcp as pcp
 import samples
 from partialcp._cli import app
+from partialcp.io import read_batches
 
 NAMES = ["café", "NA", "007", "sea lion"]
 DATA = samples.exact_rows(0, 80, len(NAMES), grain=64)
@@ -26,6 +27,10 @@ def frame(spell="|".join, **more):
 
 def labelled(**more):
     return frame(label=np.array(NAMES)[DATA.labels], **more)
+
+
+def calibrated(path, **options):
+    return pcp.calibrate_chunks(lambda: read_batches(path, **options), 0.5)
 
 
 def run(command, *more):

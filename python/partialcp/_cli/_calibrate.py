@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from partialcp._calibrate.settings import make_settings
-from partialcp._calibrate.streams import calibrate_chunks, calibrate_once
+from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.settings import Settings, make_settings
+from partialcp._calibrate.streams import calibrate_once, total_chunks
+from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rates
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
 from partialcp._cli._input import InputFiles, load_model
@@ -26,8 +30,11 @@ from partialcp._cli._options import (
     listed,
 )
 from partialcp._errors import InputError
+from partialcp._inputs.batch import Batch
 from partialcp._predict.calibration import Calibration
-from partialcp._rules import RULES, takers
+from partialcp._rules import RULES, keywords_for, takers
+from partialcp._verify.gain import advice_on
+from partialcp.io._layout import FIELD_OF
 from partialcp.io._table import calibration_table
 
 if TYPE_CHECKING:
@@ -60,18 +67,22 @@ def calibrate(
     Examples:
       partialcp calibrate cal.csv --alpha 0.1 -o cal.json
       partialcp calibrate 'scores/*.parquet' --rule weighted --weights votes -o cal.json
+      partialcp calibrate cal.parquet --annotations answers.csv --id item --label answer
       partialcp calibrate features.csv --model model.safetensors -o cal.json
     """
     require_weighted(columns, [rule])
     source = CalibrationFiles(data, method, columns, running, model, scheduler)
     refuse_overwriting(output, [*source.files().all_files(), model])
-    [calibration] = source.calibrate([alpha], rule=rule, **source.keywords(rule))
+    settings = make_settings(alpha, rule=rule, **source.keywords(rule))
+    calibration = source.calibrate(settings)
     if output is not None:
         calibration.save(output)
     if json:
         print_json(_summary(calibration))
-    else:
-        print(_describe(calibration))
+        return
+    print(_describe(calibration))
+    if source.first_batch and (advice := advice_on(source.first_batch, settings)):
+        print(f"\n{textwrap.fill(as_flags(advice), 80, break_on_hyphens=False)}")
 
 
 def require_weighted(columns: CalibrationColumnFlags, rules: list[str]) -> None:
@@ -93,6 +104,7 @@ class CalibrationFiles:
     ) -> None:
         self._data, self._method, self._columns = data, method, columns
         self._running, self._scheduler = running, scheduler
+        self.first_batch: Batch | None = None
         self.model: Ensemble | None = load_model(model, scheduler)
         if self.model and (method.logits or method.classes or method.score == "precomputed"):
             raise InputError(
@@ -101,33 +113,78 @@ class CalibrationFiles:
             )
 
     def keywords(self, rule: str | None) -> dict[str, Any]:
-        # A model's best score is the best under `max`.
-        whole_sets = rule in RULES and RULES[rule].covers_candidates
-        score = self.model.best_score if self.model and whole_sets else "lac"
-        return self._method.keywords(score) | asdict(self._running)
+        """Those of `calibrate`. Without a rule, the score is left open unless it was named."""
+        keywords = self._method.keywords(self._default_score(rule)) | asdict(self._running)
+        if rule is None and self._method.score is None:
+            del keywords["score"]
+        return keywords
+
+    def _default_score(self, rule: str | None) -> str:
+        """A model's best score is the best where sets must hold all the candidates."""
+        narrowed = self._columns.keywords()["verified"] or self._method.cover != "truth"
+        whole_sets = rule in RULES and RULES[rule].covers_candidates and not narrowed
+        return self.model.best_score if self.model and whole_sets else "lac"
 
     def files(self, rule: str | None = None, **more: Any) -> InputFiles:
         """`more` are further keywords of the table, such as `extra` columns to pass on."""
         classes, weighted = listed(self._method.classes), rule in takers("weights")
-        columns = self._columns.keywords() | more
-        if not weighted and (unused := columns.pop("weights")):
-            columns["ignore"] = [*(columns["ignore"] or ()), unused]
-        table = calibration_table(classes, weighted=weighted, **columns)
-        return InputFiles(self._data, table, self.model)
+        table = partial(calibration_table, classes, weighted=weighted, logits=self._method.logits)
+        return InputFiles(self._data, table, self.model, **self._columns.keywords() | more)
 
-    def calibrate(self, alphas: Rates, **options: Any) -> list[Calibration]:
-        files, score = self.files(options["rule"]), options["score"]
+    def calibrate_one_of_many(self, alphas: Rates, rule: str, **options: Any) -> list[Calibration]:
+        """Without the columns that only other rules take."""
+        columns = self._columns.keywords()
+        fields = {name: columns[role] for role, name in FIELD_OF.items() if columns[role]}
+        unused = fields.keys() - keywords_for(rule, options | fields).keys()
+        more: dict[str, Any] = {role: None for role, name in FIELD_OF.items() if name in unused}
+        more["ignore"] = [*(columns["ignore"] or ()), *map(fields.get, unused)]
+        options.setdefault("score", self._default_score(rule))
+        return self._calibrate(
+            self.files(rule, **more), make_settings(alphas, rule=rule, **options)
+        )
+
+    def calibrate(self, settings: Settings) -> Calibration:
+        return self._calibrate(self.files(settings.rule.name), settings)[0]
+
+    def _calibrate(self, files: InputFiles, settings: Settings) -> list[Calibration]:
+        score = settings.goal.score.name
         if self._scheduler is not None:
             from partialcp.dask._calibrate import calibrate_files
 
-            settings = make_settings(alphas, **options)
-            found = calibrate_files(files.files, files.table, settings, self._scheduler)
-            return found if isinstance(found, list) else [found]
-        if self.model is None:
-            return calibrate_chunks(lambda: files.calibration_batches(score), alphas, **options)
-        # RunFlags the model again would cost far more than keeping a value per row.
-        found = calibrate_once(files.calibration_batches(score), make_settings(alphas, **options))
+            joined = files.joined()
+            found = calibrate_files(files.files, files.table, settings, self._scheduler, joined)
+        elif self.model is None:
+
+            def run_pass(request: Request) -> Totals | None:
+                return total_chunks(
+                    self._noting(files.calibration_batches(score)), settings, request
+                )
+
+            found = calibrate_in_passes(settings, run_pass, Request("stream"))
+        else:
+            return _calibrate_model(self.model, files, settings)
         return found if isinstance(found, list) else [found]
+
+    def _noting(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            self.first_batch = self.first_batch or batch
+            yield batch
+
+
+def _calibrate_model(model: Ensemble, files: InputFiles, settings: Settings) -> list[Calibration]:
+    """Running the model again would cost far more than keeping a value per row."""
+    from partialcp._training.seen import Overlap
+
+    overlap = Overlap(model.seen)
+
+    def batches() -> Iterator[Batch]:
+        for rows in files.batches():
+            if (calibrating := rows.annotated()).n_rows:
+                overlap.add(calibrating.features())
+            yield files.calibration_batch(rows, settings.goal.score.name)
+
+    found = calibrate_once(batches(), settings)
+    return [*map(overlap.judge, found if isinstance(found, list) else [found])]
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:
@@ -151,4 +208,6 @@ def _describe(calibration: Calibration) -> str:
     if len(thresholds) > _SHOWN_THRESHOLDS:
         lines.append(f"           and {len(thresholds) - _SHOWN_THRESHOLDS:,} more; see --json")
     text = f"guarantee  {calibration.guarantee.status}: {as_flags(calibration.guarantee.text)}"
-    return "\n".join([*lines, textwrap.fill(text, 80, subsequent_indent=" " * 11)])
+    return "\n".join(
+        [*lines, textwrap.fill(text, 80, subsequent_indent=" " * 11, break_on_hyphens=False)]
+    )

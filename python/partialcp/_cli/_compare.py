@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +22,8 @@ from partialcp._cli._options import (
     listed,
 )
 from partialcp._measure.compare import compare_rules, described
+from partialcp._measure.evaluate import Evaluation
+from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES
 from partialcp.io._formats import table_files
 
@@ -64,11 +66,19 @@ def compare(
         plots.image_format(plot)
     source = CalibrationFiles([data], method, columns, running, model, scheduler)
     refuse_overwriting(plot, [*source.files().all_files(), *table_files(test), model])
-    on_test = partial(
-        measure, data=[test], columns=columns, model=source.model, options=asdict(running)
-    )
+    if columns.annotated:
+        columns.annotated.all_predictions = [*table_files(data), *table_files(test)]
+
+    def on_test(calibrations: list[Calibration]) -> list[Evaluation]:
+        # A model gives other outputs for each score.
+        runs = groupby(calibrations, lambda each: each.score)
+        rest = [test], columns, source.model, asdict(running)
+        return [found for _, run in runs for found in measure([*run], *rest)]
+
     alphas = alpha or (_CURVE if plot else [0.1])
-    comparison = compare_rules(source.calibrate, on_test, alphas, rules, source.keywords(None))
+    comparison = compare_rules(
+        source.calibrate_one_of_many, on_test, alphas, rules, source.keywords(None)
+    )
     if plot is not None:
         plots.save(comparison.plot(), plot)
     if json:

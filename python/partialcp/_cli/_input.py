@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from partialcp._cli._annotations import AnnotationJoin
 from partialcp._cli._command import with_progress
-from partialcp._errors import InputError, preview
+from partialcp._errors import InputError, preview, warn
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.join import Join
 from partialcp._predict.calibration import Calibration, predictor_of
 from partialcp.io._batch import TableBatch
 from partialcp.io._columnar import row_group_sizes
 from partialcp.io._files import File
 from partialcp.io._formats import is_parquet, table_files
+from partialcp.io._joined import join_keys, with_votes
 from partialcp.io._numpy import side_files
 from partialcp.io._predict import prediction_table, warn_of_other_classes
 from partialcp.io._table import Table
@@ -34,10 +38,27 @@ def load_model(path: Path | None, scheduler: str | None = None) -> Ensemble | No
 
 
 class InputFiles:
-    def __init__(self, paths: Sequence[str], table: Table, model: Ensemble | None = None) -> None:
-        self.files, self.table, self._model = table_files(paths), table, model
+    def __init__(
+        self,
+        paths: Sequence[str],
+        make_table: Callable[..., Table],
+        model: Ensemble | None = None,
+        *,
+        annotations: AnnotationJoin | None = None,
+        also_read: Sequence[str | None] = (),
+        **columns: Any,
+    ) -> None:
+        """The keywords are the column flags', and those of `make_table`."""
+        self.files, self.table = table_files(paths), make_table(**columns)
+        self._model, self._also_read, self.annotations = model, also_read, annotations
         if model is not None:
-            table.expect_features(model.features)
+            self.table.expect_features(model.features)
+        if annotations is not None:
+            self.table.expect_votes()
+        #: Those of the labels, where they are not the columns of the table.
+        self.classes = model and model.classes
+        #: Whether to leave out the rows that nobody annotated. Calibration does that itself.
+        self.annotated_only = False
         self._passes = 0
         self._n_rows: int | None = None
 
@@ -45,29 +66,49 @@ class InputFiles:
     def to_predict(
         cls, calibration: Calibration, paths: Sequence[str], model: Ensemble | None, **columns: Any
     ) -> InputFiles:
-        """`columns` are the keywords of `prediction_table`."""
         if model and model.classes != predictor_of(calibration).classes:
             raise InputError(
                 f"the model has the classes {preview(model.classes.labels)}, but the calibration "
                 f"{preview(calibration.classes)}; calibrate with this model"
             )
-        own = cls(paths, prediction_table(calibration, **columns), model)
+        own = cls(paths, partial(prediction_table, calibration), model, **columns)
+        own.annotated_only = True
         warn_of_other_classes(calibration, own.table.layout, lambda t: t.batches(own.files))
         return own
 
     def all_files(self) -> list[File]:
         """Everything that is read, for `refuse_overwriting`."""
-        return [*self.files, *side_files(self.table.layout).values()]
+        others = [File.at(path) for path in self._also_read if path]
+        others += self.annotations.annotations.files if self.annotations else []
+        return [*self.files, *side_files(self.table.layout).values(), *others]
+
+    def joined(self) -> Join | None:
+        """The annotations of each row, if any were named."""
+        if self.annotations is None:
+            return None
+        if self.classes is None and self.table.header is None:
+            if (first := next(self.table.batches(self.files), None)) is None:
+                raise self.no_rows()
+            first.numbers()
+        classes, ids = self.classes or self.table.header, self.table.of_ids()
+        assert classes is not None  # Reading the numbers has set the header.
+        return self.annotations.join(self.files, classes, lambda own: join_keys(ids.batches(own)))
 
     def batches(self) -> Iterator[TableBatch]:
         """One pass. It fails if there are no rows."""
         self._passes += 1
         batches, n_rows = self.table.batches(self.files), 0
-        for batch in with_progress(
-            batches, f"pass {self._passes}", lambda b: b.n_rows, self._total
-        ):
-            n_rows += batch.n_rows
-            yield batch
+        if (joined := self.joined()) is not None:
+            batches = with_votes(batches, joined)
+            if self.annotated_only and (left := joined.n_predictions - len(joined.rows)):
+                warn(
+                    f"{left:,} rows that nobody annotated are left out; the annotated ones must "
+                    "be a random sample"
+                )
+        for rows in with_progress(batches, f"pass {self._passes}", lambda b: b.n_rows, self._total):
+            n_rows += rows.n_rows
+            if (rows := rows.annotated() if self.annotated_only else rows).n_rows:
+                yield rows
         if not n_rows:
             raise self.no_rows()
         self._n_rows = n_rows

@@ -15,10 +15,10 @@ from partialcp._cli._evaluate import show
 from partialcp._cli._input import InputFiles, load_model
 from partialcp._cli._options import (
     AllowEmpty,
-    ColumnFlags,
     Data,
     Json,
     Model,
+    PredictionColumnFlags,
     RunFlags,
     Saved,
     Scheduler,
@@ -46,7 +46,7 @@ def predict(
         bool, Option("--narrow", help="Keep only each row's candidates; --candidates implies it.")
     ] = False,
     seed: Seed = None,
-    columns: ColumnFlags,
+    columns: PredictionColumnFlags,
     model: Model = None,
     scheduler: Scheduler = None,
     running: RunFlags,

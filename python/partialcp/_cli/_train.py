@@ -8,11 +8,15 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
+from partialcp._checks import one_of
 from partialcp._cli._command import print_json, refuse_overwriting
 from partialcp._cli._input import InputFiles
-from partialcp._cli._options import ColumnFlags, Data, Device, Json, listed
+from partialcp._cli._options import ColumnFlags, Data, Device, Json, Unlabelled, listed
+from partialcp._errors import InputError
+from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes, as_names
-from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.votes import Votes, aligned_counts
 from partialcp.io._batch import TableBatch
 from partialcp.io._labels import discover
 from partialcp.io._table import calibration_table
@@ -34,6 +38,7 @@ def train(
     classes: Annotated[
         str | None, Option(metavar="A,B,...", help="By default, all that the candidates mention.")
     ] = None,
+    unlabelled: Unlabelled = "refuse",
     columns: ColumnFlags,
     json: Json = False,
 ) -> None:
@@ -51,19 +56,22 @@ def train(
     from partialcp.torch import _learner, _model_file
 
     recipe = _learner.Recipe(model, loss, epochs, members, learning_rate)
-    table = calibration_table(**columns.keywords())
-    table.expect_features(None)
-    files = InputFiles(data, table)
+    fills = one_of(unlabelled, ("refuse", "any"), "choice for unlabelled") == "any"
+    files = InputFiles(data, calibration_table, **columns.keywords())
+    files.table.expect_features(None)
     refuse_overwriting(output, files.all_files())
+    known = Classes(len(names), as_names(names)) if (names := listed(classes)) else None
+    if known is None and (columns.taxonomy or files.table.layout.candidates_role != "candidates"):
+        raise InputError("these labels need not mention every class; name them with --classes")
+    if files.annotations is not None:
+        files.classes = known = known or files.annotations.annotations.classes()
+        files.annotated_only = True
     batches = list(files.batches())
-    if names := listed(classes):
-        known = Classes(len(names), as_names(names))
-    else:
-        known = discover(_raw_labels(rows) for rows in batches)
-    sets = LabelSets.from_mask(np.concatenate([_mask(b, known) for b in batches]), known.names)
+    known = known or discover(map(_raw_labels, batches), files.table.layout)
+    sets = _targets(batches, known, fills)
     features = np.concatenate([rows.features() for rows in batches])
     ensemble, sizes = _learner.learn(features, sets, recipe, seed=seed, device=device)
-    ensemble.features = table.header or ensemble.features
+    ensemble.features = files.table.header or ensemble.features
     _model_file.save(ensemble, output)
     if json:
         shape = {"n_rows": len(sets), "n_features": features.shape[1], "classes": sets.classes}
@@ -82,11 +90,20 @@ def _raw_labels(rows: TableBatch) -> object:
     return rows.raw.columns[name]
 
 
-def _mask(rows: TableBatch, classes: Classes) -> np.ndarray:
-    from partialcp.torch._data import require_members
+def _targets(batches: list[TableBatch], classes: Classes, fills: bool) -> LabelSets | Votes:
+    """Votes, where the rows have any, so that their counts weigh the candidates."""
+    from partialcp._training.targets import require_members
 
-    sets = rows.candidates(classes) or rows.labels(classes)
-    assert sets is not None  # The table requires one or the other.
-    with rows.placed():
-        require_members(sets.sizes)
-    return sets.to_mask()
+    parts, counted = [], False
+    for rows in batches:
+        given = rows.candidates_or_labels(classes)
+        if isinstance(given, Votes):
+            counted = True
+            cells = aligned_counts(given, classes).toarray()
+        else:
+            cells = label_sets(as_sets(given, classes), classes).to_mask()
+        parts.append(cells + (fills & ~cells.any(axis=1, keepdims=True)))
+        with rows.placed():
+            require_members(np.count_nonzero(parts[-1], axis=1))
+    wrap = Votes.from_counts if counted else LabelSets.from_mask
+    return wrap(np.concatenate(parts), classes=classes.names)

@@ -12,6 +12,7 @@ import numpy as np
 from partialcp._errors import InputError, preview
 from partialcp._inputs.ids import id_column, positions_in, require_present
 from partialcp._inputs.row_names import is_default, row_names
+from partialcp._inputs.vote_forms import concatenated
 from partialcp._inputs.votes import Votes, counts_of, spread, votes_of
 from partialcp._native import Array
 
@@ -40,12 +41,18 @@ class Join(NamedTuple):
     votes: Votes
     n_predictions: int
 
+    def between(self, first_row: int, n_rows: int) -> Join:
+        """That of some consecutive predictions, without the ids."""
+        start, end = np.searchsorted(self.rows, [first_row, first_row + n_rows]).tolist()
+        own = counts_of(self.votes)
+        matrix = own.matrix if end - start == len(self.rows) else own.matrix[start:end]
+        votes = votes_of(replace(own, matrix=matrix, ids=None, ordered=True))
+        return Join(self.rows[start:end] - first_row, votes, n_rows)
+
     def part(self, first_row: int, n_rows: int) -> Matched:
         """The candidates of some consecutive predictions."""
-        start, end = np.searchsorted(self.rows, [first_row, first_row + n_rows]).tolist()
-        own, rows = counts_of(self.votes), self.rows[start:end] - first_row
-        matrix = own.matrix if end - start == len(self.rows) else own.matrix[start:end]
-        return Matched(spread(votes_of(replace(own, matrix=matrix)), rows, n_rows), rows)
+        rows, votes, _ = self.between(first_row, n_rows)
+        return Matched(votes if len(rows) == n_rows else spread(votes, rows, n_rows), rows)
 
 
 def joined(candidates: Votes | Matched, rows: Any, ids: Any) -> Votes | Matched:
@@ -98,13 +105,6 @@ def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
 
 
 def _blocks(parts: Iterable[Any], least: int) -> Iterator[Any]:
-    import pyarrow as pa
-
-    def whole(columns: list[Any]) -> Any:
-        if len({column.type for column in columns}) > 1:
-            columns = [column.cast(pa.large_string()) for column in columns]
-        return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
-
     held: list[Any] = []
     n_held = first_row = 0
     for part in parts:
@@ -116,10 +116,10 @@ def _blocks(parts: Iterable[Any], least: int) -> Iterator[Any]:
         held.append(column)
         n_held, first_row = n_held + len(column), first_row + len(column)
         if n_held >= least:
-            yield whole(held)
-            held, n_held = [], 0
+            yield concatenated(held)
+            n_held = 0
     if n_held:
-        yield whole(held)
+        yield concatenated(held)
 
 
 def _refuse_repeats(ids: Any, what: str = "predictions") -> None:

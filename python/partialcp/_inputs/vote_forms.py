@@ -144,8 +144,6 @@ def _flattened(cells: Any) -> tuple[Any, Array | None]:
 def _counted(
     owners: Array, n_items: int, labels: Any, abstain: Any, counts: Array | None = None
 ) -> tuple[Any, Classes]:
-    from scipy.sparse import coo_array
-
     codes, distinct = distinct_values(labels, "the labels")
     skipped = abstain if set_forms.is_collection(abstain) else [] if abstain is None else [abstain]
     silent = {"", *(as_text(plain(each)) for each in skipped)}
@@ -161,12 +159,37 @@ def _counted(
     names = as_names(sorted(voted.values(), key=_sort_key), "the votes")
     place = {as_text(name): at for at, name in enumerate(names)}
     columns = np.array([place.get(text or "", -1) for text in texts], np.int32)[codes]
-    counts = np.ones(len(columns), np.int32) if counts is None else counts
     if len(voted) < len(distinct):
         cast = columns >= 0
-        owners, columns, counts = owners[cast], columns[cast], counts[cast]
-    cells = counts, (owners.astype(np.int32, copy=False), columns)
-    return coo_array(cells, (n_items, len(names))).tocsr(), Classes(len(names), names)
+        owners, columns, counts = owners[cast], columns[cast], None if counts is None else counts[cast]
+    return tallied(owners, columns, (n_items, len(names)), counts), Classes(len(names), names)
+
+
+def tallied(
+    owners: Array, columns: Array, shape: tuple[int, int], counts: Array | None = None
+) -> Any:
+    """From the item and the label of each vote."""
+    from scipy.sparse import coo_array
+
+    counts = np.ones(len(columns), np.int32) if counts is None else counts
+    return coo_array((counts, (owners.astype(np.int32, copy=False), columns)), shape).tocsr()
+
+
+def items_of(ids: list[Any]) -> tuple[Array, Any]:
+    """Each row's place among the distinct ids, and those. It empties the list of `id_column`s."""
+    items = concatenated(ids).dictionary_encode()
+    return items.indices.to_numpy(), items.dictionary
+
+
+def concatenated(ids: list[Any]) -> Any:
+    """One `id_column` from several. It empties the list, to free their memory."""
+    import pyarrow as pa
+
+    if len({column.type for column in ids}) > 1:
+        ids[:] = [column.cast(pa.large_string()) for column in ids]
+    whole = ids[0] if len(ids) == 1 else pa.concat_arrays(ids)
+    ids.clear()
+    return whole
 
 
 def _sort_key(label: Hashable) -> tuple[float, str]:

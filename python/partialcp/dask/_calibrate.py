@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from partialcp._calibrate.passes import calibrate_in_passes
 from partialcp._calibrate.settings import Options, Settings, make_settings
@@ -15,12 +15,15 @@ from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import FIELDS, RowFields
+from partialcp._inputs.join import Join
+from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
-from partialcp.dask import _partitions
+from partialcp.dask import _joined, _partitions
 from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import connected, task
 from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
+from partialcp.io._joined import require_joinable
 from partialcp.io._table import Table, calibration_table
 
 if TYPE_CHECKING:
@@ -29,7 +32,15 @@ if TYPE_CHECKING:
 _MERGED_AT_ONCE = 8
 
 
-class _DaskOptions(Options, RowFields, total=False):
+class _TableOptions(TypedDict, total=False):
+    class_prefix: str | None
+    votes: str | None
+    complement: str | None
+    taxonomy: Any
+    encoding: str | None
+
+
+class _DaskOptions(Options, RowFields, _TableOptions, total=False):
     proba_column: str | None
     ignore: str | Sequence[str]
     scheduler: Any
@@ -66,6 +77,7 @@ def calibrate(
             data frame, or paths that every worker can read.
         candidates: With an array, an array: a mask or precise labels. With a table, the name of
             their column, if it is not `candidates`; with a data frame, also a Dask series.
+            With either, `Votes` that are joined by id.
         alpha: One or several.
         weights: An array or a column, like `candidates`.
         groups: An array or a column.
@@ -75,28 +87,48 @@ def calibrate(
         ignore: A table's columns to skip.
         scheduler: A `distributed.Client` or a scheduler's address. By default the current client,
             or else Dask's local scheduler.
+        **options: Also a row's other fields, like `weights`; and for a table the `class_prefix`,
+            `votes`, `complement`, `taxonomy` and `encoding` of `read_batches`.
     """
     given = {"candidates": candidates, "weights": weights, "groups": groups, "ids": ids}
     given |= {"draws": draws, **options}
     fields = {name: given.pop(name, None) for name in FIELDS}
+    of_table = {name: given.pop(name) for name in _TableOptions.__annotations__ if name in given}
     given["randomized"] = given.get("randomized", False) or draws is not None
     settings = make_settings(alpha, **given)
     with connected(scheduler) as running:
         if _partitions.is_array(proba):
-            return _calibrate(_partitions.of_arrays(proba, running, **fields), settings, running)
+            if of_table:
+                raise InputError(f"{next(iter(of_table))} needs a table; see Votes and LabelSets")
+            return _calibrate(_joined.of_arrays(proba, running, **fields), settings, running)
+        votes = fields.pop("candidates") if isinstance(candidates, Votes) else None
         data, columns = named_columns(proba, fields)
-        weighted = settings.rule.takes("weights")
         table = calibration_table(
-            settings.classes, weighted=weighted, proba=proba_column, ignore=ignore, **columns
+            settings.classes,
+            weighted=settings.rule.takes("weights"),
+            logits=settings.goal.score.logits,
+            proba=proba_column,
+            ignore=ignore,
+            **columns,
+            **of_table,
         )
-        return _calibrate(_partitions.of_table(data, table), settings, running)
+        if votes is None:
+            return _calibrate(_partitions.of_table(data, table), settings, running)
+        table.expect_votes()
+        votes = require_joinable(votes, table.layout)
+        ids = _partitions.of_table(data, table.of_ids())
+        parts = _joined.by_ids(_partitions.of_table(data, table), ids, votes, running)
+        return _calibrate(parts, settings, running)
 
 
 def calibrate_files(
-    files: list[File], table: Table, settings: Settings, scheduler: Any
+    files: list[File], table: Table, settings: Settings, scheduler: Any, join: Join | None
 ) -> Calibration | list[Calibration]:
     partitions = _partitions.of_files(files, table)
     with connected(scheduler) as running:
+        if join is not None:
+            starts = _partitions.first_rows(_partitions.of_files(files, table.of_ids()), running)
+            partitions = _joined.of_table(partitions, join, starts)
         return _calibrate(partitions, settings, running)
 
 

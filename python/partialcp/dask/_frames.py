@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dask.dataframe.extensions import make_array_nonempty
 
 from partialcp._errors import InputError
 from partialcp._inputs.classes import Classes
@@ -44,7 +45,9 @@ def keep_class_names(frame: Any, table: Table) -> None:
         header, index = _header(frame, [frame.index.name])
         if not (roles := resolve(header, table.layout, index)).packed:
             names = {str(name): name for name in frame.columns.tolist()}
-            table.header = Classes(len(roles.numbers), tuple(map(names.get, roles.numbers)))
+            name_of = table.layout.class_name if table.layout.class_prefix else names.get
+            own = tuple(map(name_of, roles.numbers))
+            table.header = Classes(len(roles.numbers), own)
             table.layout = replace(table.layout, expected=table.header)
 
 
@@ -114,6 +117,9 @@ class _ListArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
     def dtype(self) -> Any:
         own = super().dtype
         return _ListDtype(own.pyarrow_dtype) if pa.types.is_list(own.pyarrow_dtype) else own
+
+
+make_array_nonempty.register(_ListDtype, lambda kind: _ListArray(pa.nulls(2, kind.pyarrow_dtype)))
 
 
 def of_arrow(table: pa.Table, index: Any) -> Any:

@@ -46,6 +46,7 @@ def predict(
     ids: Any = None,
     proba_column: str | None = None,
     ignore: str | Sequence[str] = (),
+    class_prefix: str | None = None,
     check: str = "fast",
 ) -> Any:
     """The sets of `Calibration.predict`, whose keywords it takes, as a lazy Dask collection.
@@ -68,7 +69,9 @@ def predict(
     import dask.dataframe as dd
 
     data, columns = named_columns(proba, fields)
-    table = prediction_table(calibration, ignore=ignore, proba=proba_column, **columns)
+    table = prediction_table(
+        calibration, ignore=ignore, proba=proba_column, class_prefix=class_prefix, **columns
+    )
     warn_of_other_classes(calibration, table.layout, partial(_first_batches, data))
     tables = _partitions.of_table(data, table)
     parts = _tasks(_parts, calibration, tables, options, None)

@@ -1,5 +1,5 @@
 """Tables in files, read in batches. The formats are described in docs/files.md."""
 
-from partialcp.io._table import read_batches
+from partialcp.io._read import read_batches
 
 __all__ = ["read_batches"]

@@ -10,15 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import Matrix, matrix_of_columns
 from partialcp._inputs.batch import Batch, PlacedBatch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.join import Matched
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 from partialcp.io._labels import as_arrow_vector, as_groups
-from partialcp.io._layout import COLUMNS, FIELD_OF, Roles
-from partialcp.io._numbers import as_numbers, as_packed, check_for_row_numbers
+from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Roles
+from partialcp.io._numbers import (
+    as_numbers,
+    as_packed,
+    as_two_classes,
+    check_for_row_numbers,
+    is_one_number,
+)
 from partialcp.io._raw import RawBatch
 
 if TYPE_CHECKING:
@@ -36,6 +44,28 @@ class TableBatch:
     def __init__(self, raw: RawBatch, roles: Roles, table: Table) -> None:
         self.raw, self.roles, self._table = raw, roles, table
         self.n_rows = raw.n_rows
+        #: The votes that were joined to these rows.
+        self.matched: Matched | None = None
+
+    def take(self, rows: Array) -> TableBatch:
+        """Some of the rows, which keep their places in the file."""
+        raw, columns = self.raw, self.raw.columns.items()
+        taken = raw._replace(
+            columns={
+                name: c[rows] if isinstance(c, np.ndarray) else c.take(rows) for name, c in columns
+            },
+            n_rows=len(rows),
+            place=lambda row: raw.place(None if row is None else int(rows[row])),
+        )
+        return TableBatch(taken, self.roles, self._table)
+
+    def annotated(self) -> TableBatch:
+        """Without the rows to which no votes were joined."""
+        if self.matched is None or len(rows := self.matched.rows) == self.n_rows:
+            return self
+        own = self.take(rows)
+        own.matched = Matched(self.matched.votes[rows], np.arange(len(rows)))
+        return own
 
     @contextmanager
     def placed(self, column: str | None = None) -> Iterator[None]:
@@ -77,8 +107,20 @@ class TableBatch:
 
     def _packed(self) -> Matrix:
         with self.placed(name := self.roles.numbers[0]):
-            matrix = as_packed(self.raw.columns[name], "this column")
-            if (known := self._table.header) and known.count != matrix.n_columns:
+            column, known, layout = self.raw.columns[name], self._table.header, self._table.layout
+            if (
+                layout.numbers == "proba"
+                and (known is None or known.count == 2)
+                and is_one_number(column)
+            ):
+                if known is None:
+                    problem = (
+                        "this is one number per row; if it is that of the second of two classes, "
+                    )
+                    raise InputError(Message(problem, "name both with ", Keyword("classes")))
+                return as_two_classes(as_numbers(column, self.raw.decimal_comma), layout.logits)
+            matrix = as_packed(column, "this column")
+            if known and known.count != matrix.n_columns:
                 found = f"this column has {matrix.n_columns} values here, not {known.count}"
                 raise InputError(f"{found}; give one value per class", 0)
         return matrix._replace(names=self.raw.classes) if self.raw.classes else matrix
@@ -93,7 +135,9 @@ class TableBatch:
                 with self.placed(name):
                     raise
         with self.placed():
-            own = known.names if known and order else tuple(map(str.strip, names))
+            own = (
+                known.names if known and order else tuple(map(self._table.layout.class_name, names))
+            )
             matrix = matrix_of_columns(own, columns, "the table")
             if known is None and self._table.layout.numbers == "proba":
                 check_for_row_numbers(matrix)
@@ -117,16 +161,32 @@ class TableBatch:
         stated = self.raw.classes
         return Classes(len(stated), stated) if stated else classes
 
-    def candidates(self, classes: Classes) -> LabelSets | None:
-        return self.role("candidates", self._table.labels_of(self._in_file_order(classes)).sets)
+    def candidates(self, classes: Classes) -> LabelSets | Votes | None:
+        if self.matched is not None:
+            return self.matched.votes
+        if not self.roles.columns.keys() & CANDIDATE_ROLES:
+            return None
+        labels = self._table.labels_of(self._in_file_order(classes))
+        read: dict[str, Callable[[Any], LabelSets | Votes]] = {
+            "candidates": labels.sets,
+            "votes": labels.votes,
+            "complement": lambda column: labels.sets(column).complement(),
+        }
+        role = self._table.layout.candidates_role
+        return self.role(role, read[role])
+
+    def candidates_or_labels(self, classes: Classes) -> LabelSets | Votes | None:
+        if (found := self.candidates(classes)) is not None:
+            return found
+        return self.role("label", self._table.labels_of(classes).one_label_sets)
 
     def labels(self, classes: Classes) -> LabelSets | None:
         """The true labels. None may be missing."""
-        return self.role("label", self._table.labels_of(classes).labels)
+        return self.role("label", self._table.labels_of(classes).true_labels)
 
     def some_labels(self, classes: Classes, role: str = "label") -> pa.Array | None:
         """The true labels, null where a cell is empty."""
-        return self.role(role, self._table.labels_of(classes).labels_or_null)
+        return self.role(role, self._table.labels_of(classes).true_labels_or_null)
 
     def _per_class(self, classes: Classes, role: str) -> Matrix | None:
         if (matrix := self.role(role, lambda column: as_packed(column, role))) is None:
@@ -154,6 +214,10 @@ class TableBatch:
     def calibration_batch(self, proba: Any = None, classes: Classes | None = None) -> Batch:
         """As `batch`; without candidates, the labels are precise ones."""
         batch = self.batch(proba, classes)
-        if batch.candidates is None:
-            batch.candidates = self.labels(classes or self._table.header or Classes(1))
+        if self.matched is not None:
+            batch.candidates = self.matched
+        elif batch.candidates is None:
+            batch.candidates = self.candidates_or_labels(
+                classes or self._table.header or Classes(1)
+            )
         return batch

@@ -84,7 +84,8 @@ def find_header(block: Block, telltales: set[str], delimiters: str) -> tuple[str
             continue
         usual = sorted(map(filled, sample))[len(sample) * 3 // 4]
         wide = [record for record in sample if filled(record) >= max(usual - 1, min(usual, 2))]
-        header = next(filter(told, wide), wide[0])
+        too_wide = (record for record in sample if len(record.cells) > MAX_COLUMNS)
+        header = next(chain(too_wide, filter(told, wide)), wide[0])
         below, width = sample[sample.index(header) :], len(header.cells)
         regular = sum(len(record.cells) == width for record in below) >= 0.8 * len(below)
         merit = (told(header), width > 1, regular, -header.first_line, width)

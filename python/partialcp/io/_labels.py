@@ -1,8 +1,12 @@
-"""Columns of candidates, labels and groups, also where they are typed as text."""
+"""Columns of candidates, labels, votes and groups, also where they are typed as text."""
 
 from __future__ import annotations
 
+import ast
+import json
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,109 +14,225 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError, Keyword, Message, brief, preview
+from partialcp._errors import InputError, Keyword, Message, Wording, brief, preview, warn
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import is_arrow_list
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets, label_sets
-from partialcp._inputs.vectors import as_text, factorize, first_row_of
+from partialcp._inputs.taxonomy import Taxonomy
+from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
+from partialcp._inputs.votes import Votes, aligned_counts, counts_of, refined, votes_of
 from partialcp._native import Array, Ragged, Sets
-from partialcp.io._numbers import is_text
-from partialcp.io._spelling import Spelling, split_labels
+from partialcp.io._layout import Layout
+from partialcp.io._numbers import as_packed, is_text
+from partialcp.io._spelling import Spelling, loose, split_labels
+
+_FOR_COUNTS = Message("for counts of votes, name the column with ", Keyword("votes"))
 
 
 class Labels:
-    """Reads labels as columns of `classes`."""
+    """Reads labels as columns of `classes`, or of a taxonomy's coarse labels after them."""
 
-    def __init__(self, classes: Classes) -> None:
-        self.classes, self._spelling = classes, Spelling(classes.labels)
+    def __init__(self, classes: Classes, layout: Layout) -> None:
+        self.classes, self._weighs = classes, "weights" in layout.wanted
+        self.taxonomy = None if layout.taxonomy is None else Taxonomy(layout.taxonomy, classes)
+        self.nodes = self.taxonomy.nodes if self.taxonomy else classes
+        self._spelling = Spelling(self.nodes.labels)
+        self._abstentions = Spelling(layout.abstain)
 
-    def _column(self, text: str) -> int:
+    def _node(self, text: str) -> int:
+        """-1 stands for no label."""
+        if self._abstentions.find(text) is not None:
+            return -1
         if (found := self._spelling.find(text)) is not None:
             return found
         if not text.strip():
-            raise InputError("the label is missing; fill it in or drop the row")
-        problem = f"label {brief(text)} is not one of the classes ({preview(self.classes.labels)})"
-        if self.classes.names:
-            raise InputError(f"{problem}; correct it")
-        raise InputError(Message(f"{problem}; name the classes with ", Keyword("classes")))
+            return -1
+        problem = f"label {brief(text)} is not one of the classes ({preview(self.nodes.labels)}); "
+        raise InputError(Message(problem, self._mend(text.strip())))
 
-    def _encode(self, column: Any) -> Array:
-        if self.classes.numbered and pa.types.is_integer(column.type):
-            return self.classes.encode(column, "labels")
-        codes, columns = _map_distinct(column, "labels", self._column)
-        return np.array(columns, np.int32)[codes]
+    def _mend(self, text: str) -> str:
+        names, own = self._spelling.texts, loose(text)
+        if text in ("-1", "-1.0"):
+            mend = Wording("Votes.from_wide(abstain=-1)", "--abstain -1")
+            return Message("if that is no answer, say so with ", mend)
+        if not self.classes.names:
+            return Message("name the classes with ", Keyword("classes"))
+        if len(names) == 1:
+            both = Message(Keyword("proba", names[0]), " and ", Keyword("classes"))
+            return Message("for the probability of the second of two classes, pass ", both)
+        for prefix in (name[: -len(text)] for name in names if loose(name).endswith(own)):
+            if prefix and sum(name.startswith(prefix) for name in names) > len(names) // 2:
+                return Message("pass ", Keyword("class_prefix", prefix))
+        return "correct it"
 
-    def labels(self, column: Any) -> LabelSets:
-        return label_sets(
-            Ragged(self._encode(_arrow(column)), None, self.classes.count), self.classes
-        )
+    def _nodes(self, column: pa.Array) -> Array:
+        """Of one label per cell."""
+        plain = self.nodes.numbered and not self._abstentions.texts and not column.null_count
+        if plain and pa.types.is_integer(column.type):
+            with suppress(InputError):
+                return self.nodes.encode(column, "labels")
+        codes, nodes = _map_distinct(column, self._node)
+        return np.array(nodes, np.int32)[codes]
 
-    def labels_or_null(self, column: Any) -> pa.Array:
-        """The labels as the classes spell them, and null where a cell is empty."""
-        column = _arrow(column)
-        present = np.flatnonzero(~self._is_empty(column))
-        indices = np.full(len(column), -1, np.int32)
-        try:
-            indices[present] = self._encode(column.take(present)) if len(present) else 0
-        except InputError as error:
-            raise InputError(error.problem, int(present[error.row or 0])) from None
-        return pa.DictionaryArray.from_arrays(indices, self._labels, mask=indices < 0)
+    def _classes(self, column: Any) -> Array:
+        indices = self._nodes(_arrow(column))
+        if indices.max(initial=0) >= self.classes.count:
+            row = int(np.argmax(indices >= self.classes.count))
+            raise self.classes.unknown(self.nodes.labels[indices[row]], row)
+        return indices
+
+    def true_labels(self, column: Any) -> LabelSets:
+        if (indices := self._classes(column)).min(initial=0) < 0:
+            raise InputError(
+                "the label is missing; fill it in or drop the row", int(indices.argmin())
+            )
+        return label_sets(Ragged(indices, None, self.classes.count), self.classes)
+
+    def true_labels_or_null(self, column: Any) -> pa.Array:
+        """As the classes spell them."""
+        indices = self._classes(column)
+        return pa.DictionaryArray.from_arrays(indices, self._names, mask=indices < 0)
 
     @cached_property
-    def _labels(self) -> pa.Array:
+    def _names(self) -> pa.Array:
         return label_array(self.classes.labels)
 
-    def _is_empty(self, column: pa.Array) -> Array:
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        empty = column.is_null(nan_is_null=True)
-        if is_text(column):
-            empty = pc.or_kleene(empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
-        return np.asarray(empty.to_numpy(zero_copy_only=False))
+    def one_label_sets(self, column: Any) -> LabelSets:
+        """Precise labels, unless some are coarse or missing."""
+        return self._of_classes(_without_blanks(self._nodes(_arrow(column)), None, self.nodes))
 
     def sets(self, column: Any) -> LabelSets:
-        return label_sets(self._sets(column), self.classes)
+        if not (is_matrix := isinstance(column, np.ndarray) and column.ndim != 1):
+            is_matrix = pa.types.is_struct((column := _unwrapped_choices(_arrow(column))).type)
+        if is_matrix or (is_arrow_list(column) and self._holds_numbers(column)):
+            sets = as_sets(column, self.nodes)
+            n_listed = 0 if is_matrix or not isinstance(sets, Ragged) else len(column.flatten())
+        else:
+            indices, offsets, _ = self.listed(column)
+            offsets = np.arange(len(indices) + 1) if offsets is None else offsets
+            sets, n_listed = (
+                set_forms.from_offsets(indices, offsets, self.nodes.count),
+                len(indices),
+            )
+            self._warn_if_counts(indices, offsets, sets)
+        if self._weighs and isinstance(sets, Ragged) and n_listed > len(sets.indices):
+            mend = Wording("Votes.from_lists", "--annotations or --votes")
+            warn(Message("a repeated label counts once; to count each as a vote, use ", mend))
+        return self._of_classes(sets)
 
-    def _sets(self, column: Any) -> Sets:
-        if isinstance(column, np.ndarray) and column.ndim != 1:
-            return as_sets(column, self.classes)
-        column = _arrow(column)
+    def _holds_numbers(self, lists: pa.Array) -> bool:
+        """They could be a mask."""
+        cells = lists.type.value_type
+        return not (
+            self._abstentions.texts or pa.types.is_dictionary(cells) or is_text(lists.values)
+        )
+
+    def _warn_if_counts(self, indices: Array, offsets: Array, sets: Ragged) -> None:
+        if self.nodes.numbered and len(indices) == (len(offsets) - 1) * self.nodes.count > 0:
+            full = (np.diff(offsets) == self.nodes.count).all()
+            if full and (len(indices) > len(sets.indices) or (np.diff(indices[:2]) < 0).any()):
+                problem = "each cell has one number per class, as masks and counts do, but is read"
+                warn(Message(f"{problem} as labels; ", _FOR_COUNTS))
+
+    def _of_classes(self, sets: Sets) -> LabelSets:
+        if self.taxonomy:
+            indices, offsets = label_sets(sets, self.nodes).to_offsets()
+            sets = self.taxonomy.leaves_of(Ragged(indices, offsets, self.nodes.count))
+        return label_sets(sets, self.classes)
+
+    def listed(self, column: Any) -> Ragged:
+        """Each cell's nodes as it lists them, with repeats."""
+        column = _unwrapped_choices(_arrow(column))
         if is_arrow_list(column):
-            cells = column.flatten()
-            if is_text(cells) or pa.types.is_dictionary(cells.type):
-                return self._from_flat(cells, set_forms.arrow_offsets(column))
-            return as_sets(column, self.classes)
+            offsets = set_forms.arrow_offsets(column)
+            try:
+                return _without_blanks(self._nodes(column.flatten()), offsets, self.nodes)
+            except InputError as error:
+                raise InputError(error.problem, set_forms.row_at(offsets, error.row or 0)) from None
         if is_text(column) and (plain := self._bar_separated(column.cast(pa.string()))):
             return plain
-        codes, lists = _map_distinct(column, "candidates", self._parse)
-        return set_forms.take(set_forms.from_lists(lists, Classes(self.classes.count), ""), codes)
+        codes, lists = _map_distinct(column, self._parse)
+        nodes = np.array([node for own in lists for node in own], np.int32)
+        if {*map(len, lists)} == {1}:
+            return Ragged(nodes[codes], None, self.nodes.count)
+        offsets = set_forms.offsets_of(np.array([*map(len, lists)], np.int64))
+        taken = set_forms.take(Ragged(nodes, offsets, self.nodes.count), codes)
+        assert isinstance(taken, Ragged)
+        return taken
 
-    def _from_flat(self, cells: Any, offsets: Array) -> Ragged:
-        try:
-            indices = self._encode(cells)
-        except InputError as error:
-            raise InputError(error.problem, set_forms.row_at(offsets, error.row or 0)) from None
-        return set_forms.from_offsets(indices, offsets, self.classes.count)
+    @cached_property
+    def _bare_names(self) -> pa.Array | None:
+        names = self._spelling.texts
+        unfit = self._abstentions.texts or any(mark in name for name in names for mark in "|;,")
+        return None if unfit else pa.array(names, pa.string())
 
     def _bar_separated(self, texts: pa.Array) -> Ragged | None:
         """The usual spelling, without a step in Python; None if any row has another."""
-        names = self._spelling.texts
-        if texts.null_count or any(mark in name for name in names for mark in "|;,"):
+        if texts.null_count or self._bare_names is None:
             return None
         lists = pc.split_pattern(texts, "|")
-        indices = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
-        if indices.null_count:
+        if (indices := pc.index_in(lists.flatten(), self._bare_names)).null_count:
             return None
-        offsets = set_forms.arrow_offsets(lists)
-        return set_forms.from_offsets(indices.to_numpy(), offsets, self.classes.count)
+        offsets = None if len(indices) == len(texts) else set_forms.arrow_offsets(lists)
+        return Ragged(indices.to_numpy(), offsets, self.nodes.count)
 
     def _parse(self, text: str) -> list[int]:
+        if self._abstentions.find(text) is not None:
+            return []
         parts = split_labels(text, self._spelling)
-        if len(parts) == self.classes.count > 2 and set(parts) <= {"0", "1"}:
-            raise InputError(f"{brief(text)} looks like a mask; list the candidates' labels")
-        return [self._column(part) for part in parts]
+        if len(parts) == self.nodes.count > 2 and all(map(str.isdecimal, parts)):
+            if set(parts) <= {"0", "1"}:
+                raise InputError(f"{brief(text)} looks like a mask; list the candidates' labels")
+            if None in map(self._spelling.find, parts):
+                raise InputError(Message(f"{brief(text)} is not a list of classes; ", _FOR_COUNTS))
+        return [node for node in map(self._node, parts) if node >= 0]
+
+    def votes(self, column: Any) -> Votes:
+        """From a count per class, or counts by label."""
+        if is_text(column) and pc.any(pc.match_substring_regex(column, r"^\s*\{")).as_py():
+            codes, counts = _map_distinct(column, self._counts_by_label)
+            votes = Votes.from_counts(counts, classes=self.nodes.labels)[codes.astype(np.int64)]
+        elif pa.types.is_map(getattr(column, "type", pa.null())):
+            votes = Votes.from_counts(column)
+        else:
+            matrix = as_packed(column, "the counts")
+            votes = Votes.from_counts(matrix._replace(names=matrix.names or self.classes.names))
+        return self.counted(votes)
+
+    def counted(self, votes: Votes) -> Votes:
+        """The votes on `nodes`, as votes on the classes."""
+        if self.taxonomy:
+            return refined(votes, self.taxonomy)
+        matrix = aligned_counts(votes, self.classes, "the counts")
+        return votes_of(replace(counts_of(votes), matrix=matrix, labels=self.classes))
+
+    def _counts_by_label(self, text: str) -> dict[Any, Any]:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(counts := parse(text.strip() or "{}"), dict):
+                    break
+        else:
+            raise InputError(f'{brief(text)} is not counts by label; write it as {{"cat": 2}}')
+        nodes = [self._node(as_text(label)) for label in counts]
+        if len({*nodes}) < len(nodes):
+            raise InputError(f"{brief(text)} names a label twice; add up its counts")
+        named = zip(nodes, counts.values(), strict=True)
+        return {self.nodes.labels[node]: count for node, count in named if node >= 0}
+
+
+def _without_blanks(nodes: Array, offsets: Array | None, classes: Classes) -> Ragged:
+    if nodes.min(initial=0) >= 0:
+        return Ragged(nodes, offsets, classes.count)
+    before = set_forms.offsets_of(present := nodes >= 0)
+    return Ragged(nodes[present], before if offsets is None else before[offsets], classes.count)
+
+
+def _unwrapped_choices(column: pa.Array) -> pa.Array:
+    """Label Studio writes several answers as an object with one key."""
+    is_wrapped = pa.types.is_struct(column.type) and [f.name for f in column.type] == ["choices"]
+    return column.flatten()[0] if is_wrapped else column
 
 
 def label_array(labels: Sequence[Any]) -> pa.Array:
@@ -137,13 +257,13 @@ def _arrow(column: Any) -> pa.Array:
     return as_arrow_vector(np.char.decode(column, errors="replace") if is_bytes else column)
 
 
-def _map_distinct(column: Any, what: str, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
+def _map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
     """Reads each distinct value's text once. An error gets the first row that has the value."""
-    codes, distinct = factorize(column, what)
+    codes, distinct = distinct_values(column, "this column")
     results = []
     for code, value in enumerate(distinct):
         try:
-            results.append(read(as_text(value)))
+            results.append(read("" if is_missing(value) else as_text(value)))
         except InputError as error:
             raise InputError(error.problem, first_row_of(codes, code)) from None
     return codes, results
@@ -157,23 +277,24 @@ def as_groups(column: Any) -> pa.Array:
             raise InputError("the group is missing; fill it in or drop the row")
         return text.strip()
 
-    codes, names = _map_distinct(_arrow(column), "groups", name)
+    codes, names = _map_distinct(_arrow(column), name)
     return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
 
 
-def discover(columns: Iterable[Any]) -> Classes:
+def discover(columns: Iterable[Any], layout: Layout) -> Classes:
     """The classes that some columns of candidates mention, in order."""
     found: set[str] = set()
     for column in columns:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return Classes(column.shape[1])
-        if is_arrow_list(column := _arrow(column)):
+        if is_arrow_list(column := _unwrapped_choices(_arrow(column))):
             if pa.types.is_boolean(column.type.value_type):
                 return Classes(len(column[0]))
-            found.update(map(as_text, pc.unique(column.flatten()).drop_null().to_pylist()))
+            found.update(_map_distinct(column.flatten(), str)[1])
         else:
-            texts = map(as_text, pc.unique(column).drop_null().to_pylist())
-            found.update(label for text in texts for label in split_labels(text))
+            found.update(*_map_distinct(column, split_labels)[1])
+    abstentions = Spelling(layout.abstain)
+    found = {text for text in found if text.strip() and abstentions.find(text) is None}
     numbered = all(text.isdecimal() and str(int(text)) == text for text in found)
     names = tuple(sorted(map(int, found)) if numbered else sorted(found))
     return Classes(len(names), names)

@@ -19,10 +19,15 @@ MAX_COLUMNS = 1 << 19
 FIELD_OF = {about["column"].keyword: name for name, about in FIELDS.items() if about["column"]}
 COLUMNS: dict[str, Column] = {role: FIELDS[name]["column"] for role, name in FIELD_OF.items()} | {
     "label": Column("label", "label", "The true labels", ("label", "labels")),
+    "votes": Column("votes", "sets", "In place of candidates: counts of votes, by class or label"),
+    "complement": Column("complement", "sets", "In place of candidates: labels that are ruled out"),
 }
+#: Each of these gives the candidates.
+CANDIDATE_ROLES = ("candidates", "votes", "complement")
 _USUAL_NAMES = {"proba": ("proba",), "features": ("features",)} | {
     role: column.usual_names for role, column in COLUMNS.items()
 }
+_OPTIONS = ("encoding", "class_prefix", "logits", "taxonomy")
 _NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
 
 
@@ -42,16 +47,36 @@ class Layout:
     named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
+    class_prefix: str | None = None
+    #: Whether the numbers are logits, which matters where one column serves two classes.
+    logits: bool = False
+    #: The children of each coarse label.
+    taxonomy: Any = None
+    #: The labels that are no answer.
+    abstain: tuple[str, ...] = ()
+    #: Whether votes are joined. The named ids may then be the annotations' alone.
+    joined: bool = False
 
     @classmethod
-    def of(
-        cls, ignore: str | Sequence[str] | None = (), encoding: str | None = None, **named: Any
-    ) -> Layout:
-        """From the keywords of `read_batches` that name columns."""
-        if unknown := named.keys() - {*_USUAL_NAMES, "extra"}:
+    def of(cls, **keywords: Any) -> Layout:
+        """From the keywords of `read_batches`, but for `classes`."""
+        own = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
+        own |= {name: _as_tuple(keywords.pop(name, None)) for name in ("ignore", "abstain")}
+        if unknown := keywords.keys() - {*_USUAL_NAMES, "extra"}:
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-        given = {role: names for role, each in named.items() if (names := _as_tuple(each))}
-        return cls(named=given, ignore=_as_tuple(ignore), encoding=encoding)
+        named = {role: names for role, each in keywords.items() if (names := _as_tuple(each))}
+        if len(rivals := [Keyword(role) for role in CANDIDATE_ROLES if role in named]) > 1:
+            raise InputError(
+                Message(rivals[0], " and ", rivals[1], " both give candidates; drop one")
+            )
+        return cls(named=named, **own)
+
+    @property
+    def candidates_role(self) -> str:
+        return next((role for role in CANDIDATE_ROLES if role in self.named), "candidates")
+
+    def class_name(self, column: str) -> str:
+        return column.strip().removeprefix(self.class_prefix or "")
 
     def given_names(self) -> list[str]:
         return [name for names in self.named.values() for name in names]
@@ -107,11 +132,14 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
     def find(names: Collection[str]) -> list[str]:
         return [named[at] for at in map(spelling.find, names) if at is not None]
 
-    for name in layout.given_names():
+    given = {role: find(names) for role, names in layout.named.items()}
+    if layout.joined and ids and not given["ids"] and find(_USUAL_NAMES["ids"]):
+        del given["ids"]
+    for name in (name for role in given for name in layout.named[role]):
         if not find([name]):
             raise InputError(f"there is no column {name!r}; {listing}")
-    given = {role: find(names) for role, names in layout.named.items()}
-    by_name = _expected_columns(named, spelling, layout)
+    eligible = _with_prefix(named, layout)
+    by_name = _expected_columns(eligible, layout)
     taken = {*find(layout.ignore), *(by_name or ())}
     taken.update(name for role, names in given.items() if role != "extra" for name in names)
     usual = {
@@ -129,19 +157,22 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
     found = Roles([], False, None, wanted, roles.keys() - wanted.keys())
     if layout.numbers is None:
         return found
-    if layout.numbers in roles and (by_name is None or layout.numbers in given):
+    unnamed = by_name is None and layout.class_prefix is None
+    if layout.numbers in roles and (unnamed or layout.numbers in given):
         return found._replace(numbers=roles[layout.numbers], packed=True)
     taken.update(index, (name for names in roles.values() for name in names))
     if header and loose(header[0]) in ("index", "level 0"):
         taken.add(header[0])
-    rest = [name for name in named if name not in taken]
+    rest = [name for name in eligible if name not in taken]
     if by_name is not None:
         places = {name: at for at, name in enumerate(filter({*by_name}.__contains__, named))}
         order = [places[name] for name in by_name]
         return found._replace(numbers=list(places), order=order, spare=rest)
     if layout.expected and layout.expected.names:
-        missing = [name for name in map(str, layout.expected.names) if not find([name])]
-        raise InputError(f"there is no column for {preview(missing)}; {listing}")
+        bare = Spelling(map(layout.class_name, eligible))
+        missing = [name for name in map(str, layout.expected.names) if bare.find(name) is None]
+        problem = f"there is no column for {preview(missing)}; {listing}"
+        raise InputError(Message(problem, _prefix_mend(named, missing)))
     if not rest:
         raise InputError(
             f"there are no columns of numbers; give one per class, or a list column "
@@ -154,11 +185,31 @@ def _usual_name(role: str) -> str:
     return repr(next(iter(_USUAL_NAMES[role]), role))
 
 
-def _expected_columns(named: list[str], spelling: Spelling, layout: Layout) -> list[str] | None:
+def _with_prefix(named: list[str], layout: Layout) -> list[str]:
+    if layout.class_prefix is None or layout.numbers is None:
+        return named
+    # R's tidymodels write their best guess beside the probabilities.
+    own = [n for n in named if n.strip().startswith(layout.class_prefix) and n != ".pred_class"]
+    if not own:
+        problem = f"no column starts with {layout.class_prefix!r}"
+        raise InputError(f"{problem}; the columns are {preview(named, 20)}")
+    return own
+
+
+def _prefix_mend(named: list[str], missing: list[str]) -> str:
+    for name in named if missing else ():
+        prefix = name.removesuffix(missing[0])
+        if prefix != name and {prefix + each for each in missing} <= {*named}:
+            return Message("; pass ", Keyword("class_prefix", prefix))
+    return ""
+
+
+def _expected_columns(eligible: list[str], layout: Layout) -> list[str] | None:
     if layout.expected is None:
         return None
+    spelling = Spelling(map(layout.class_name, eligible) if layout.class_prefix else eligible)
     for names in (layout.expected.labels, layout.expected.columns or ()):
         found = [spelling.find(text) for text in Spelling(names).texts]
         if len(set(found) - {None}) == layout.expected.count:
-            return [named[at] for at in found if at is not None]
+            return [eligible[at] for at in found if at is not None]
     return None

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError, Keyword, Message, brief, warn
-from partialcp._inputs.arrays import Matrix, as_matrix, is_arrow_list
+from partialcp._errors import InputError, Keyword, Message, Wording, brief, warn
+from partialcp._inputs.arrays import Matrix, as_arrow, as_floats, as_matrix, is_arrow_list
+from partialcp._inputs.classes import Classes
 from partialcp._inputs.set_forms import arrow_offsets, row_at
+from partialcp._native import Array
 from partialcp._rules.rank import first_true
 
 _THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 def is_text(column: Any) -> bool:
@@ -99,8 +103,9 @@ def as_packed(column: Any, what: str) -> Matrix:
     """A column with a list of numbers per row."""
     if isinstance(column, np.ndarray):
         return as_matrix(column.reshape(len(column), -1) if column.ndim > 2 else column, what)
-    if pa.types.is_struct(column.type):
-        names = [field.name for field in column.type]
+    if pa.types.is_struct((column := as_arrow(column)).type):
+        if (names := [field.name for field in column.type]) == _SPARK_VECTOR:
+            return _spark_vectors(column, what)
         return as_matrix(pa.record_batch(column.flatten(), names), what)
     if is_text(column):
         bare = pc.utf8_trim(column.cast(pa.string()), " \t\n[]()")
@@ -116,3 +121,45 @@ def as_packed(column: Any, what: str) -> Matrix:
         except InputError as error:
             raise InputError(error.problem, row_at(offsets, error.row or 0)) from None
     return as_matrix(column, what)
+
+
+def _spark_vectors(column: Any, what: str) -> Matrix:
+    """Spark ML stores each row dense or sparse, whichever is smaller."""
+    kinds, sizes, indices, values = column.flatten()
+    if not pc.any(is_sparse := pc.equal(kinds, 0)).as_py():
+        return as_matrix(values, what)
+    sparse, offsets = is_sparse.fill_null(False).to_numpy(False), arrow_offsets(values)
+    lengths = np.diff(offsets)
+    widths = np.where(sparse, sizes.fill_null(0).to_numpy(), lengths)
+    rows = np.repeat(np.arange(len(kinds)), lengths)
+    columns = np.arange(offsets[-1]) - offsets[rows]
+    try:
+        columns[sparse[rows]] = indices.flatten().to_numpy()
+        width = Classes(int(widths[0])).count
+        if (widths != width).any() or columns.min(initial=0) < 0:
+            raise IndexError
+        dense = np.zeros((len(kinds), width))
+        dense[rows, columns] = values.flatten().to_numpy(zero_copy_only=False)
+    except (ValueError, IndexError):
+        raise InputError(f"{what} must hold Spark vectors of one size; write it again") from None
+    return as_matrix(dense, what)
+
+
+def as_two_classes(second: Array, logits: bool) -> Matrix:
+    """From the probability of the second class, or its logit."""
+    second = as_floats(second, "this column")
+    if not logits and len(outside := np.flatnonzero(np.abs(second - 0.5) > 0.5 + 1e-6)):
+        mend = Wording("write logits z as the two columns 0 and z", "for logits, pass --logits")
+        problem = f"{second[outside[0]]:g} is not a probability; "
+        raise InputError(Message(problem, mend), int(outside[0]))
+    first = np.zeros_like(second) if logits else np.maximum(1 - second, 0)
+    return Matrix([first, second], len(second), 2)
+
+
+def is_one_number(column: Any) -> bool:
+    """Whether each cell is a number, and not a list of them."""
+    if isinstance(column, np.ndarray):
+        return column.ndim == 1
+    if is_text(column):
+        return not re.search(r"[][|;]|\d\s+[-\d]|\..*,|,.*[.,]", column[0].as_py() or "[]")
+    return any(test(column.type) for test in (pa.types.is_floating, pa.types.is_decimal))

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from partialcp._atomic import shown
 from partialcp._errors import InputError
 from partialcp._native import Array
 from partialcp.io._files import File
@@ -51,7 +52,7 @@ def _header(stream: IO[bytes], file: File) -> tuple[tuple[int, ...], bool, np.dt
 
 def side_files(layout: Layout) -> dict[str, File]:
     """The columns of an `.npy` table that are files of their own."""
-    return {name: File.at(name) for name in layout.given_names() if name.endswith(".npy")}
+    return {name: File.at(name) for name in layout.given_names() if shown(name).endswith(".npy")}
 
 
 def _fields(file: File) -> dict[str | None, _Stored]:

@@ -35,9 +35,10 @@ def prediction_table(
 
     The roles in `also` are read too, where the table has them.
     """
-    predictor, layout = predictor_of(calibration), Layout.of(**columns)
-    narrow = narrow or "candidates" in layout.named
-    required = [("group",)] * (predictor.groups is not None) + [("candidates",)] * narrow
+    predictor = predictor_of(calibration)
+    layout = Layout.of(**columns, logits=predictor.score.logits)
+    narrow = narrow or layout.candidates_role in layout.named
+    required = [("group",)] * (predictor.groups is not None) + [(layout.candidates_role,)] * narrow
     wanted = frozenset({"ids", *also})
     return Table(replace(layout, expected=predictor.classes, wanted=wanted, required=(*required,)))
 

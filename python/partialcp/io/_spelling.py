@@ -14,6 +14,8 @@ _SEPARATORS = ("|", ";", ",")
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _QUOTED_LIST = re.compile(rf"\s*(?:{_QUOTED}\s*(?:[,;]\s*)?)+", re.DOTALL)
+# How Label Studio writes several answers.
+_CHOICES = re.compile(r'\A\{"choices": ?(\[.*\])\}\Z', re.DOTALL)
 
 
 def loose(name: str) -> str:
@@ -44,7 +46,7 @@ class Spelling:
 
 def split_labels(text: str, known: Spelling | None = None) -> list[str]:
     """The labels in `a|b`, `a;b`, `a, b` or `['a', 'b']`. `known` labels may hold separators."""
-    body = text.strip()
+    body = _CHOICES.sub(r"\1", text.strip())
     whole = known is not None and known.find(text) is not None
     bracketed = len(body) > 1 and _BRACKETS.get(body[0]) == body[-1]
     readings = _readings(body[1:-1] if bracketed else body, bracketed)

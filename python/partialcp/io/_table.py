@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from partialcp._errors import InputError, Keyword, Message, preview, warn
-from partialcp._inputs.batch import Batch
+from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes, as_names
 from partialcp.io._batch import TableBatch
-from partialcp.io._files import File, Paths
-from partialcp.io._formats import reader, table_files
+from partialcp.io._files import File
+from partialcp.io._formats import reader
 from partialcp.io._labels import Labels
 from partialcp.io._layout import FIELD_OF, Layout, Roles, resolve
 from partialcp.io._raw import Choose, RawBatch
@@ -35,9 +34,27 @@ class Table:
         self.layout = replace(self.layout, numbers="features", expected=features, named=named)
         self.header = features
 
+    def of_ids(self) -> Table:
+        """The same rows, of which only the ids are read."""
+        named = {role: names for role, names in self.layout.named.items() if role == "ids"}
+        return Table(
+            replace(
+                self.layout, numbers=None, named=named, wanted=frozenset(), required=(("ids",),)
+            )
+        )
+
+    def expect_votes(self) -> None:
+        """Makes joined votes the candidates, in place of a column."""
+        if self.layout.candidates_role in self.layout.named:
+            mend = Keyword(self.layout.candidates_role)
+            raise InputError(Message("the annotations give the candidates; drop ", mend))
+        required = tuple(own for own in self.layout.required if "candidates" not in own)
+        wanted = self.layout.wanted - {"candidates"}
+        self.layout = replace(self.layout, wanted=wanted, required=required, joined=True)
+
     def labels_of(self, classes: Classes) -> Labels:
         if classes not in self._labels:
-            self._labels[classes] = Labels(classes)
+            self._labels[classes] = Labels(classes, self.layout)
         return self._labels[classes]
 
     def batches(self, files: Iterable[File]) -> Iterator[TableBatch]:
@@ -82,57 +99,9 @@ class Table:
 def calibration_table(classes: Any = None, *, weighted: bool = False, **columns: Any) -> Table:
     """The table for the keywords of `read_batches`. Weights are read if named, or `weighted`."""
     names, layout = () if classes is None else as_names(classes), Layout.of(**columns)
-    unwanted = set() if weighted or "weights" in layout.named else {"weights"}
-    return Table(
-        replace(
-            layout,
-            expected=Classes(len(names), names) if names else None,
-            wanted=frozenset(FIELD_OF.keys() - unwanted),
-            required=(("candidates", "label"),),
-        )
-    )
-
-
-def read_batches(
-    paths: Paths,
-    *,
-    classes: Any = None,
-    proba: str | None = None,
-    candidates: str | None = None,
-    label: str | None = None,
-    group: str | None = None,
-    weights: str | None = None,
-    ids: str | Sequence[str] = (),
-    ignore: str | Sequence[str] = (),
-    encoding: str | None = None,
-    **fields: str | None,
-) -> Iterator[Batch]:
-    """Reads calibration rows from files, for `calibrate_chunks(lambda: read_batches(...))`.
-
-    Args:
-        paths: Files, folders or globs of Parquet, Arrow IPC, CSV, TSV, JSON, Excel or NumPy files,
-            on this machine or at a URI such as `s3://bucket/folder`.
-        classes: The class columns, or the labels of a list column. By default every column without
-            another role is a class.
-        proba: A column with each row's list of probabilities; `proba` if there is one.
-        candidates: The column of candidate sets; `candidates` by default.
-        label: The column of precise labels, used if there are no candidates; `label` by default.
-        group: The column of groups; `group` if there is one.
-        weights: The column with each row's weight per class. It is read only if named.
-        ids: The columns that identify a row; `id` if there is one.
-        ignore: Columns to skip.
-        encoding: That of text files, if it is not Unicode.
-        **fields: The columns of a `Batch`'s other fields, such as `verified="checked"`.
-    """
-    names: dict[str, Any] = {"proba": proba, "candidates": candidates, "label": label}
-    names |= {"group": group, "weights": weights, "ids": ids, **fields}
-    table = calibration_table(classes, ignore=ignore, encoding=encoding, **names)
-    return _calibration_batches(table.batches(table_files(paths)))
-
-
-def _calibration_batches(batches: Iterator[TableBatch]) -> Iterator[Batch]:
-    for at, batch in enumerate(batches):
-        if at == 0 and "weights" in batch.roles.unread:
-            read, skip = Keyword("weights", "weights"), Keyword("ignore", "weights")
-            warn(Message("the table's weights are not read; pass ", read, ", or else ", skip))
-        yield batch.calibration_batch()
+    unwanted = {"candidates", *(() if weighted or "weights" in layout.named else ["weights"])}
+    # Labels that were verified at random need no candidates.
+    labels = (layout.candidates_role, "label", *["verified"] * ("verified" in layout.named))
+    expected = Classes(len(names), names) if names else None
+    wanted = frozenset(FIELD_OF.keys() - unwanted)
+    return Table(replace(layout, expected=expected, wanted=wanted, required=(labels,)))

@@ -1,0 +1,223 @@
+"""Columns as tools write them are read rightly, or refused with the mend."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import partialcp as pcp
+from partialcp.io import _layout, _lines, read_batches
+from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result, run
+
+pytestmark = pytest.mark.usefixtures("folder")
+LABELS = np.array(NAMES)[DATA.labels]
+
+
+def write_lines(rows, path="a.jsonl"):
+    Path(path).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+@pytest.mark.parametrize("beside", [{}, {"note": {"a": 1}}])
+def test_a_key_that_comes_late_is_refused(beside, monkeypatch):
+    monkeypatch.setattr(_lines, "BLOCK", 2000)
+    rows = [row | beside for row in frame(list).to_dict("records")]
+    write_lines([*rows[:70], *(row | {"group": "a"} for row in rows[70:])])
+    message = refusal("calibrate a.jsonl --ignore note")
+    assert "line 71: the rows before this one lack 'group'" in message
+
+
+def test_a_named_key_may_be_left_out_where_it_is_empty(monkeypatch):
+    monkeypatch.setattr(_lines, "BLOCK", 2000)
+    rows = frame(list).to_dict("records")
+    write_lines([*rows[:70], *(rows[at] | {"true": LABELS[at]} for at in range(70, 80))])
+    verified = [None] * 70 + LABELS[70:].tolist()
+    expected = pcp.calibrate(DATA.proba, DATA.mask, 0.5, classes=NAMES, verified=verified)
+    assert calibrated("a.jsonl", verified="true") == expected
+
+
+def test_nested_keys_of_an_ignored_column_are_not_parsed():
+    rows = frame(list).to_dict("records")
+    write_lines(
+        row | {"note": {f"{at} {key}": 1 for key in range(200)}} for at, row in enumerate(rows)
+    )
+    before = pa.default_memory_pool().total_bytes_allocated()
+    assert calibrated("a.jsonl", ignore="note") == EXPECTED
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1251", "кот"), ("cp1250", "żółw"), ("gbk", "狗")]
+)
+def test_an_encoding_that_was_guessed_is_named(encoding, name):
+    Path("a.csv").write_text(f"{name},dog,candidates\n" + f"0.5,0.5,{name}\n" * 20, encoding)
+    said = run("calibrate a.csv").stderr
+    assert "read as Windows-1252" in said
+    assert "--encoding" in said
+    assert result(f"calibrate a.csv --encoding {encoding}")["classes"] == [name, "dog"]
+
+
+def test_a_stray_byte_in_utf8():
+    Path("a.csv").write_bytes(frame().to_csv(index=False).encode().replace(b"0040", b"\xff"))
+    assert "read as Windows-1252" in run("calibrate a.csv").stderr
+    assert "a.csv, line 42: this is not utf-8" in refusal("calibrate a.csv --encoding utf-8")
+
+
+@pytest.mark.parametrize("spell", [list, str, lambda row: "|".join(map(str, row))])
+def test_counts_given_as_candidates(spell):
+    counts = [spell([0, 0, 0, 0, 3])] * 20
+    pd.DataFrame({"proba": [[0.2] * 5] * 20, "candidates": counts}).to_parquet("a.parquet")
+    assert "--votes" in run("calibrate a.parquet").stderr
+
+
+def test_masks_of_two_classes_as_text():
+    pd.DataFrame({"0": 0.5, "1": 0.5, "candidates": ["[1, 0]"] * 20}).to_csv("a.csv")
+    assert "as masks and counts do" in run("calibrate a.csv").stderr
+
+
+@pytest.mark.parametrize("spell", [list, "|".join, json.dumps])
+def test_repeats_under_weighted(spell):
+    frame(lambda row: spell(row + row[:1])).to_parquet("a.parquet")
+    assert "a repeated label counts once" in run("calibrate a.parquet --rule weighted").stderr
+    assert not run("calibrate a.parquet --alpha 0.5").stderr
+
+
+@pytest.mark.parametrize("numbers", [np.arange(1, 81), np.arange(80) * 37 % 101])
+def test_a_column_that_numbers_the_rows(numbers):
+    table = frame(rownames=numbers)
+    table.to_csv("a.csv", index=False)
+    assert "name it with --id rownames or --ignore rownames" in refusal("calibrate a.csv")
+    table[NAMES] = np.log(DATA.proba + 0.01)
+    table.to_csv("a.csv", index=False)
+    assert "warning: it seems that 'rownames' numbers" in run("calibrate a.csv --logits").stderr
+
+
+def test_weights_that_are_not_read():
+    frame(weights=DATA.votes.tolist()).to_parquet("a.parquet")
+    with pytest.warns(pcp.CalibrationWarning, match='pass weights="weights"'):
+        calibrated("a.parquet")
+    assert calibrated("a.parquet", ignore="weights") == EXPECTED
+
+
+def test_a_class_that_calibration_did_not_see():
+    pcp.calibrate(DATA.proba * 9, DATA.mask, 0.5, classes=NAMES, logits=True).save("cal.json")
+    table = frame(year=2020, note="x", owl=0.25)
+    table[NAMES] *= 9
+    table.to_csv("a.csv")
+    assert "the calibration has no class 'owl', so" in run("predict cal.json a.csv").stderr
+    assert not run("predict cal.json a.csv --ignore owl").stderr
+
+
+def test_polars_categories_and_views():
+    table = pl.from_pandas(frame(list, group=DATA.groups.astype(str))).with_columns(
+        pl.col("group").cast(pl.Categorical),
+        pl.col("id").cast(pl.Categorical),
+        pl.col("candidates").cast(pl.List(pl.Enum(NAMES))),
+    )
+    table.write_ipc("a.arrow")
+    groups = DATA.groups.astype(str)
+    assert calibrated("a.arrow") == pcp.calibrate(
+        DATA.proba, LISTS, 0.5, classes=NAMES, groups=groups
+    )
+    EXPECTED.save("cal.json")
+    assert output("predict cal.json a.arrow").splitlines()[1].startswith("0000,")
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_npy_with_names_beyond_latin():
+    rows = np.array([(0.75, 0.25, "кот")] * 20, [("кот", "f8"), ("пёс", "f8"), ("label", "U3")])
+    np.save("a.npy", rows)
+    assert calibrated("a.npy").classes == ["кот", "пёс"]
+
+
+def test_ids_with_two_dimensions():
+    EXPECTED.save("cal.json")
+    np.savez("a.npz", proba=DATA.proba, id=np.arange(80)[:, None])
+    assert output("predict cal.json a.npz").splitlines()[2].startswith("1,")
+    np.savez("a.npz", proba=DATA.proba, id=np.zeros((80, 2)))
+    assert "column 'id': this must have one value per row" in refusal("predict cal.json a.npz")
+
+
+def test_rows_may_omit_unused_cells_at_their_end():
+    header, rows = frame().to_csv(index=False).split("\n", 1)
+    Path("a.csv").write_text(f"{header},Approve,Reject\n{rows}", "utf-8")
+    assert calibrated("a.csv", classes=NAMES) == EXPECTED
+    assert "the header has 8 cells, and this row 6" in refusal("calibrate a.csv --group Approve")
+
+
+def spark_vector(row):
+    if (used := np.flatnonzero(row)).size < 4:
+        return {"type": 0, "size": 4, "indices": used.tolist(), "values": row[used].tolist()}
+    return {"type": 1, "size": None, "indices": None, "values": row.tolist()}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([*map(spark_vector, DATA.proba)]),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(np.ascontiguousarray(DATA.proba)),
+    ],
+    ids=["Spark", "tensor"],
+)
+def test_vector_columns(column):
+    assert 0 < np.count_nonzero(DATA.proba.all(axis=1)) < 80
+    pq.write_table(pa.table({"proba": column, "candidates": LISTS}), "a.parquet")
+    assert calibrated("a.parquet", classes=NAMES) == EXPECTED
+
+
+def test_too_many_columns():
+    Path("a.csv").write_text("," * _layout.MAX_COLUMNS + "\n1,2\n")
+    assert "more than 524,288 columns" in refusal("calibrate a.csv")
+
+
+@pytest.mark.parametrize("filler", ["x", "é"])
+def test_the_limit_on_a_line_is_exact(filler, monkeypatch):
+    monkeypatch.setattr(_lines, "MAX_LINE", 1000)
+    monkeypatch.setattr(_lines, "BLOCK", 300)
+    text = "cat,dog,label,id\n" + "1,0,cat,{}\n0,1,dog,b\n"
+    Path("a.csv").write_text(text.format(filler * 992), "utf-8")
+    assert calibrated("a.csv").n_rows == 2
+    Path("a.csv").write_text(text.format(filler * 993), "utf-8")
+    assert "line 2: a row is longer than 1,000" in refusal("calibrate a.csv")
+
+
+def test_an_empty_first_row_group_does_not_swell_the_batches(monkeypatch):
+    monkeypatch.setattr("partialcp.io._columnar.BATCH_CELLS", 100)
+    table = pa.table({"proba": DATA.proba.tolist(), "label": DATA.labels})
+    with pq.ParquetWriter("a.parquet", table.schema) as writer:
+        writer.write_table(table[:0])
+        writer.write_table(table)
+    assert [batch.proba.n_rows for batch in read_batches("a.parquet")] == [20] * 4
+
+
+def test_class_columns_with_a_prefix():
+    table = frame(age=1).rename(columns={name: f".pred_{name}" for name in NAMES})
+    table.to_csv("a.csv", index=False)
+    assert "pass --class-prefix .pred_" in refusal("calibrate a.csv --ignore age")
+    table.assign(**{".pred_class": LABELS}).to_csv("a.csv", index=False)
+    assert calibrated("a.csv", class_prefix=".pred_") == EXPECTED
+    EXPECTED.save("cal.json")
+    assert "pass --class-prefix .pred_" in refusal("predict cal.json a.csv")
+    output("predict cal.json a.csv --class-prefix .pred_ -o sets.npy")
+    assert np.array_equal(np.load("sets.npy"), EXPECTED.predict(DATA.proba))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("logits", [False, True])
+def test_one_column_for_two_classes(name, logits):
+    p, labels = DATA.proba[:, 0] * (1 + 9 * logits), np.where(DATA.mask[:, 0], "yes", "no")
+    getattr(pd.DataFrame({"p": p, "label": labels}), f"to_{name[2:]}")(name)
+    both = np.stack([0 * p if logits else 1 - p, p], axis=1)
+    expected = pcp.calibrate(both, labels, classes=["no", "yes"], logits=logits)
+    output(f"calibrate {name} --proba p --classes no,yes -o cal.json" + " --logits" * logits)
+    assert pcp.load("cal.json") == expected
+    output(f"predict cal.json {name} --proba p -o sets.npy")
+    assert np.array_equal(np.load("sets.npy"), expected.predict(both))
+    assert "pass --proba p and --classes" in refusal(f"calibrate {name}")
+    assert "name both with --classes" in refusal(f"calibrate {name} --proba p")
+    if logits:
+        assert "pass --logits" in refusal(f"calibrate {name} --proba p --classes no,yes")
