@@ -23,6 +23,7 @@ def make_sample(folder: Path, contamination: str, membership: bool) -> None:
     model = _protocol.fit(setup, trained, SEED, membership=membership)
     arrays = {
         "cal_candidates": calibrated.candidates.to_mask(),
+        "cal_labels": calibrated.labels.astype(np.uint8),
         "test_labels": tested.labels[:TEST_ROWS].astype(np.uint8),
     }
     for part, features in (("cal", calibrated.features), ("test", tested.features[:TEST_ROWS])):

@@ -184,6 +184,8 @@ def _objects_as_floats(array: Array, what: str) -> Array:
 
 def as_matrix(value: Any, what: str = "proba") -> Matrix:
     """Rows by classes, with the column names if `value` is a data frame."""
+    if type(value) is np.ndarray and value.ndim == 2:
+        return Matrix(_as_read(value, what), len(value), value.shape[1])
     if isinstance(value, Matrix):
         return value
     if type(value) is not np.ndarray or value.dtype.names:

@@ -161,7 +161,11 @@ def _counted(
     columns = np.array([place.get(text or "", -1) for text in texts], np.int32)[codes]
     if len(voted) < len(distinct):
         cast = columns >= 0
-        owners, columns, counts = owners[cast], columns[cast], None if counts is None else counts[cast]
+        owners, columns, counts = (
+            owners[cast],
+            columns[cast],
+            None if counts is None else counts[cast],
+        )
     return tallied(owners, columns, (n_items, len(names)), counts), Classes(len(names), names)
 
 

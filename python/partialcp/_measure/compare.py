@@ -197,11 +197,17 @@ def compare_rules(
         rows += own
     evaluations = measure([calibration for _, calibration in fitted])
     for (row, calibration), evaluation in zip(fitted, evaluations, strict=True):
-        row.update({name: getattr(evaluation, name) for name in _MEASURES})
+        row.update(measured(calibration, evaluation))
         if answers:
             row["any_coverage"] = evaluation.coverage_upper
-        guarantee = calibration.guarantee
-        row.update(
-            threshold=calibration.threshold, status=guarantee.status, guarantee=guarantee.text
-        )
     return Comparison(rows)
+
+
+def measured(calibration: Calibration, evaluation: Evaluation) -> dict[str, Any]:
+    """A row of a comparison."""
+    return {
+        **{name: getattr(calibration, name) for name in ("rule", "alpha", "threshold")},
+        **{name: getattr(evaluation, name) for name in _MEASURES},
+        "status": calibration.guarantee.status,
+        "guarantee": calibration.guarantee.text,
+    }

@@ -1,0 +1,53 @@
+site_name: partialcp
+site_description: Conformal prediction when labels are ambiguous
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+hooks: [tools/docs_pages.py]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_overloads: false
+            show_root_heading: true
+            show_source: false
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - Guide:
+      - usage.md
+      - annotations.md
+      - verified.md
+      - which-rule.md
+      - shift.md
+      - report.md
+      - training.md
+      - files.md
+  - Evidence:
+      - guarantees.md
+      - performance.md
+      - reproduction.md
+  - Reference:
+      - api.md
+      - commands.md
+      - formats.md
+  - Development:
+      - architecture.md
+      - contributing.md
