@@ -1,6 +1,10 @@
 """Set size, coverage and rows checked with verified labels, over many draws of real data."""
 
 import argparse
+import subprocess
+import sys
+import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import partialcp as pcp
+
+_MEASURED = f"""
+import sys; sys.path.append({str(Path(__file__).parent)!r})
+from measuring import peak_megabytes; from partialcp._cli import app
+app(standalone_mode=False); print(peak_megabytes())
+"""
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -106,13 +116,43 @@ def picture(folder: Path, count: int, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def scale() -> None:
+    """Planning on 100M rows of Parquet, beside calibrating on them, as whole commands."""
+    from scale import FILE_ROWS, write_files
+
+    def run(*arguments: object) -> tuple[float, float]:
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, "-c", _MEASURED, *map(str, arguments)], stdout=subprocess.PIPE
+        )
+        megabytes = float(child.communicate()[0].split()[-1])
+        return time.perf_counter() - start, megabytes
+
+    print("| Rows | Seconds | / `calibrate` | Peak MB |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), 10)
+        for count in (1, 10):
+            files = [f"{folder}/{part}.parquet" for part in range(count)]
+            planning = ["verify", *files, "--budget", 200, "-o", f"{folder}/sheet.csv"]
+            runs = [(run(*planning), run("calibrate", *files)) for _ in range(2)]
+            (ours, megabytes), (theirs, _) = map(min, zip(*runs, strict=True))
+            print(f"| {count * FILE_ROWS:,} | {ours:.1f} | {ours / theirs:.2f} | {megabytes:.0f} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="has fashion/, cifar10n/ and cifar10h/")
+    parser.add_argument(
+        "folder",
+        type=Path,
+        nargs="?",
+        help="has fashion/, cifar10n/ and cifar10h/; without it, time planning",
+    )
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--plot", type=Path, help="draw size against the budget, not the table")
     given = parser.parse_args()
-    if given.plot:
+    if given.folder is None:
+        scale()
+    elif given.plot:
         picture(given.folder, given.draws, given.plot)
     else:
         table(given.folder, given.draws)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from typer import Option
 
 import partialcp
 from partialcp._cli._command import print_json
@@ -25,6 +26,18 @@ _COMPARING = (
     "Without an expert, the rule decides. Each calibrates on {:,} rows' candidates, and is tested "
     "on {:,} of FashionMNIST's test images, which are a little harder."
 )
+_NAMES = [
+    "top",
+    "trouser",
+    "pullover",
+    "dress",
+    "coat",
+    "sandal",
+    "shirt",
+    "sneaker",
+    "bag",
+    "boot",
+]
 _TITLES = {
     "instance": "1. False candidates look like the true class, as an annotator's would",
     "random-0.1": "2. False candidates are picked at random",
@@ -75,9 +88,23 @@ def comparisons() -> dict[str, Comparison]:
     return found
 
 
-def demo(json: Json = False) -> None:
+def _report(rows: dict[str, Any]) -> partialcp.Report:
+    old = partialcp.Batch(rows["cal_proba"], rows["cal_candidates"])
+    calibration = partialcp.calibrate(old.proba, old.candidates, classes=_NAMES)
+    labels = np.array(_NAMES)[rows["test_labels"]]
+    return partialcp.report(calibration, rows["test_proba"], labels, calibration_rows=old)
+
+
+def demo(
+    json: Json = False,
+    report: Annotated[
+        str | None, Option(metavar="FILE", help="Also write an HTML report on the rule max.")
+    ] = None,
+) -> None:
     """Verify rows and compare the rules, on a bundled sample of FashionMNIST."""
     rows = sample("instance")
+    if report is not None:
+        _report(rows).save(report)
     found = {"verified": _verifying(rows), **comparisons()}
     if json:
         print_json({name: comparison.rows for name, comparison in found.items()})

@@ -6,13 +6,18 @@ import html
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from partialcp._calibrate.arrays import calibrate
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import Rate, Rates, one_of
 from partialcp._errors import AssumptionError, InputError, Message
+from partialcp._inputs.arrays import unwrapped
+from partialcp._inputs.row_names import check_row_names, row_names
+from partialcp._inputs.votes import Votes
 from partialcp._measure.evaluate import Evaluation, evaluate
+from partialcp._measure.evaluation import ESTIMATES
 from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES, keywords_for, takers
 from partialcp._rules.max import Max
@@ -25,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MEASURES = ("mean_size", "coverage", "coverage_lower", "coverage_upper")
+#: A row has these only where they were measured.
+_OTHER_RATES = ("any_coverage", "vote_coverage")
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,8 @@ class Comparison:
         rows: Each a dict of `rule`, `alpha`, `threshold`, `mean_size`, `coverage`,
             `coverage_lower`, `coverage_upper`, `status` and `guarantee`. A rule whose assumptions
             fail their check has the status `"refused"`, the reason, and no figures. With
-            `cover="any"`, `any_coverage` is the share of sets that hold an acceptable answer.
+            `cover="any"`, `any_coverage` is the share of sets that hold an acceptable answer; with
+            test `Votes`, `vote_coverage` is the share of votes that they hold.
     """
 
     __module__ = "partialcp"
@@ -85,9 +93,10 @@ def _cells(rows: list[dict[str, Any]]) -> list[list[str]]:
     }
     if any(row["coverage"] is not None for row in rows):
         columns["coverage"] = lambda row: _figure(row["coverage"])
-    if any(row.get("any_coverage") is not None for row in rows):
-        columns["holds an answer"] = lambda row: _figure(row.get("any_coverage"))
-    elif any(row["coverage_lower"] is not None for row in rows):
+    for name in _OTHER_RATES:
+        if any(name in row for row in rows):
+            columns[ESTIMATES[name]] = partial(_rate, name)
+    if any(row["coverage_lower"] is not None for row in rows):
         columns["coverage bounds"] = lambda row: _figure(
             row["coverage_lower"], row["coverage_upper"]
         )
@@ -112,13 +121,18 @@ def gain(rows: list[dict[str, Any]]) -> Message | None:
     """What verifying rows could gain at the first alpha, if it is much."""
     sizes = {row["rule"]: row["mean_size"] for row in rows if row["alpha"] == rows[0]["alpha"]}
     now, best = sizes.get(Max.name), sizes.get(Min.name)
-    answers = any("any_coverage" in row for row in rows)
-    return None if now is None or best is None or answers else advice(now, best)
+    # Where `min` has a proof of its own, as for any answer, there is nothing to verify.
+    hopeful = any(row["rule"] == Min.name and row["status"] == "none" for row in rows)
+    return advice(now, best) if now is not None and best is not None and hopeful else None
 
 
 def described(rows: list[dict[str, Any]]) -> Message:
     hint = gain(rows)
     return Message(table(rows), "\n\n", notes(rows), *(["\n\n", hint] if hint else []))
+
+
+def _rate(name: str, row: dict[str, Any]) -> str:
+    return _figure(row.get(name))
 
 
 def _figure(*values: float | None) -> str:
@@ -152,11 +166,17 @@ def compare(
         rules: The rules to compare; by default all that suit the score, or `cover="any"`.
         **options: Keywords of `calibrate`. Each goes to the rules that take it.
     """
+    # Sets have no index, so the test rows' names are used here.
+    test_proba, labels, test_candidates = map(unwrapped, (test_proba, labels, test_candidates))
+    check_row_names(test_proba=test_proba, labels=labels, test_candidates=test_candidates)
+    ids = row_names(test_proba) if isinstance(test_candidates, Votes) else None
+    proba, candidates = unwrapped(proba), unwrapped(candidates)
     running = {name: options[name] for name in ("check", "threads") if name in options}
 
     def measure(calibrations: list[Calibration]) -> list[Evaluation]:
         sets = (each.predict(test_proba, groups=test_groups, **running) for each in calibrations)
-        return [evaluate(each, labels, test_candidates) for each in sets]
+        cover = options.get("cover", "truth")
+        return [evaluate(each, labels, test_candidates, ids=ids, cover=cover) for each in sets]
 
     def fit(alphas: Rates, **keywords: Any) -> list[Calibration]:
         return calibrate(proba, candidates, alphas, **keywords)
@@ -174,8 +194,7 @@ def compare_rules(
     if "rule" in options:
         raise TypeError("compare takes rules=[...], not rule=")
     alphas = list(make_settings(alpha).goal.alphas)
-    answers = options.get("cover") == "any"
-    if rules is None and answers:
+    if rules is None and options.get("cover") == "any":
         rules = takers("cover")
     if rules is None:
         score = one_of(options.get("score", "lac"), SCORES, "score")
@@ -198,8 +217,6 @@ def compare_rules(
     evaluations = measure([calibration for _, calibration in fitted])
     for (row, calibration), evaluation in zip(fitted, evaluations, strict=True):
         row.update(measured(calibration, evaluation))
-        if answers:
-            row["any_coverage"] = evaluation.coverage_upper
     return Comparison(rows)
 
 
@@ -208,6 +225,7 @@ def measured(calibration: Calibration, evaluation: Evaluation) -> dict[str, Any]
     return {
         **{name: getattr(calibration, name) for name in ("rule", "alpha", "threshold")},
         **{name: getattr(evaluation, name) for name in _MEASURES},
+        **{name: rate for name in _OTHER_RATES if (rate := getattr(evaluation, name)) is not None},
         "status": calibration.guarantee.status,
         "guarantee": calibration.guarantee.text,
     }
