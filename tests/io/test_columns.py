@@ -221,3 +221,41 @@ def test_one_column_for_two_classes(name, logits):
     assert "name both with --classes" in refusal(f"calibrate {name} --proba p")
     if logits:
         assert "pass --logits" in refusal(f"calibrate {name} --proba p --classes no,yes")
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.jsonl"])
+def test_top_k_lists(name):
+    rng = np.random.default_rng(0)
+    indices = np.array([rng.choice(50_000, 4, replace=False) for _ in range(80)])
+    logprobs = -1.5 - np.cumsum(rng.integers(1, 9, (80, 4)), axis=1) / 8
+    answers = [[int(row[at % 3]), 7] for at, row in enumerate(indices)]
+    # A server has added a token to every other row.
+    rows = [slice(3 + at % 2) for at in range(80)]
+    table = pd.DataFrame({"candidates": answers})
+    table["tokens"] = [own[kept].tolist() for own, kept in zip(indices, rows, strict=True)]
+    table["logprobs"] = [own[kept].tolist() for own, kept in zip(logprobs, rows, strict=True)]
+    options = {"orient": "records", "lines": True} if name == "a.jsonl" else {}
+    getattr(table, f"to_{name[2:].removesuffix('l')}")(name, **options)
+    top = pcp.TopK(indices, logprobs, 50_000, k=3)
+    expected = pcp.calibrate(top, answers, cover="any")
+    command = f"calibrate {name} --indices tokens --cover any"
+    assert "with --n-classes" in refusal(command)
+    assert refusal(f"{command} --n-classes 50000").endswith("with --k")
+    for more in ("", "--scheduler sync"):
+        output(f"{command} --n-classes 50000 --k 3 -o cal.json {more}")
+        assert pcp.load("cal.json") == expected
+    output(f"predict cal.json {name} --indices tokens -o sets.parquet")
+    assert pq.read_table("sets.parquet")["set"].to_pylist() == expected.predict(top).to_lists()
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_half_precision_is_not_widened(packed):
+    half = DATA.proba.astype(np.float16)
+    columns = dict(zip(NAMES, half.T.copy(), strict=True))
+    lists = {"proba": pa.FixedSizeListArray.from_arrays(half.ravel(), 4)}
+    pq.write_table(pa.table((lists if packed else columns) | {"candidates": LISTS}), "a.parquet")
+    [batch] = read_batches("a.parquet", classes=NAMES)
+    assert all(
+        each.dtype == np.float16 and not each.flags.writeable for each in batch.proba.columns()
+    )
+    assert calibrated("a.parquet", classes=NAMES) == EXPECTED

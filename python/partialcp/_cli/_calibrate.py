@@ -27,7 +27,6 @@ from partialcp._cli._options import (
     Model,
     RunFlags,
     Scheduler,
-    listed,
 )
 from partialcp._errors import InputError
 from partialcp._inputs.batch import Batch
@@ -127,8 +126,8 @@ class CalibrationFiles:
 
     def files(self, rule: str | None = None, **more: Any) -> InputFiles:
         """`more` are further keywords of the table, such as `extra` columns to pass on."""
-        classes, weighted = listed(self._method.classes), rule in takers("weights")
-        table = partial(calibration_table, classes, weighted=weighted, logits=self._method.logits)
+        weighted = rule in takers("weights")
+        table = partial(calibration_table, weighted=weighted, **self._method.table_keywords())
         return InputFiles(self._data, table, self.model, **self._columns.keywords() | more)
 
     def calibrate_one_of_many(self, alphas: Rates, rule: str, **options: Any) -> list[Calibration]:

@@ -151,6 +151,10 @@ class MethodFlags:
         str | None, Option(help=f"{', '.join(SCORES)}. By default lac, or the model's best.")
     ] = None
     classes: ClassNames = None
+    n_classes: Annotated[int | None, Option(help="With --indices: the size of the vocabulary.")] = (
+        None
+    )
+    k: Annotated[int | None, Option(help="With --indices: how many count; all by default.")] = None
     logits: Annotated[bool, Option("--logits", help="The class columns hold logits.")] = False
     mu: Annotated[float | None, Option(help="For mix: the best candidate's share.")] = None
     delta: Annotated[
@@ -181,6 +185,10 @@ class MethodFlags:
     ] = None
 
     def keywords(self, default_score: str) -> dict[str, Any]:
-        """Without `classes`, which belongs to the table."""
-        own = {name: value for name, value in asdict(self).items() if name != "classes"}
+        """Without those of the table."""
+        own = {n: v for n, v in asdict(self).items() if n not in ("classes", "n_classes", "k")}
         return own | {"score": self.score or default_score, "grid": listed(self.grid)}
+
+    def table_keywords(self) -> dict[str, Any]:
+        own = {"n_classes": self.n_classes, "k": self.k, "logits": self.logits}
+        return own | {"classes": listed(self.classes)}

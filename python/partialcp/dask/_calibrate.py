@@ -38,6 +38,9 @@ class _TableOptions(TypedDict, total=False):
     complement: str | None
     taxonomy: Any
     encoding: str | None
+    indices: str | None
+    n_classes: int | None
+    k: int | None
 
 
 class _DaskOptions(Options, RowFields, _TableOptions, total=False):
@@ -87,8 +90,8 @@ def calibrate(
         ignore: A table's columns to skip.
         scheduler: A `distributed.Client` or a scheduler's address. By default the current client,
             or else Dask's local scheduler.
-        **options: Also a row's other fields, like `weights`; and for a table the `class_prefix`,
-            `votes`, `complement`, `taxonomy` and `encoding` of `read_batches`.
+        **options: Also a row's other fields, like `weights`; and for a table the keywords of
+            `read_batches` from `encoding` on.
     """
     given = {"candidates": candidates, "weights": weights, "groups": groups, "ids": ids}
     given |= {"draws": draws, **options}

@@ -46,8 +46,9 @@ def predict(
     ids: Any = None,
     proba_column: str | None = None,
     ignore: str | Sequence[str] = (),
-    class_prefix: str | None = None,
     check: str = "fast",
+    class_prefix: str | None = None,
+    indices: str | None = None,
 ) -> Any:
     """The sets of `Calibration.predict`, whose keywords it takes, as a lazy Dask collection.
 
@@ -70,7 +71,12 @@ def predict(
 
     data, columns = named_columns(proba, fields)
     table = prediction_table(
-        calibration, ignore=ignore, proba=proba_column, class_prefix=class_prefix, **columns
+        calibration,
+        ignore=ignore,
+        proba=proba_column,
+        class_prefix=class_prefix,
+        indices=indices,
+        **columns,
     )
     warn_of_other_classes(calibration, table.layout, partial(_first_batches, data))
     tables = _partitions.of_table(data, table)

@@ -11,21 +11,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message
-from partialcp._inputs.arrays import Matrix, matrix_of_columns
+from partialcp._inputs.arrays import Matrix, as_matrix, matrix_of_columns
 from partialcp._inputs.batch import Batch, PlacedBatch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Matched
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 from partialcp.io._labels import as_arrow_vector, as_groups
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Roles
 from partialcp.io._numbers import (
+    as_lists,
     as_numbers,
     as_packed,
     as_two_classes,
     check_for_row_numbers,
     is_one_number,
+    whole_numbers,
 )
 from partialcp.io._raw import RawBatch
 
@@ -99,11 +102,24 @@ class TableBatch:
 
     def numbers(self) -> Matrix:
         """The probabilities or features, in the order of the table's `header`."""
+        if (indices := self.role("indices", as_lists)) is not None:
+            return self._top_k(indices)
         matrix = self._packed() if self.roles.packed else self._of_columns()
         with self.placed():
             self._table.header = header = self._table.header or Classes.of(matrix, None)
             matrix = header.align(matrix, "the table")._replace(names=header.names)
         return matrix._replace(sum_tolerance=_TEXT_SUM_TOLERANCE) if self.raw.from_text else matrix
+
+    def _top_k(self, indices: Any) -> Matrix:
+        if (known := self._table.header) is None:
+            raise InputError(Message("give the size of the vocabulary with ", Keyword("n_classes")))
+        with self.placed(name := self.roles.numbers[0]):
+            logprobs = as_lists(self.raw.columns[name])
+        with self.placed():
+            if not isinstance(indices, np.ndarray) and self.raw.from_text:
+                indices = whole_numbers(indices)
+            matrix = as_matrix(TopK(indices, logprobs, known.count, k=self._table.layout.k))
+        return matrix._replace(names=known.names)
 
     def _packed(self) -> Matrix:
         with self.placed(name := self.roles.numbers[0]):

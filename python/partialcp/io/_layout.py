@@ -20,6 +20,7 @@ FIELD_OF = {about["column"].keyword: name for name, about in FIELDS.items() if a
 COLUMNS: dict[str, Column] = {role: FIELDS[name]["column"] for role, name in FIELD_OF.items()} | {
     "label": Column("label", "label", "The true labels", ("label", "labels")),
     "votes": Column("votes", "sets", "In place of candidates: counts of votes, by class or label"),
+    "indices": Column("indices", "sets", "For top-k: the classes of the list column `logprobs`"),
     "complement": Column("complement", "sets", "In place of candidates: labels that are ruled out"),
 }
 #: Each of these gives the candidates.
@@ -27,7 +28,8 @@ CANDIDATE_ROLES = ("candidates", "votes", "complement")
 _USUAL_NAMES = {"proba": ("proba",), "features": ("features",)} | {
     role: column.usual_names for role, column in COLUMNS.items()
 }
-_OPTIONS = ("encoding", "class_prefix", "logits", "taxonomy")
+_OPTIONS = ("encoding", "class_prefix", "logits", "taxonomy", "k")
+_AS_NAMED = ("indices", "extra")
 _NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
 
 
@@ -50,6 +52,8 @@ class Layout:
     class_prefix: str | None = None
     #: Whether the numbers are logits, which matters where one column serves two classes.
     logits: bool = False
+    #: With `indices`: how many of a row's classes count.
+    k: int | None = None
     #: The children of each coarse label.
     taxonomy: Any = None
     #: The labels that are no answer.
@@ -69,6 +73,10 @@ class Layout:
             raise InputError(
                 Message(rivals[0], " and ", rivals[1], " both give candidates; drop one")
             )
+        if "indices" in named:
+            named.setdefault("proba", ("logprobs",))
+        elif own.get("k") is not None:
+            raise InputError(Message(Keyword("k"), " needs ", Keyword("indices")))
         return cls(named=named, **own)
 
     @property
@@ -139,14 +147,14 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
         if not find([name]):
             raise InputError(f"there is no column {name!r}; {listing}")
     eligible = _with_prefix(named, layout)
-    by_name = _expected_columns(eligible, layout)
+    by_name = None if "indices" in given else _expected_columns(eligible, layout)
     taken = {*find(layout.ignore), *(by_name or ())}
     taken.update(name for role, names in given.items() if role != "extra" for name in names)
     usual = {
         role: [n for n in find(names) if n not in taken] for role, names in _USUAL_NAMES.items()
     }
     roles = {role: names[:1] for role, names in usual.items() if names} | given
-    wanted = {role: names for role, names in roles.items() if role in {*layout.wanted, "extra"}}
+    wanted = {role: names for role, names in roles.items() if role in {*layout.wanted, *_AS_NAMED}}
     for choices in layout.required:
         if first := next((role for role in choices if role in roles), None):
             wanted[first] = roles[first]

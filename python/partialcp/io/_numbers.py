@@ -107,7 +107,14 @@ def as_packed(column: Any, what: str) -> Matrix:
         if (names := [field.name for field in column.type]) == _SPARK_VECTOR:
             return _spark_vectors(column, what)
         return as_matrix(pa.record_batch(column.flatten(), names), what)
-    if is_text(column):
+    return as_matrix(as_lists(column, what), what)
+
+
+def as_lists(column: Any, what: str = "this column") -> Any:
+    """Lists of numbers, of any lengths."""
+    if isinstance(column, np.ndarray):
+        return column
+    if is_text(column := as_arrow(column)):
         bare = pc.utf8_trim(column.cast(pa.string()), " \t\n[]()")
         # Where semicolons or bars separate, a comma is a decimal mark.
         marked = pc.any(pc.match_substring_regex(bare, "[;|]")).as_py()
@@ -117,10 +124,18 @@ def as_packed(column: Any, what: str) -> Matrix:
     if is_text(cells := column.flatten()):
         offsets = arrow_offsets(column)
         try:
-            column = pa.LargeListArray.from_arrays(offsets, _parse(cells.cast(pa.string()), True))
+            return pa.LargeListArray.from_arrays(offsets, _parse(cells.cast(pa.string()), True))
         except InputError as error:
             raise InputError(error.problem, row_at(offsets, error.row or 0)) from None
-    return as_matrix(column, what)
+    return column
+
+
+def whole_numbers(lists: pa.Array) -> pa.Array:
+    """Lists that were parsed as floats."""
+    try:
+        return lists.cast(pa.large_list(pa.int64()))
+    except pa.ArrowException:
+        raise InputError("the indices must be whole numbers; check the columns' names") from None
 
 
 def _spark_vectors(column: Any, what: str) -> Matrix:

@@ -36,7 +36,9 @@ def prediction_table(
     The roles in `also` are read too, where the table has them.
     """
     predictor = predictor_of(calibration)
-    layout = Layout.of(**columns, logits=predictor.score.logits)
+    if (k := predictor.findings.top_k) and not columns.get("indices"):
+        columns["indices"] = "indices"
+    layout = Layout.of(**columns, logits=predictor.score.logits, k=k)
     narrow = narrow or layout.candidates_role in layout.named
     required = [("group",)] * (predictor.groups is not None) + [(layout.candidates_role,)] * narrow
     wanted = frozenset({"ids", *also})

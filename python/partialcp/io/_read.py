@@ -32,6 +32,9 @@ def read_batches(
     votes: str | None = None,
     complement: str | None = None,
     taxonomy: Any = None,
+    indices: str | None = None,
+    n_classes: int | None = None,
+    k: int | None = None,
     **fields: str | None,
 ) -> Iterator[Batch]:
     """Reads calibration rows from files, for `calibrate_chunks(lambda: read_batches(...))`.
@@ -54,13 +57,18 @@ def read_batches(
         votes: In place of `candidates`, a column of counts: a list by class, or a mapping by label.
         complement: In place of `candidates`, a column of labels that are ruled out.
         taxonomy: As in `LabelSets.from_lists`, for coarse labels.
+        indices: For `TopK` outputs, the column of each row's classes. `proba` then names their
+            log-probabilities; `logprobs` by default.
+        n_classes: As in `TopK`.
+        k: As in `TopK`.
         **fields: The columns of a `Batch`'s other fields, such as `verified="checked"`.
     """
-    names: dict[str, Any] = {"proba": proba, "label": label, "group": group, "weights": weights}
-    names |= {"ids": ids, "votes": votes, "complement": complement, **fields}
-    names |= {} if isinstance(candidates, Votes) else {"candidates": candidates}
-    options = {"encoding": encoding, "class_prefix": class_prefix, "taxonomy": taxonomy}
-    table, files = calibration_table(classes, ignore=ignore, **names, **options), table_files(paths)
+    keywords: dict[str, Any] = {"proba": proba, "label": label, "group": group, "weights": weights}
+    keywords |= {"ids": ids, "votes": votes, "complement": complement, **fields}
+    keywords |= {} if isinstance(candidates, Votes) else {"candidates": candidates}
+    keywords |= {"encoding": encoding, "class_prefix": class_prefix, "taxonomy": taxonomy}
+    keywords |= {"indices": indices, "n_classes": n_classes, "k": k}
+    table, files = calibration_table(classes, ignore=ignore, **keywords), table_files(paths)
     if not isinstance(candidates, Votes):
         return _calibration_batches(table.batches(files))
     table.expect_votes()

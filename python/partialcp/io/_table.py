@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.label_sets import as_classes
 from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._formats import reader
@@ -96,12 +97,14 @@ class Table:
         return roles
 
 
-def calibration_table(classes: Any = None, *, weighted: bool = False, **columns: Any) -> Table:
+def calibration_table(
+    classes: Any = None, *, weighted: bool = False, n_classes: int | None = None, **columns: Any
+) -> Table:
     """The table for the keywords of `read_batches`. Weights are read if named, or `weighted`."""
     names, layout = () if classes is None else as_names(classes), Layout.of(**columns)
     unwanted = {"candidates", *(() if weighted or "weights" in layout.named else ["weights"])}
     # Labels that were verified at random need no candidates.
     labels = (layout.candidates_role, "label", *["verified"] * ("verified" in layout.named))
-    expected = Classes(len(names), names) if names else None
+    expected = as_classes(n_classes, names or None) if names or n_classes is not None else None
     wanted = frozenset(FIELD_OF.keys() - unwanted)
     return Table(replace(layout, expected=expected, wanted=wanted, required=(labels,)))

@@ -26,6 +26,7 @@ from partialcp.io._files import File
 from partialcp.io._labels import label_array
 from partialcp.io._numbers import is_text
 from partialcp.io._predict import Predicted
+from partialcp.io._raw import BATCH_CELLS
 
 # What a spreadsheet would run, unless it is a plain number.
 _FORMULA, _NUMBER = r"^\s*[-=+@]", r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -160,7 +161,8 @@ def _write_mask(parts: Iterable[Predicted], file: IO[bytes]) -> None:
     n_rows = 0
     for _, sets in parts:
         write_header(n_rows := n_rows + len(sets), sets.n_classes)
-        file.write(sets.to_mask().tobytes())
+        for start in range(0, len(sets), step := max(1, BATCH_CELLS // sets.n_classes)):
+            file.write(sets[start : start + step].to_mask().tobytes())
 
 
 _Writer = Callable[[Iterable[Predicted], Any], None]
