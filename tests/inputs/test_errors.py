@@ -96,6 +96,7 @@ BAD_OPTIONS = [
     ({"verified": [0, 1, 1], "rule": "mean"}, "verified needs the rule 'max'"),
     ({"verified": [0, 1, 1], "cover": "any"}, "not proved with verified"),
     ({"verified": [0, 7, None]}, "row 1: label 7"),
+    ({"verified": MASK[:, 0]}, "labels, not flags"),
     ({"verified": [0, 1]}, "3 rows of probabilities but 2 of verified"),
     ({"verified_at_random": True}, "no verified labels"),
     ({"verified": [None] * 3, "verified_at_random": True}, "no row has a verified label"),

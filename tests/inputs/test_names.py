@@ -98,3 +98,9 @@ def test_a_models_output_beside_a_split_frame_is_no_mismatch():
 
 def test_the_typed_keywords_are_the_declared_fields():
     assert ["candidates", *get_type_hints(RowFields)] == list(FIELDS)
+
+
+def test_rows_that_are_series_keep_numbered_classes_and_still_match():
+    calibration = pcp.calibrate(FRAMES["list of series"](PROBA), DATA.lists, 0.5)
+    assert calibration.classes == [0, 1, 2, 3]
+    assert calibration.predict(PROBA[NAMES[::-1]]) == calibration.predict(DATA.proba)

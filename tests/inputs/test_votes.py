@@ -132,6 +132,19 @@ def test_bad_votes(make, message):
         make()
 
 
+def test_votes_as_the_weights_of_other_candidates():
+    found = pcp.calibrate(FRAME, np.ones((40, 4), bool), 0.5, rule="weighted", weights=VOTES)
+    assert found == pcp.calibrate(FRAME, VOTES, 0.5, rule="weighted")
+
+
+def test_each_chunk_takes_its_own_votes():
+    halves = FRAME[:20], FRAME[20:]
+    with pytest.raises(pcp.InputError, match=r"votes\.reindex"):
+        pcp.calibrate_chunks(lambda: [(half, VOTES) for half in halves])
+    found = pcp.calibrate_chunks(lambda: [(half, VOTES.reindex(half.index)) for half in halves])
+    assert found == pcp.calibrate(FRAME, VOTES)
+
+
 def test_reindex_and_narrowing_a_prediction():
     ordered = Votes.from_long(TABLE, classes=NAMES).reindex([*FRAME.index, "new"])
     assert np.array_equal(ordered.to_counts(), [*DATA.votes, [0] * 4])

@@ -195,6 +195,7 @@ def test_votes_are_joined_first():
         ({"rule": "mean"}, "needs the rule 'max'"),
         ({"cover": "any"}, "not proved"),
         ({"alpha": [0.1, 0.2]}, "give one"),
+        ({"ids": range(9)}, "5000 rows of probabilities but 9 of ids"),
         ({"budget": 0}, "from 1 up"),
         ({"verified": LABELS}, "through record"),
         ({"budget": 50, "ids": np.arange(5000) // 2}, "ids repeat"),

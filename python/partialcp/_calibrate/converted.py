@@ -21,7 +21,7 @@ from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, take_rows, warn_if_probabilities
 from partialcp._inputs.ids import as_ids, sample_ids
-from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.join import Matched, joined, votes_for
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize, first_row_of
 from partialcp._inputs.votes import Votes
@@ -30,6 +30,7 @@ from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Scan
 
 _NOTHING_KNOWN = Request("array")
+_OWN_VOTES = "; a chunk takes only its own rows' votes, as votes.reindex(ids) gives them"
 
 
 class ConvertedBatch:
@@ -41,26 +42,34 @@ class ConvertedBatch:
         #: The rows that calibrate, if not all do.
         self.kept: Array | None = None
         try:
-            self._convert(self._with_votes(opened(batch)), known)
+            self._convert(self._with_votes(opened(batch), known.memory != "array"), known)
         except InputError as error:
             raise located(error, batch, first_row) from None
 
-    def _with_votes(self, batch: Batch) -> Batch:
+    def _with_votes(self, batch: Batch, is_chunk: bool) -> Batch:
         """Joins votes to their rows, and makes them the weights of a rule that takes any."""
         fields.check(batch, self._settings)
-        if not isinstance(votes := batch.candidates, Votes | Matched):
+        votes, weights = batch.candidates, batch.weights
+        if isinstance(weights, Votes) and weights is not votes:
+            batch = replace(batch, weights=votes_for(weights, batch.proba, batch.ids))
+        if not isinstance(votes, Votes | Matched):
             return batch
-        weighs = self._settings.rule.takes("weights") and any(
-            batch.weights is x for x in (None, votes)
-        )
-        if isinstance(votes := joined(votes, batch.proba, batch.ids), Matched):
+        weighs = self._settings.rule.takes("weights") and (weights is None or weights is votes)
+        try:
+            votes = joined(votes, batch.proba, batch.ids)
+        except InputError as error:
+            problem = Message(error.problem, _OWN_VOTES if is_chunk else "")
+            raise InputError(problem, error.row, error.column, error.place) from None
+        if isinstance(votes, Matched):
             votes, self.kept = votes
         return replace(batch, candidates=votes, weights=votes if weighs else batch.weights)
 
     def _convert(self, batch: Batch, known: Request) -> None:
         settings, score = self._settings, self._settings.goal.score
         matrix = as_matrix(batch.proba)
-        names = settings.classes or (None if matrix.names else own_names(batch.candidates))
+        names = settings.classes or (
+            None if matrix.names and matrix.labelling else own_names(batch.candidates)
+        )
         self.classes = classes = known.classes or Classes.of(matrix, names)
         if matrix.indices is not None:
             matrix = with_k(matrix, known.top_k)

@@ -28,6 +28,8 @@ def check(batch: Batch, settings: Settings) -> None:
         require_taken(rule, "weights")
     if batch.verified is not None:
         require_taken(rule, "verified")
+        if getattr(getattr(batch.verified, "dtype", None), "kind", None) == "b":
+            raise InputError("verified holds labels, not flags; give None where a row has no label")
     elif settings.verified_at_random:
         raise InputError(Message("there are no verified labels; pass ", Keyword("verified")))
     if batch.candidates is None and not settings.verified_at_random:

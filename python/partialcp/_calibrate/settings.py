@@ -103,7 +103,7 @@ def _make(
         rule,
         mu=mu,
         delta=delta,
-        miss_rate=miss_rate,
+        miss_rate=None if per_class and miss_rate == 0 else miss_rate,
         per_class=as_flag(per_class, "per_class") or None,
         grid=grid,
         cover=None if one_of(cover, ("truth", "any"), "cover") == "truth" else cover,

@@ -29,6 +29,8 @@ class Matrix(NamedTuple):
     n_columns: int
     names: tuple[Hashable, ...] | None = None
     sum_tolerance: float = _SUM_TOLERANCE
+    #: False where `names` serve only to match columns, and are not the classes' labels.
+    labelling: bool = True
     #: For top-k outputs: the class of each of `values`, and how many count.
     indices: Array | None = None
     k: int | None = None
@@ -193,8 +195,9 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
             return cast(Matrix, value.__partialcp_matrix__())
         if (bits := _half_tensor(value)) is not None:
             return Matrix(bits, len(bits), bits.shape[1])
-        if frame := frame_columns(value := frame_of_rows(unwrapped(value))):
-            return matrix_of_columns(*frame, what)
+        if frame := frame_columns(frame_of_rows(value := unwrapped(value))):
+            labelling = not isinstance(value, list | tuple)
+            return matrix_of_columns(*frame, what)._replace(labelling=labelling)
         if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
             value = _arrow_rows(arrow, what)
     array = as_array(value, what)

@@ -110,8 +110,8 @@ def repeats_labels(value: Any, sets: object) -> bool:
         return False
     if (arrow := as_arrow(value)) is not None:
         return len(arrow.flatten()) > len(sets.indices)
-    listed = (len(row) if set_forms.is_collection(row) else 1 for row in value)
-    return sum(listed) > len(sets.indices)
+    sizes = set_forms.sizes_of(sets).tolist()
+    return any(_is_ordered(row) and len(row) > size for row, size in zip(value, sizes, strict=True))
 
 
 def own_names(value: Any) -> Names | None:

@@ -50,7 +50,7 @@ class Classes:
 
     count: int
     names: Names | None = None
-    #: A data frame's own column names, where `names` replaced them.
+    #: A data frame's own column names, where they are not the labels.
     columns: Names | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -69,7 +69,8 @@ class Classes:
             return cls(matrix.n_columns, names)
         columns = as_names(matrix.names, "the data frame's header")
         if names is None:
-            return cls(matrix.n_columns, columns)
+            count = matrix.n_columns
+            return cls(count, columns) if matrix.labelling else cls(count, None, columns)
         named = cls(matrix.n_columns, names)
         relabels = all(named.find(column) is None for column in columns)
         return cls(matrix.n_columns, names, columns) if relabels else named

@@ -19,24 +19,36 @@ _SAMPLED_IDS = 4096
 
 def id_column(values: Any, what: str = "ids") -> Any:
     """An Arrow array of integers or of text, with nulls where ids are missing or empty."""
-    import pyarrow as pa
     import pyarrow.compute as pc
 
-    if (column := as_arrow(values := unwrapped(values))) is None:
-        values = as_vector(values, what)
-        if values.dtype.kind in "iu":
-            return pa.array(readable(values, values.dtype.newbyteorder("=")))
-        if values.dtype.kind == "U" or (values.dtype.kind == "O" and _all_text(values)):
-            column = pa.array(values.astype(object), pa.large_string())
-    if column is not None and pa.types.is_integer(column.type):
+    column = _integers_or_text(values, what)
+    if str(column.type) != "large_string":
         return column
-    if column is None or column.type not in (pa.string(), pa.large_string(), pa.string_view()):
-        codes, distinct = distinct_values(values, what)
-        texts = [None if is_missing(each) else as_text(each) for each in distinct]
-        column = pa.array(texts, pa.large_string()).take(codes)
-    column = column.cast(pa.large_string())
     empty = pc.equal(pc.binary_length(column), 0)
     return pc.if_else(empty, None, column) if pc.any(empty).as_py() else column
+
+
+def _integers_or_text(values: Any, what: str) -> Any:
+    import pyarrow as pa
+
+    if (column := as_arrow(values := unwrapped(values))) is not None:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if pa.types.is_integer(column.type):
+            return column
+        if column.type in (pa.string(), pa.large_string(), pa.string_view()):
+            return column.cast(pa.large_string())
+    values = as_vector(values, what)
+    if values.dtype.kind in "iu":
+        return pa.array(readable(values, values.dtype.newbyteorder("=")))
+    try:
+        if values.dtype.kind == "U" or (values.dtype.kind == "O" and _all_text(values)):
+            return pa.array(values.astype(object), pa.large_string())
+        codes, distinct = distinct_values(values, what)
+        texts = [None if is_missing(each) else as_text(each) for each in distinct]
+        return pa.array(texts, pa.large_string()).take(codes)
+    except UnicodeError as error:
+        raise InputError(f"{what} holds broken text ({error}); decode it again") from None
 
 
 def _all_text(values: Any) -> bool:
@@ -65,9 +77,7 @@ def as_ids(values: Any, *, skip_missing: bool = False) -> NDArray[np.uint64]:
     """Ids as numbers. 7, 7.0 and "7" are one id, so that every file format draws alike."""
     if type(values) is np.ndarray and values.dtype.kind in "iu":
         return readable(as_vector(values, "ids"), np.uint64)
-    column = id_column(values)
-    if skip_missing:
-        column = column.drop_null()
+    column = id_column(values).drop_null() if skip_missing else _integers_or_text(values, "ids")
     require_present(column)
     if str(column.type) != "large_string":
         return readable(column.to_numpy(), np.uint64)

@@ -16,7 +16,7 @@ from partialcp._errors import InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import sets_of, take_rows
+from partialcp._inputs.core_rows import require_rows, sets_of, take_rows
 from partialcp._inputs.ids import as_ids
 from partialcp._inputs.label_sets import label_sets
 from partialcp._native import Array, Rows, Scoring
@@ -31,7 +31,7 @@ class Part:
     """One batch of a pass, with its groups numbered as in the whole."""
 
     def __init__(self, batch: Batch, reader: Reader) -> None:
-        first_row, known = reader.n_rows, Request("stream", classes=reader.classes)
+        first_row, known = reader.n_rows, Request("array", classes=reader.classes)
         self.converted = own = ConvertedBatch(batch, reader.settings, known, first_row)
         self._first_row, self._seed = first_row, reader.seed
         self.rows = own.scan.rows._replace(groups=None)
@@ -46,6 +46,8 @@ class Part:
             self.codes = np.array(table, np.uint32)[groups.codes]
         try:
             self.ids = None if own.ids is None else as_ids(own.ids)
+            if self.ids is not None:
+                require_rows(own.matrix.n_rows, len(self.ids), "ids")
         except InputError as error:
             raise own.located(error) from None
 
