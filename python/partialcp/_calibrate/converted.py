@@ -15,7 +15,7 @@ from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import as_matrix, readable
+from partialcp._inputs.arrays import Matrix, as_matrix, readable
 from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
@@ -25,7 +25,7 @@ from partialcp._inputs.join import Matched, joined, votes_for
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize, first_row_of
 from partialcp._inputs.votes import Votes
-from partialcp._native import Array, Groups
+from partialcp._native import Array, Groups, Rows
 from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Scan
 
@@ -34,17 +34,32 @@ _OWN_VOTES = "; a chunk takes only its own rows' votes, as votes.reindex(ids) gi
 
 
 class ConvertedBatch:
+    classes: Classes
+    #: Of all the given rows.
+    matrix: Matrix
+    findings: Findings
+    #: The rows that calibrate.
+    scan: Scan
+
     def __init__(
         self, batch: Batch, settings: Settings, known: Request = _NOTHING_KNOWN, first_row: int = 0
     ) -> None:
         self._batch, self._settings, self._first_row = batch, settings, first_row
         self.groups: list[Hashable] | None = None
-        #: The rows that calibrate, if not all do.
+        #: Which of the given rows calibrate, if not all do.
         self.kept: Array | None = None
         try:
-            self._convert(self._with_votes(opened(batch), known.memory != "array"), known)
+            batch = self._with_votes(opened(batch), known.memory != "array")
+            self.ids = batch.ids
+            self._read_numbers(batch, known)
+            rows = self._selected(self._core_rows(batch, known), batch.verified)
+            if rows.groups is not None:
+                rows = rows._replace(groups=self._recoded(rows.groups, known.groups))
         except InputError as error:
-            raise located(error, batch, first_row) from None
+            raise located(error, self._batch, first_row) from None
+        n_kept = self.matrix.n_rows if self.kept is None else len(self.kept)
+        scoring = settings.goal.score.native(settings.full_check, self.matrix.sum_tolerance)
+        self.scan = Scan(rows, n_kept, self.classes.count, scoring, settings.threads)
 
     def _with_votes(self, batch: Batch, is_chunk: bool) -> Batch:
         """Joins votes to their rows, and makes them the weights of a rule that takes any."""
@@ -64,16 +79,17 @@ class ConvertedBatch:
             votes, self.kept = votes
         return replace(batch, candidates=votes, weights=votes if weighs else batch.weights)
 
-    def _convert(self, batch: Batch, known: Request) -> None:
-        settings, score = self._settings, self._settings.goal.score
-        matrix = as_matrix(batch.proba)
-        names = settings.classes or (
-            None if matrix.names and matrix.labelling else own_names(batch.candidates)
-        )
-        self.classes = classes = known.classes or Classes.of(matrix, names)
+    def _read_numbers(self, batch: Batch, known: Request) -> None:
+        matrix, names = as_matrix(batch.proba), self._settings.classes
+        if not (names or (matrix.names and matrix.labelling)):
+            names = own_names(batch.candidates)
+        self.classes = known.classes or Classes.of(matrix, names)
         if matrix.indices is not None:
             matrix = with_k(matrix, known.top_k)
-        self.matrix = matrix = classes.align(matrix, "proba")
+        self.matrix = self.classes.align(matrix, "proba")
+
+    def _core_rows(self, batch: Batch, known: Request) -> Rows:
+        settings, classes, score = self._settings, self.classes, self._settings.goal.score
         groups = None
         if batch.groups is not None:
             codes, self.groups = factorize(batch.groups, "groups")
@@ -82,36 +98,31 @@ class ConvertedBatch:
             batch = fields.with_weights_aligned(batch, classes)
         if settings.fills_unlabelled and not isinstance(batch.candidates, Votes | None):
             batch = replace(batch, candidates=as_sets_or_none(batch.candidates, classes))
+        seed, first_row = score.seed, self._first_row
         rows = core_rows(
-            batch, matrix, classes, groups, score.seed, predicting=False, first_row=self._first_row
+            batch, self.matrix, classes, groups, seed, predicting=False, first_row=first_row
         )
-        self.ids = batch.ids
-        self.findings = Findings(is_precise(rows.candidates), matrix.k)
-        if known.plan is None:
-            if score.logits:
-                warn_if_probabilities(matrix, score.sums_to_one)
-            if settings.rule.takes("weights"):
-                fields.warn_of_lost_weights(batch, rows)
+        if known.plan is None and score.logits:
+            warn_if_probabilities(self.matrix, score.sums_to_one)
+        if known.plan is None and settings.rule.takes("weights"):
+            fields.warn_of_lost_weights(batch, rows)
+        return rows
+
+    def _selected(self, rows: Rows, verified: Any) -> Rows:
+        """The rows that calibrate, with the candidates that they calibrate on."""
+        settings, n_rows = self._settings, self.matrix.n_rows
+        self.findings = Findings(is_precise(rows.candidates), self.matrix.k)
         if self.kept is not None:
-            self.findings = self.findings._replace(unannotated=matrix.n_rows - len(self.kept))
-        if (
-            batch.verified is not None
-            or settings.fills_unlabelled
-            or settings.rule.needs_one_answer
-        ):
-            labels = batch.verified
-            labels = None if labels is None else classes.encode_some(labels, "verified")
+            self.findings = self.findings._replace(unannotated=n_rows - len(self.kept))
+        if verified is not None or settings.fills_unlabelled or settings.rule.needs_one_answer:
+            labels = None if verified is None else self.classes.encode_some(verified, "verified")
             given = Narrowed(rows, self.kept, self.findings)
             rows, self.kept, self.findings = narrow(
-                given, matrix.n_rows, labels, classes.count, settings
+                given, n_rows, labels, self.classes.count, settings
             )
-        n_kept = matrix.n_rows if self.kept is None else len(self.kept)
-        if self.kept is not None and n_kept != matrix.n_rows:
-            rows = take_rows(rows, matrix, self.kept)
-        if rows.groups is not None:
-            rows = rows._replace(groups=self._recoded(rows.groups, known.groups))
-        scoring = score.native(settings.full_check, matrix.sum_tolerance)
-        self.scan = Scan(rows, n_kept, classes.count, scoring, settings.threads)
+        if self.kept is not None and len(self.kept) == n_rows:
+            self.kept = None
+        return rows if self.kept is None else take_rows(rows, self.matrix, self.kept)
 
     def _recoded(self, own: Groups, known: list[Hashable] | None) -> Groups:
         """Numbered as in the first pass, and without the groups that kept no row."""
@@ -120,10 +131,8 @@ class ConvertedBatch:
             return own
         used = range(own.n_groups) if self.kept is None else np.unique(own.codes).tolist()
         names = [self.groups[code] for code in used] if known is None else known
-        index, table = (
-            {name: at for at, name in enumerate(names)},
-            np.zeros(own.n_groups, np.uint32),
-        )
+        index = {name: at for at, name in enumerate(names)}
+        table = np.zeros(own.n_groups, np.uint32)
         for code in used:
             if (group := self.groups[code]) not in index:
                 row = self._given_row(first_row_of(own.codes, code))
