@@ -23,7 +23,6 @@ __all__ = [
     "debiased_sums",
     "encode_lists",
     "group_codes",
-    "overlap",
     "p_values",
     "predict",
     "predict_ragged",
@@ -110,12 +109,12 @@ def p_values(
     threads: int | None,
 ) -> None: ...
 def sizes(sets: Sets, out: NDArray[np.int64]) -> None: ...
-def overlap(sets: Sets, truth: Sets) -> tuple[int, int]: ...
 def count_sets(
     sets: Sets,
     *,
     labels: NDArray[np.int32] | NDArray[np.int64] | None = None,
     candidates: Sets | IntegerMask | None = None,
+    allow_empty: bool = False,
     votes: Weights | None = None,
     groups: Groups | None = None,
     threads: int | None = None,

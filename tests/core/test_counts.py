@@ -55,7 +55,6 @@ def test_counts_match_a_plain_loop(kernels, width, given):
     rng, n = np.random.default_rng(width), 530 if width < 100 else 40
     sets = rng.random((n, width)) < rng.random((n, 1)) ** 3
     candidates = rng.random((n, width)) < 1 / width
-    candidates[range(n), rng.integers(0, width, n)] = True
     labels = np.where(rng.random(n) < 0.4, -1, rng.integers(0, width, n)) if "l" in given else None
     votes = rng.integers(0, 3, (n, width), np.uint8) * candidates if "v" in given else None
     codes, candidates = rng.integers(0, 3, n, np.uint32), candidates if "c" in given else None
@@ -65,6 +64,7 @@ def test_counts_match_a_plain_loop(kernels, width, given):
             form(sets),
             labels=None if labels is None else labels.astype(dtype),
             candidates=None if candidates is None else form(candidates),
+            allow_empty=True,
             votes=votes,
             groups=Groups(codes, 3),
         )

@@ -143,7 +143,7 @@ pub enum WeightsArgument<'py> {
 impl WeightsArgument<'_> {
     pub fn borrow(&self) -> PyResult<Weights<'_>> {
         Ok(match self {
-            Self::Dense(table) => Weights::Dense(table.borrow()?),
+            Self::Dense(table) => table.weights()?,
             Self::Sparse {
                 values,
                 indices,

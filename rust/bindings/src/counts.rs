@@ -17,12 +17,14 @@ pub enum LabelsArgument<'py> {
 }
 
 #[pyfunction]
-#[pyo3(signature = (sets, *, labels = None, candidates = None, votes = None, groups = None, threads = None))]
+#[pyo3(signature = (sets, *, labels = None, candidates = None, allow_empty = false, votes = None, groups = None, threads = None))]
+#[allow(clippy::too_many_arguments)]
 pub fn count_sets<'py>(
     py: Python<'py>,
     sets: SetsArgument,
     labels: Option<LabelsArgument>,
     candidates: Option<SetsArgument>,
+    allow_empty: bool,
     votes: Option<WeightsArgument>,
     groups: Option<GroupsArgument>,
     threads: Option<NonZeroUsize>,
@@ -34,6 +36,7 @@ pub fn count_sets<'py>(
             None => None,
         },
         candidates: candidates.as_ref().map(SetsArgument::borrow).transpose()?,
+        allow_empty,
         votes: votes
             .as_ref()
             .map(WeightsArgument::borrow)

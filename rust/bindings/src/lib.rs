@@ -28,7 +28,7 @@ mod _core {
         DebiasedSums, Plan, Search, Summary, candidate_fits, debiased_sums, scan, weight_units,
     };
     #[pymodule_export]
-    use crate::sets::{canonical, overlap, p_values, predict, predict_ragged, sizes, to_offsets};
+    use crate::sets::{canonical, p_values, predict, predict_ragged, sizes, to_offsets};
 
     #[pymodule_export]
     const MAX_CLASSES: usize = partialcp_core::MAX_CLASSES;

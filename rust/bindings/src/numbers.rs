@@ -2,7 +2,7 @@
 
 use numpy::ndarray::Axis;
 use numpy::{Element, PyReadonlyArray1 as Vector, PyReadonlyArray2 as Table};
-use partialcp_core::Matrix;
+use partialcp_core::{Matrix, Weights};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -97,6 +97,16 @@ pub enum Numbers<'py> {
 }
 
 impl Numbers<'_> {
+    pub fn weights(&self) -> PyResult<Weights<'_>> {
+        Ok(match self {
+            Self::Double(stored) => Weights::dense(stored.borrow()?, f64::from),
+            Self::Single(stored) => Weights::dense(stored.borrow()?, f64::from),
+            Self::Whole(integers) => {
+                with_integers!(integers, stored => Weights::dense(stored.borrow()?, |n| n as f64))
+            }
+        })
+    }
+
     pub fn borrow(&self) -> PyResult<Matrix<'_, f64>> {
         Ok(match self {
             Self::Double(stored) => stored.borrow()?,

@@ -79,7 +79,7 @@ impl Summary {
     }
 
     fn finite_weights(&self) -> Vec<u128> {
-        self.0.weights_before().collect()
+        self.0.finite_weights().collect()
     }
 
     fn squared_weights<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {

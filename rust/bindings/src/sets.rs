@@ -91,13 +91,6 @@ pub fn sizes(py: Python, sets: SetsArgument, mut out: PyReadwriteArray1<i64>) ->
 }
 
 #[pyfunction]
-pub fn overlap(py: Python, sets: SetsArgument, truth: SetsArgument) -> PyResult<(u64, u64)> {
-    let (sets, truth) = (sets.borrow()?, truth.borrow()?);
-    let overlap = detached(py, None, |runtime| core::overlap(&sets, &truth, runtime))?;
-    Ok((overlap.contained, overlap.touched))
-}
-
-#[pyfunction]
 pub fn canonical<'py>(
     py: Python<'py>,
     indices: PyReadonlyArray1<i32>,

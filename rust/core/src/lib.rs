@@ -29,13 +29,12 @@ mod select;
 
 pub use error::{Error, Part, Problem, Result};
 pub use input::{
-    Batch, Draws, Groups, Half, Ids, Matrix, Sets, TopK, Weights, code_integers, code_keys,
+    Batch, Draws, Groups, Ids, Matrix, Sets, TopK, Weights, code_integers, code_keys,
     smallest_keys, text_id, text_ids,
 };
-pub use kernels::{Kernels, Real};
+pub use kernels::{Half, Kernels, Real};
 pub use measure::{
-    CLASS_COUNTS, Evidence, Labels, Ledger, Overlap, ROW_COUNTS, WHOLE_SHARE, count_sets, overlap,
-    sizes,
+    CLASS_COUNTS, Evidence, Labels, Ledger, ROW_COUNTS, WHOLE_SHARE, count_sets, sizes,
 };
 pub use predict::{Cuts, p_values, predict, predict_ragged};
 pub use read::{ROW_WEIGHT, RaggedSets, Scoring, canonical, sort_distinct, to_ragged};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use crate::error::{Error, Problem, Result};
-use crate::kernels::Kernels;
+use crate::kernels::{FEW_CLASSES, Kernels, STRIP_ROWS};
 
 /// How a call runs. No result depends on it.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Runtime<'a> {
     pub threads: Option<NonZeroUsize>,
     /// The instruction set.
     pub kernels: Kernels,
-    /// The cells in one task: the grain of threading and of interruption.
+    /// About the cells in one task: the grain of threading and of interruption.
     pub task_cells: usize,
     /// Asked between tasks, on the calling thread alone.
     pub interrupted: &'a dyn Fn() -> bool,
@@ -34,8 +34,13 @@ impl Default for Runtime<'_> {
 }
 
 impl Runtime<'_> {
-    pub(crate) fn task_rows(&self, n_classes: usize) -> usize {
-        (self.task_cells / n_classes.max(1)).max(1)
+    /// Short tasks share a small batch evenly, and long ones lose less of their prefetching.
+    pub(crate) fn task_rows(&self, n_rows: usize, n_classes: usize) -> usize {
+        let usual = (self.task_cells / n_classes.max(1)).max(1);
+        match n_rows <= usual {
+            true => usual,
+            false => (n_rows / 32).clamp(usual.div_ceil(4), 4 * usual),
+        }
     }
 
     pub(crate) fn row_tasks(
@@ -43,7 +48,7 @@ impl Runtime<'_> {
         n_rows: usize,
         n_classes: usize,
     ) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
-        split(0..n_rows, self.task_rows(n_classes))
+        split(0..n_rows, self.task_rows(n_rows, n_classes))
     }
 
     /// Runs `work` on each task and returns each thread's state, or the earliest task's error.
@@ -136,6 +141,14 @@ fn earliest_error<T>(outcomes: Vec<std::result::Result<T, (usize, Error)>>) -> R
 /// How many rows fit the first-level cache, with what is made from them.
 pub(crate) fn block_rows(n_classes: usize) -> usize {
     (2560 / n_classes).clamp(1, 512)
+}
+
+/// The rows that a shortcut takes at a time: a strip, or a block of longer rows.
+pub(crate) fn shortcut_rows(n_classes: usize) -> usize {
+    match n_classes <= FEW_CLASSES {
+        true => STRIP_ROWS,
+        false => block_rows(n_classes),
+    }
 }
 
 /// Cuts `rows` into consecutive ranges of at most `size`.

@@ -121,3 +121,48 @@ impl Formula for Score {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::kernels::{Ahead, FEW_CLASSES, STRIP_ROWS, Strip, classes_of, seeded};
+
+    const RANKING: [Score; 4] = [
+        Score::Aps,
+        Score::Raps {
+            penalty: 0.01,
+            free_ranks: 2,
+        },
+        Score::Saps { penalty: 0.2 },
+        Score::Margin,
+    ];
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn strips_give_the_bits_of_single_rows_on_every_instruction_set(
+            row in prop::collection::vec(prop_oneof![Just(0.0), Just(0.1), 0.0..1.0], 1..=FEW_CLASSES),
+            u in prop_oneof![Just(0.0), Just(1.0), 0.0..1.0],
+            members in any::<u32>(),
+        ) {
+            let members = (members | 1) & u32::MAX >> (32 - row.len());
+            let (mut strip, mut fits, mut found) = (Strip::default(), Strip::default(), [0.0; STRIP_ROWS]);
+            for (kernels, score) in Kernels::all().into_iter().flat_map(|k| RANKING.map(|s| (k, s))) {
+                let expected = |label| score.fit_in(&row, label, u, Kernels::portable());
+                kernels.transpose(&row, 1, row.len(), Ahead::default(), &mut strip);
+                kernels.strip_fits(score, &strip, &[u; STRIP_ROWS], &mut fits);
+                for label in 0..row.len() {
+                    prop_assert_eq!(fits.at(0, label), expected(label));
+                    prop_assert_eq!(score.fit_in(&row, label, u, kernels), expected(label));
+                }
+                for (lowest, pick) in [(true, f64::min as fn(f64, f64) -> f64), (false, f64::max)] {
+                    kernels.strip_extreme_fits(score, &strip, &[members], lowest, &[u; STRIP_ROWS], &mut found);
+                    prop_assert_eq!(Some(found[0]), classes_of(members).map(expected).reduce(pick));
+                }
+            }
+        }
+    }
+}

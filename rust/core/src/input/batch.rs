@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Draws, Groups, Matrix, Sets, Weights};
 use crate::MAX_CLASSES;
 use crate::error::{Problem, Result, ensure};
-use crate::kernels::{Ahead, Kernels, Real};
+use crate::kernels::{Ahead, FEW_CLASSES, Kernels, Real};
 
 /// Borrowed rows, paired by position.
 #[derive(Clone)]
@@ -60,6 +60,11 @@ impl<'a, T: Real> Batch<'a, T> {
     pub fn n_classes(&self) -> usize {
         let listed = self.top_k.as_ref();
         listed.map_or(self.values.n_columns(), |listed| listed.n_classes)
+    }
+
+    /// Whether a row is too long for a strip.
+    pub(crate) fn has_many_classes(&self) -> bool {
+        self.n_classes() > FEW_CLASSES
     }
 
     /// The cells that reading a row takes.

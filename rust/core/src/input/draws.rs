@@ -1,6 +1,7 @@
 //! The uniform draw of each row, for randomised scores.
 
 use super::mix;
+use crate::kernels::Kernels;
 
 /// Where a row's `u` comes from.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +48,32 @@ impl Draws<'_> {
             Self::ByPosition { stream, first_row } => (stream, first_row.wrapping_add(row as u64)),
             Self::ById { stream, ids } => (stream, ids[row]),
         };
-        (mix(stream ^ mix(id)) >> 11) as f64 / (1u64 << 53) as f64
+        uniform(stream, id)
     }
+
+    /// Writes the draws of the rows from `first` on.
+    pub(crate) fn fill(&self, first: usize, kernels: Kernels, out: &mut [f64]) {
+        kernels.compile(
+            #[inline(always)]
+            || match *self {
+                Self::Fixed => out.fill(1.0),
+                Self::Given(draws) => out.copy_from_slice(&draws[first..][..out.len()]),
+                Self::ByPosition { stream, first_row } => {
+                    for (row, out) in out.iter_mut().enumerate() {
+                        *out = uniform(stream, first_row.wrapping_add((first + row) as u64));
+                    }
+                }
+                Self::ById { stream, ids } => {
+                    out.iter_mut()
+                        .zip(&ids[first..])
+                        .for_each(|(out, &id)| *out = uniform(stream, id));
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn uniform(stream: u64, id: u64) -> f64 {
+    (mix(stream ^ mix(id)) >> 11) as f64 / (1u64 << 53) as f64
 }

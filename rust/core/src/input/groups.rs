@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, ensure};
-use crate::kernels::Kernels;
+use crate::kernels::{Ahead, Kernels};
 use crate::runtime::{Runtime, split};
 
 /// These rows are coded before any thread starts. Mostly they show every group.
@@ -29,6 +29,7 @@ impl<'a> Groups<'a> {
     /// The codes of `rows`, checked, so that later stages can index freely.
     pub(crate) fn of(self, rows: Range<usize>, kernels: Kernels) -> Result<&'a [u32]> {
         let codes = &self.codes[rows];
+        Ahead::after(codes).fetch();
         let largest = kernels.compile(
             #[inline(always)]
             || codes.iter().copied().fold(0, u32::max),
@@ -98,7 +99,7 @@ fn code<K: Hash + Eq + Copy + Send>(
         }
         Ok(())
     };
-    let (n_rows, step) = (codes.len(), runtime.task_rows(2));
+    let (n_rows, step) = (codes.len(), runtime.task_rows(codes.len(), 2));
     let (first, rest) = codes.split_at_mut(FIRST_ROWS.min(step).min(n_rows));
     let tasks = split(first.len()..n_rows, step).zip(rest.chunks_mut(step));
     work(&mut new_state(), (0..first.len(), first))?;

@@ -31,8 +31,9 @@ pub fn text_id(text: &[u8]) -> u64 {
 pub fn text_ids(bytes: &[u8], offsets: &[i64], runtime: &Runtime) -> Result<Vec<u64>> {
     const TYPICAL_BYTES: usize = 8;
     let mut ids = vec![0; offsets.len().saturating_sub(1)];
+    let step = runtime.task_rows(ids.len(), TYPICAL_BYTES);
     let tasks = runtime.row_tasks(ids.len(), TYPICAL_BYTES);
-    let tasks = tasks.zip(ids.chunks_mut(runtime.task_rows(TYPICAL_BYTES)));
+    let tasks = tasks.zip(ids.chunks_mut(step));
     runtime.map(
         tasks,
         || (),

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayView2, s};
 
-use super::half::{Half, from_bfloat16, from_float16};
 use crate::error::{Problem, Result, ensure};
-use crate::kernels::{Ahead, Kernels, room};
+use crate::kernels::{Ahead, Half, Kernels, room};
 
 /// Rows by classes. Row-major data is read in place, and the rest one block at a time.
 #[derive(Clone)]
@@ -82,12 +81,25 @@ where
     }
 }
 
+impl Source<f32> for (Matrix<'_, u16>, Half) {
+    fn write(&self, rows: Range<usize>, kernels: Kernels, out: &mut [f32]) -> Result<()> {
+        kernels.widen_halves(self.1, self.0.rows(rows, kernels, &mut Vec::new())?, out);
+        Ok(())
+    }
+
+    fn prefetch(&self, rows: Range<usize>) {
+        self.0.prefetch(rows);
+    }
+}
+
 impl<'a> Matrix<'a, u16> {
     /// These bits as half-precision floats.
     pub fn widened(self, format: Half) -> Matrix<'a, f32> {
-        match format {
-            Half::Float16 => self.map(from_float16),
-            Half::BFloat16 => self.map(from_bfloat16),
+        let (n_rows, n_columns) = (self.n_rows, self.n_columns);
+        Matrix {
+            layout: Layout::Converted(Arc::new((self, format))),
+            n_rows,
+            n_columns,
         }
     }
 }
@@ -174,6 +186,23 @@ impl<'a, T: Copy + Default> Matrix<'a, T> {
             Layout::RowMajor(cells) => Some(cells),
             _ => None,
         }
+    }
+
+    /// Each column's part of `rows`, if the columns are stored so.
+    pub(crate) fn columns(
+        &self,
+        rows: Range<usize>,
+    ) -> Option<impl ExactSizeIterator<Item = &[T]>> {
+        let Layout::Columns(columns) = &self.layout else {
+            return None;
+        };
+        let parts = columns
+            .iter()
+            .map(move |column| &column.as_slice().unwrap_or_default()[rows.clone()]);
+        columns
+            .iter()
+            .all(|column| column.as_slice().is_some())
+            .then_some(parts)
     }
 
     /// Prefetches `rows`, if they are stored together and are short.

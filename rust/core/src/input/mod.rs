@@ -3,7 +3,6 @@
 mod batch;
 mod draws;
 mod groups;
-mod half;
 mod ids;
 mod matrix;
 mod sets;
@@ -13,7 +12,6 @@ pub(crate) use batch::agree;
 pub use batch::{Batch, TopK};
 pub use draws::Draws;
 pub use groups::{Groups, code_integers, code_keys};
-pub use half::Half;
 pub(crate) use ids::mix;
 pub use ids::{Ids, smallest_keys, text_id, text_ids};
 pub use matrix::Matrix;

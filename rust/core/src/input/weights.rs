@@ -9,7 +9,12 @@ pub enum Weights<'a> {
     #[default]
     Equal,
     /// Rows by classes.
-    Dense(Matrix<'a, f64>),
+    Dense {
+        /// The weights.
+        values: Matrix<'a, f64>,
+        /// The same cells, which are quicker to read so; NaN where a float32 would round.
+        counts: Matrix<'a, f32>,
+    },
     /// Compressed rows. Repeated entries add up.
     Sparse {
         /// The weights that are stored, as one column.
@@ -23,11 +28,27 @@ pub enum Weights<'a> {
     },
 }
 
-impl Weights<'_> {
+impl<'a> Weights<'a> {
+    /// Dense weights of any number type.
+    pub fn dense<U: Copy + Default + Send + Sync>(
+        stored: Matrix<'a, U>,
+        widen: impl Fn(U) -> f64 + Copy + Send + Sync + 'a,
+    ) -> Self {
+        let narrow = move |weight| {
+            let weight = widen(weight);
+            let is_exact = size_of::<U>() <= 2 || f64::from(weight as f32) == weight;
+            if is_exact { weight as f32 } else { f32::NAN }
+        };
+        Self::Dense {
+            values: stored.clone().map(widen),
+            counts: stored.map(narrow),
+        }
+    }
+
     pub(crate) fn shape(&self) -> Option<(usize, usize)> {
         match self {
             Self::Equal => None,
-            Self::Dense(matrix) => Some((matrix.n_rows(), matrix.n_columns())),
+            Self::Dense { values: matrix, .. } => Some((matrix.n_rows(), matrix.n_columns())),
             Self::Sparse {
                 offsets, n_classes, ..
             } => Some((offsets.len().saturating_sub(1), *n_classes)),

@@ -34,6 +34,23 @@ impl Ahead {
         (Self { len, ..self }, Self { address, len })
     }
 
+    /// Consecutive parts that cover these bytes.
+    pub fn parts(self, n_parts: usize) -> impl Iterator<Item = Self> {
+        let len = self.len.div_ceil(n_parts.max(1));
+        (0..n_parts).map(move |part| Self {
+            address: self.address.wrapping_add(part * len),
+            len,
+        })
+    }
+
+    /// How far these bytes lie past `slice`, for [`fetch_past`]; 0 if there are none.
+    pub(super) fn distance<T>(self, slice: &[T]) -> usize {
+        match self.len {
+            0 => 0,
+            _ => self.address.wrapping_sub(slice.as_ptr().addr()),
+        }
+    }
+
     /// One part for each turn of a loop. A burst would stall once the processor's queue is full.
     #[inline(always)]
     pub fn over(self, turns: usize) -> Self {

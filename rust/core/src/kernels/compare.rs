@@ -1,9 +1,9 @@
 //! Flat comparisons against fixed bounds.
 
-use fearless_simd::{Simd, dispatch, mask8x64, prelude::*, u8x64};
+use fearless_simd::{Simd, dispatch, f64x8, mask8x64, mask32x16, prelude::*, u8x64, u32x16};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, LANES, Real, load, splat, wide_parts};
+use super::{Kernels, LANES, Real, Within, load, splat, sum_lanes, wide_parts};
 
 impl Kernels {
     /// Whether every value lies in `low..=high`; NaN does not.
@@ -15,6 +15,7 @@ impl Kernels {
     pub(crate) fn sums_near_one<T: Real>(self, values: &[T], width: usize, tolerance: f64) -> bool {
         let rounding = width as f64 * f64::from(f32::EPSILON) * (1.0 + tolerance);
         width >= LANES
+            && rounding < tolerance
             && dispatch!(self.0, simd => sums_near_one(simd, values, width, tolerance - rounding))
     }
 
@@ -38,6 +39,33 @@ impl Kernels {
     /// The largest of `values`, none of which is NaN; `-inf` if there are none.
     pub(crate) fn largest<T: Real>(self, values: &[T]) -> T {
         dispatch!(self.0, simd => largest(simd, values))
+    }
+
+    /// Marks the values from `low` up.
+    pub(crate) fn mark_reaching<T: Real>(self, values: &[T], low: T, marks: &mut [u8]) {
+        self.compile(
+            #[inline(always)]
+            || {
+                marks
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(mark, &value)| *mark = u8::from(value >= low));
+            },
+        );
+    }
+
+    /// The sum of `values`, in one order on every instruction set.
+    pub(crate) fn sum<T: Real>(self, values: &[T]) -> f64 {
+        let (pairs, rest) = values.as_chunks::<{ 2 * LANES }>();
+        let most = dispatch!(self.0, simd => {
+            let mut sums = [f64x8::splat(simd, 0.0); 2];
+            for pair in pairs {
+                sums[0] += T::widen(load(simd, pair));
+                sums[1] += T::widen(load(simd, &pair[LANES..]));
+            }
+            sum_lanes(sums[0] + sums[1])
+        });
+        rest.iter().fold(most, |sum, &value| sum + value.into())
     }
 
     /// The total of `weights`.
@@ -65,7 +93,7 @@ fn wide_sum(weights: impl Iterator<Item = u64>) -> u128 {
 
 #[inline(always)]
 pub(super) fn largest<S: Simd, T: Real>(simd: S, values: &[T]) -> T {
-    let (lowest, n_lanes) = (T::PADDING[0], T::Wide::<S>::LEN);
+    let (lowest, n_lanes) = (-T::INFINITY, T::Wide::<S>::LEN);
     let Some(last) = values.len().checked_sub(n_lanes) else {
         return values
             .iter()
@@ -85,14 +113,16 @@ pub(super) fn largest<S: Simd, T: Real>(simd: S, values: &[T]) -> T {
 
 #[inline(always)]
 fn all_within<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T) -> bool {
-    let (chunks, rest) = values.as_chunks::<LANES>();
-    let (lows, highs) = (splat(simd, low), splat(simd, high));
-    let mut within = lows.simd_eq(lows);
-    for chunk in chunks {
-        let lanes = load(simd, chunk);
-        within &= lanes.simd_ge(lows) & lanes.simd_le(highs);
+    let mut runs = values.chunks_exact(T::Wide::<S>::LEN);
+    let mut within = Within::<S, T>::new(simd, low);
+    for run in &mut runs {
+        within.see(T::Wide::<S>::from_slice(simd, run));
     }
-    within.all_true() && rest.iter().all(|&value| low <= value && value <= high)
+    within.up_to(high)
+        && runs
+            .remainder()
+            .iter()
+            .all(|&value| low <= value && value <= high)
 }
 
 #[inline(always)]
@@ -120,11 +150,7 @@ fn mark_within<S: Simd, T: Real>(
     marks: &mut [u8],
 ) -> bool {
     let ((runs, rest), (words, last)) = (values.as_chunks::<64>(), marks.as_chunks_mut::<64>());
-    let [lows, highs, leasts, mosts] = [low, high, least, most].map(
-        #[inline(always)]
-        |bound| T::Wide::<S>::splat(simd, bound),
-    );
-    let mut acceptable = leasts.simd_eq(leasts);
+    let mut acceptable = Within::<S, T>::new(simd, least);
     for (word, run) in words.iter_mut().zip(runs) {
         fetch_past(run, DISTANCE);
         let mut bits = 0;
@@ -133,8 +159,8 @@ fn mark_within<S: Simd, T: Real>(
             run,
             #[inline(always)]
             |start, lanes| {
-                acceptable &= lanes.simd_ge(leasts) & lanes.simd_le(mosts);
-                bits |= (lanes.simd_ge(lows) & lanes.simd_le(highs)).to_bitmask() << start;
+                acceptable.see(lanes);
+                bits |= (lanes.simd_ge(low) & lanes.simd_le(high)).to_bitmask() << start;
             },
         );
         let marked = mask8x64::from_bitmask(simd, bits);
@@ -145,27 +171,42 @@ fn mark_within<S: Simd, T: Real>(
     for (mark, &value) in last.iter_mut().zip(rest) {
         *mark = u8::from((low <= value) & (value <= high));
     }
-    acceptable.all_true() && rest.iter().all(|&value| least <= value && value <= most)
+    acceptable.up_to(most) && rest.iter().all(|&value| least <= value && value <= most)
 }
 
 #[inline(always)]
 fn sift<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T, inside: &mut Vec<u32>) -> u64 {
-    let (lows, highs) = (splat(simd, low), splat(simd, high));
-    let mut count = 0;
+    let (n_lanes, mut count) = (T::Wide::<S>::LEN, 0);
     for (word, base) in values.chunks(64).zip((0..).step_by(64)) {
-        let (chunks, rest) = word.as_chunks::<LANES>();
         let (mut above, mut reached) = (0, 0);
-        for (index, chunk) in chunks.iter().enumerate() {
-            let lanes = load(simd, chunk);
-            above |= lanes.simd_gt(highs).to_bitmask() << (index * LANES);
-            reached |= lanes.simd_ge(lows).to_bitmask() << (index * LANES);
+        let n_whole = word.len() / n_lanes * n_lanes;
+        for start in (0..64).step_by(n_lanes) {
+            if let Some(run) = word.get(start..start + n_lanes) {
+                let lanes = T::Wide::<S>::from_slice(simd, run);
+                above |= lanes.simd_gt(high).to_bitmask() << start;
+                reached |= lanes.simd_ge(low).to_bitmask() << start;
+            }
         }
-        for (&value, bit) in rest.iter().zip(chunks.len() * LANES..) {
+        for (&value, bit) in word[n_whole..].iter().zip(n_whole..) {
             above |= u64::from(value > high) << bit;
             reached |= u64::from(value >= low) << bit;
         }
         count += u64::from(above.count_ones());
         let mut bits = reached & !above;
+        if bits.count_ones() > 3 {
+            // How many there are is too hard to foresee.
+            let mut positions = u32x16::from_fn(simd, |lane| lane as u32) + base;
+            for _ in 0..4 {
+                let len = inside.len() + (bits as u16).count_ones() as usize;
+                inside.extend_from_slice(
+                    positions
+                        .compress(mask32x16::from_bitmask(simd, bits))
+                        .as_array(),
+                );
+                inside.truncate(len);
+                (positions, bits) = (positions + 16, bits >> 16);
+            }
+        }
         while bits != 0 {
             inside.push(base + bits.trailing_zeros());
             bits &= bits - 1;

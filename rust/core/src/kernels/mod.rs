@@ -4,24 +4,36 @@ mod ahead;
 mod bits;
 mod cells;
 mod compare;
+mod estimate;
 mod exp;
+mod half;
 mod mass;
+mod partition;
 mod place;
 mod real;
 mod reduce;
+mod softmax;
 mod standing;
 mod steps;
+mod strip;
+mod strip_ranks;
+mod tree;
 
 use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 
 pub(crate) use ahead::Ahead;
-pub(crate) use bits::FEW_CLASSES;
+pub(crate) use bits::{FEW_CLASSES, classes_of};
+pub(crate) use estimate::possible_estimates;
+pub use half::Half;
+pub(crate) use partition::Tie;
 pub(crate) use place::{MaskedBlock, Placed, Placement};
 pub use real::Real;
 pub(crate) use real::{Buffers, Floats, room};
 pub(crate) use reduce::RowFits;
 pub(crate) use standing::{Formula, InRow, Known, Number, Standing};
 pub(crate) use steps::SHORT_LANES;
+pub(crate) use strip::{Bounds, STRIP_ROWS, Strip};
+pub(crate) use tree::NODE;
 
 /// The width of a row's vector. A kernel may read or write this far past its data where it says so.
 pub(crate) const LANES: usize = 8;
@@ -91,6 +103,42 @@ fn wide_parts<S: Simd, T: Real>(simd: S, word: &[T; 64], mut visit: impl FnMut(u
     }
 }
 
+/// Checks vectors against bounds as they go by, without leaving the vector unit.
+struct Within<S: Simd, T: Real> {
+    low: T::Wide<S>,
+    /// 1 in the lanes where every value has reached `low`; NaN does not.
+    reached: T::Wide<S>,
+    largest: T::Wide<S>,
+}
+
+impl<S: Simd, T: Real> Within<S, T> {
+    #[inline(always)]
+    fn new(simd: S, low: T) -> Self {
+        let (low, reached) = (
+            T::Wide::<S>::splat(simd, low),
+            T::Wide::<S>::splat(simd, 1u8.into()),
+        );
+        Self {
+            low,
+            reached,
+            largest: low,
+        }
+    }
+
+    #[inline(always)]
+    fn see(&mut self, lanes: T::Wide<S>) {
+        let zero = T::Wide::<S>::splat(lanes.token(), T::default());
+        self.reached = lanes.simd_ge(self.low).select(self.reached, zero);
+        self.largest = self.largest.max(lanes);
+    }
+
+    /// Whether all values so far lie in `low..=high`.
+    #[inline(always)]
+    fn up_to(&self, high: T) -> bool {
+        (self.reached.simd_gt(T::default()) & self.largest.simd_le(high)).all_true()
+    }
+}
+
 /// Adds the lanes in one fixed order, which `reduce_sum` does not promise.
 #[inline(always)]
 fn sum_lanes<S: Simd>(lanes: f64x8<S>) -> f64 {
@@ -98,4 +146,14 @@ fn sum_lanes<S: Simd>(lanes: f64x8<S>) -> f64 {
     let (low, high) = (low + high).split();
     let [even, odd] = (low + high).to_array();
     even + odd
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -3,7 +3,7 @@
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
 use super::ahead::{DISTANCE, fetch_past};
-use super::{Kernels, Real, room, wide_parts};
+use super::{Kernels, Real, Within, room, wide_parts};
 
 /// What is placed against the window.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,11 +145,7 @@ fn place<S: Simd, T: Real, const EACH: bool>(
     let mut last = ([T::default(); 64], [0; 64]);
     last.0[..last_values.len()].copy_from_slice(last_values);
     last.1[..last_mask.len()].copy_from_slice(last_mask);
-    let [low, high, least, most] = [low, high, block.domain.0, block.domain.1].map(
-        #[inline(always)]
-        |bound| T::Wide::<S>::splat(simd, bound),
-    );
-    let mut acceptable = least.simd_eq(least);
+    let mut acceptable = Within::<S, T>::new(simd, block.domain.0);
     let [mut any_member, mut any_above, mut any_reaching] = <[AnyInRow; 3]>::default();
     let (mut filled, mut members, mut counted, mut n_inside) = (0, 0, 0, 0);
     let inside = room(&mut out.inside, n_words);
@@ -165,7 +161,7 @@ fn place<S: Simd, T: Real, const EACH: bool>(
             values,
             #[inline(always)]
             |start, lanes| {
-                acceptable &= lanes.simd_ge(least) & lanes.simd_le(most);
+                acceptable.see(lanes);
                 above |= lanes.simd_gt(high).to_bitmask() << start;
                 reaching |= lanes.simd_ge(low).to_bitmask() << start;
             },
@@ -187,5 +183,5 @@ fn place<S: Simd, T: Real, const EACH: bool>(
     }
     out.total = if EACH { members } else { n_rows as u64 };
     (out.above, out.n_inside_words) = (counted, n_inside);
-    acceptable.all_true() && filled == n_rows
+    acceptable.up_to(block.domain.1) && filled == n_rows
 }

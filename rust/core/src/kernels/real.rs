@@ -15,8 +15,20 @@ pub trait Real: SimdFloatElement + Neg<Output = Self> + Into<f64> + Send + Sync 
     /// Eight times `-inf`, then eight times `+inf`: a window on it marks the end of a short row.
     const PADDING: &'static [Self; 16];
 
+    /// The type's own.
+    const INFINITY: Self;
+
+    /// The type's own.
+    const NAN: Self;
+
+    /// The step from 1 to the next value.
+    const EPSILON: f64;
+
     /// The lanes as float64.
     fn widen<S: Simd>(lanes: Self::Lanes<S>) -> f64x8<S>;
+
+    /// `values - less`, rounded to float32.
+    fn differences<S: Simd>(simd: S, values: &[Self; 16], less: &[Self; 16]) -> f32x16<S>;
 
     /// The smallest value of this type at or above `bound`.
     fn at_least(bound: f64) -> Self;
@@ -40,7 +52,7 @@ pub enum Floats<'a> {
 }
 
 /// Reusable space for either float type.
-#[derive(Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Buffers {
     single: Vec<f32>,
     double: Vec<f64>,
@@ -62,11 +74,19 @@ impl Real for f32 {
     type Lanes<S: Simd> = f32x8<S>;
     type Wide<S: Simd> = f32x16<S>;
     const PADDING: &'static [Self; 16] = &padding!(f32);
+    const INFINITY: Self = f32::INFINITY;
+    const NAN: Self = f32::NAN;
+    const EPSILON: f64 = f32::EPSILON as f64;
 
     #[inline(always)]
     fn widen<S: Simd>(lanes: f32x8<S>) -> f64x8<S> {
         let (low, high) = lanes.widen();
         low.combine(high)
+    }
+
+    #[inline(always)]
+    fn differences<S: Simd>(simd: S, values: &[Self; 16], less: &[Self; 16]) -> f32x16<S> {
+        f32x16::load_array_ref(simd, values) - f32x16::load_array_ref(simd, less)
     }
 
     fn at_least(bound: f64) -> Self {
@@ -91,10 +111,19 @@ impl Real for f64 {
     type Lanes<S: Simd> = f64x8<S>;
     type Wide<S: Simd> = f64x8<S>;
     const PADDING: &'static [Self; 16] = &padding!(f64);
+    const INFINITY: Self = f64::INFINITY;
+    const NAN: Self = f64::NAN;
+    const EPSILON: f64 = f64::EPSILON;
 
     #[inline(always)]
     fn widen<S: Simd>(lanes: f64x8<S>) -> f64x8<S> {
         lanes
+    }
+
+    #[inline(always)]
+    fn differences<S: Simd>(simd: S, values: &[Self; 16], less: &[Self; 16]) -> f32x16<S> {
+        let low = f64x8::from_slice(simd, &values[..8]) - f64x8::from_slice(simd, &less[..8]);
+        low.narrow(f64x8::from_slice(simd, &values[8..]) - f64x8::from_slice(simd, &less[8..]))
     }
 
     fn at_least(bound: f64) -> Self {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::ledger::outcome::{CONTAINED, COVERED, LABELLED, TOUCHED};
+use super::ledger::outcome::{CONTAINED, COVERED, HAS_CANDIDATES, LABELLED, TOUCHED};
 use super::ledger::{IN_SETS, Ledger, SHARED, SOLE};
 use crate::error::{Problem, Result};
 use crate::input::{Groups, Sets, Weights, agree};
@@ -24,8 +24,10 @@ pub enum Labels<'a> {
 pub struct Evidence<'a> {
     /// Their labels.
     pub labels: Option<Labels<'a>>,
-    /// Their candidates; no row's may be empty.
+    /// Their candidates.
     pub candidates: Option<Sets<'a>>,
+    /// Whether a row may have no candidates. It then counts as if none were given.
+    pub allow_empty: bool,
     /// Their votes; [`Weights::Equal`] stands for none.
     pub votes: Weights<'a>,
     /// Their groups.
@@ -53,7 +55,7 @@ pub fn count_sets(sets: &Sets, evidence: &Evidence, runtime: &Runtime) -> Result
     agree("sets", "rows", sets.n_rows(), &rows)?;
     agree("sets", "columns", width, &columns)?;
     let n_groups = evidence.groups.map_or(0, |groups| groups.count);
-    let new_ledger = || Ledger::new(width, n_groups, candidates.is_some());
+    let new_ledger = || Ledger::new(width, n_groups);
     let kernels = runtime.kernels;
     let new_counter = || Counter {
         sets,
@@ -156,6 +158,9 @@ impl Counter<'_, '_, '_> {
         let [own, others] = &mut space.bits;
         let sets = own.load(self.sets, rows.clone(), kernels)?;
         let candidates = match &self.evidence.candidates {
+            Some(candidates) if self.evidence.allow_empty => {
+                Some(others.load(candidates, rows, kernels)?)
+            }
             Some(candidates) => Some(others.load_filled(candidates, rows, kernels)?),
             None => None,
         };
@@ -164,7 +169,7 @@ impl Counter<'_, '_, '_> {
             room(&mut space.sizes, n_rows),
             room(&mut space.outcomes, n_rows),
         );
-        let alike = room(&mut space.alike, (width + 1) * (width + 1) * 8);
+        let alike = room(&mut space.alike, (width + 1) * (width + 1) * 16);
         let mut count_bits = |words: &[u32], field: usize| {
             let mut counts = [0; FEW_CLASSES];
             kernels.count_bits(words, &mut counts[..width]);
@@ -178,20 +183,12 @@ impl Counter<'_, '_, '_> {
         kernels.compile(
             #[inline(always)]
             || {
-                let possible = &candidates.unwrap_or(sets)[..n_rows];
-                let known = if candidates.is_some() {
-                    !0
-                } else {
-                    COVERED | LABELLED
-                };
-                for row in 0..n_rows {
-                    let (set, label, inside) = (sets[row], labels[row], sets[row] & possible[row]);
-                    let by_label = (set.wrapping_shr(label.wrapping_sub(1)) & COVERED) | LABELLED;
-                    let outcome = (u32::from(label > 0) * by_label)
-                        | (u32::from(inside == possible[row]) * CONTAINED)
-                        | (u32::from(inside != 0) * TOUCHED);
-                    (sizes[row], outcomes[row]) = (set.count_ones(), outcome & known);
-                    words[row] = (label * (width as u32 + 1) + sizes[row]) * 8 + outcomes[row] % 8;
+                meet(sets, candidates, labels, sizes, outcomes);
+                let n_sizes = width as u32 + 1;
+                for (((kind, label), size), outcome) in
+                    words.iter_mut().zip(labels).zip(&*sizes).zip(&*outcomes)
+                {
+                    *kind = (label * n_sizes + size) * 16 + outcome % 16;
                 }
                 words.iter().for_each(|&kind| alike[kind as usize] += 1);
                 let any_unlabelled = labels.iter().copied().fold(1, u32::min) == 0;
@@ -228,7 +225,9 @@ impl Counter<'_, '_, '_> {
         let mut candidates = None;
         if let Some(sets) = &self.evidence.candidates {
             others.load(sets, rows.clone(), kernels, Ahead::default())?;
-            others.require_members(rows.start)?;
+            if !self.evidence.allow_empty {
+                others.require_members(rows.start)?;
+            }
             candidates = Some(others.rows());
         }
         let held = room(&mut space.held, rows.len() * width);
@@ -245,7 +244,11 @@ impl Counter<'_, '_, '_> {
             let mut outcome = label.map_or(0, |label| {
                 LABELLED | (u32::from(held[first + label]) * COVERED)
             });
-            if let Some(cells) = candidates.as_mut().and_then(Iterator::next) {
+            if let Some(cells) = candidates
+                .as_mut()
+                .and_then(Iterator::next)
+                .filter(|cells| !cells.is_empty())
+            {
                 let (field, mut n_inside) = (if cells.len() == 1 { SOLE } else { SHARED }, 0);
                 for &cell in cells {
                     let inside = held[cell as usize];
@@ -256,7 +259,8 @@ impl Counter<'_, '_, '_> {
                         counts[field + 1] += u64::from(inside);
                     }
                 }
-                outcome |= (u32::from(n_inside == cells.len()) * CONTAINED)
+                outcome |= HAS_CANDIDATES
+                    | (u32::from(n_inside == cells.len()) * CONTAINED)
                     | (u32::from(n_inside > 0) * TOUCHED);
             }
             (sizes[index], outcomes[index]) = (set.len() as u32, outcome);
@@ -292,11 +296,38 @@ impl Counter<'_, '_, '_> {
     fn finish(mut self) -> Ledger {
         let n_sizes = self.sets.n_classes() + 1;
         for (kind, &n) in self.space.alike.iter().enumerate().filter(|(_, n)| **n > 0) {
-            let (label, size) = ((kind / 8 / n_sizes).checked_sub(1), kind / 8 % n_sizes);
-            let outcome = (kind as u32 % 8) | label.map_or(0, |_| LABELLED);
+            let (label, size) = ((kind / 16 / n_sizes).checked_sub(1), kind / 16 % n_sizes);
+            let outcome = (kind as u32 % 16) | label.map_or(0, |_| LABELLED);
             self.ledger.add_rows(n, size, label, outcome);
         }
         self.ledger
+    }
+}
+
+/// Writes the size and the outcome of each set.
+#[inline(always)]
+fn meet(
+    sets: &[u32],
+    candidates: Option<&[u32]>,
+    labels: &[u32],
+    sizes: &mut [u32],
+    outcomes: &mut [u32],
+) {
+    let when = |condition: bool, bit: u32| if condition { bit } else { 0 };
+    for (((size, outcome), set), label) in
+        sizes.iter_mut().zip(&mut *outcomes).zip(sets).zip(labels)
+    {
+        let by_label = (set.wrapping_shr(label.wrapping_sub(1)) & COVERED) | LABELLED;
+        (*size, *outcome) = (set.count_ones(), when(*label > 0, by_label));
+    }
+    for ((outcome, set), &own) in outcomes
+        .iter_mut()
+        .zip(sets)
+        .zip(candidates.unwrap_or_default())
+    {
+        let by_candidates =
+            HAS_CANDIDATES | when(set & own == own, CONTAINED) | when(set & own != 0, TOUCHED);
+        *outcome |= when(own != 0, by_candidates);
     }
 }
 

@@ -49,7 +49,8 @@ pub(super) mod outcome {
     pub const COVERED: u32 = 1;
     pub const CONTAINED: u32 = 2;
     pub const TOUCHED: u32 = 4;
-    pub const LABELLED: u32 = 8;
+    pub const HAS_CANDIDATES: u32 = 8;
+    pub const LABELLED: u32 = 16;
 }
 
 /// The counts, in the order of their names.
@@ -62,11 +63,11 @@ pub struct Ledger {
     /// [`CLASS_COUNTS`] of each class.
     pub by_class: Vec<[u64; 8]>,
     /// What a row of each outcome adds to the first counts.
-    steps: [[u64; SIZE]; 16],
+    steps: [[u64; SIZE]; 32],
 }
 
 impl Ledger {
-    pub(super) fn new(n_classes: usize, n_groups: usize, has_candidates: bool) -> Self {
+    pub(super) fn new(n_classes: usize, n_groups: usize) -> Self {
         let step = |bits: usize| {
             use outcome::*;
             let [covered, contained, touched, labelled] =
@@ -76,7 +77,7 @@ impl Ledger {
             } else {
                 [contained, touched]
             };
-            let bounded = labelled || has_candidates;
+            let bounded = labelled || bits as u32 & HAS_CANDIDATES != 0;
             [
                 true, labelled, covered, bounded, lower, upper, contained, touched,
             ]
@@ -108,7 +109,7 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn add_to_group(&mut self, group: usize, size: usize, outcome: u32) {
         let counts = &mut self.by_group[group];
-        add(counts, &self.steps[outcome as usize % 16]);
+        add(counts, &self.steps[outcome as usize % 32]);
         counts[SIZE] += size as u64;
     }
 

@@ -6,4 +6,4 @@ mod sets;
 
 pub use counts::{Evidence, Labels, count_sets};
 pub use ledger::{CLASS_COUNTS, Ledger, ROW_COUNTS, WHOLE_SHARE};
-pub use sets::{Overlap, overlap, sizes};
+pub use sets::sizes;

@@ -3,8 +3,8 @@
 use super::parts::{fill, take_front};
 use crate::error::{Result, ensure};
 use crate::input::Batch;
-use crate::kernels::{Kernels, Real};
-use crate::read::{Block, Listed, Scoring, Visitor};
+use crate::kernels::{Kernels, NODE, Real, room};
+use crate::read::{Block, Listed, Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
@@ -19,33 +19,93 @@ pub fn p_values<T: Real>(
     let complete = references.len() == batch.n_groups();
     ensure(complete, "the kept values do not match the groups")?;
     let kernels = runtime.kernels;
-    let new_ranker = || Ranker {
-        score: scoring.score,
-        kernels,
-        references,
-        out: &mut [],
-    };
-    fill(batch, scoring, p_values, runtime, new_ranker, |ranker| {
-        &mut ranker.out
-    })
+    let n_cells = p_values.len() / references.len().max(1);
+    let trees = Vec::from_iter(references.iter().map(|fits| Tree::new(fits, n_cells)));
+    let new_state = || (Reader::new(batch, scoring, kernels), Vec::new());
+    fill(
+        batch,
+        p_values,
+        runtime,
+        new_state,
+        |(reader, places), rows, out| {
+            reader.read(
+                rows,
+                &mut Ranker {
+                    score: scoring.score,
+                    kernels,
+                    trees: &trees,
+                    places,
+                    out,
+                },
+            )
+        },
+    )
 }
 
-struct Ranker<'a> {
+/// Rising fits, under levels that each keep the last of every [`NODE`] keys of the one below.
+struct Tree<'a> {
+    fits: &'a [f64],
+    /// `None` where there are too few look-ups to pay for them.
+    levels: Option<Vec<Vec<f64>>>,
+}
+
+impl<'a> Tree<'a> {
+    fn new(fits: &'a [f64], n_look_ups: usize) -> Self {
+        let above = |keys: &[f64]| {
+            (keys.len() >= NODE)
+                .then(|| Vec::from_iter(keys.chunks_exact(NODE).map(|node| node[NODE - 1])))
+        };
+        let levels = || std::iter::successors(above(fits), |keys| above(keys)).collect();
+        Self {
+            fits,
+            levels: (n_look_ups > fits.len() / NODE / NODE).then(levels),
+        }
+    }
+
+    /// Replaces each fit by its p-value. All descend together, so their waits for memory overlap.
+    fn rank(&self, cells: &mut [f64], places: &mut Vec<usize>, kernels: Kernels) {
+        let Some(levels) = &self.levels else {
+            return cells
+                .iter_mut()
+                .for_each(|cell| *cell = p_value(self.fits, *cell));
+        };
+        let places = room(places, cells.len());
+        places.fill(0);
+        for keys in levels.iter().rev().map(Vec::as_slice).chain([self.fits]) {
+            kernels.descend(keys, cells, places);
+        }
+        let n_values = (self.fits.len() + 1) as f64;
+        kernels.compile(
+            #[inline(always)]
+            || {
+                cells
+                    .iter_mut()
+                    .zip(&*places)
+                    .for_each(|(cell, place)| *cell = (place + 1) as f64 / n_values);
+            },
+        );
+    }
+}
+
+struct Ranker<'a, 'out> {
     score: Score,
     kernels: Kernels,
-    references: &'a [&'a [f64]],
-    out: &'a mut [f64],
+    trees: &'a [Tree<'a>],
+    places: &'a mut Vec<usize>,
+    out: &'out mut [f64],
 }
 
-impl Visitor for Ranker<'_> {
+impl Visitor for Ranker<'_, '_> {
     fn visit<T: Real>(&mut self, block: Block<T>) -> Result<()> {
         let out = take_front(&mut self.out, block.values.len());
         block.fit_all(self.score, self.kernels, out);
-        for (index, row) in out.chunks_mut(block.width).enumerate() {
-            let reference = self.references[block.group(index)];
-            for cell in row {
-                *cell = p_value(reference, *cell);
-            }
+        let n_alike = if block.groups.is_some() {
+            block.width
+        } else {
+            out.len()
+        };
+        for (index, cells) in out.chunks_mut(n_alike).enumerate() {
+            self.trees[block.group(index)].rank(cells, self.places, self.kernels);
         }
         Ok(())
     }
@@ -57,7 +117,7 @@ impl Visitor for Ranker<'_> {
             .zip(block.listing.rows())
             .enumerate()
         {
-            let reference = self.references[block.group(index)];
+            let reference = self.trees[block.group(index)].fits;
             row.fill(p_value(reference, f64::NEG_INFINITY));
             for label in listed {
                 row[label.class as usize] = p_value(reference, label.fit);

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::check::check_sum;
-use super::logits::{sigmoid, softmax};
 use super::{Candidates, Domain, Listed, Listing};
-use crate::error::Result;
+use crate::error::{Problem, Result};
 use crate::input::{Batch, Draws, Sets};
 use crate::kernels::{Ahead, Kernels, Real, room};
 use crate::runtime::{block_rows, split};
@@ -49,25 +48,41 @@ impl Scoring {
         n_rows: usize,
         kernels: Kernels,
     ) -> Result<()> {
-        if !self.score.rows_sum_to_one() || self.logits {
-            return Ok(());
-        }
-        let width = values.len() / rows.len();
-        if self.full_check && kernels.sums_near_one(values, width, self.sum_tolerance) {
-            return Ok(());
-        }
-        let stride = match self.full_check {
-            true => 1,
-            false => (n_rows / SUMMED_ROWS).max(1),
-        };
-        for row in (rows.start.next_multiple_of(stride)..rows.end).step_by(stride) {
-            let cells = &values[(row - rows.start) * width..][..width];
-            if let Err(error) = check_sum(cells, row, self.sum_tolerance) {
-                Domain::Probabilities.check(cells, kernels, |column| (row, column))?;
-                return Err(error);
+        for due in self.rows_to_sum(rows.clone(), n_rows) {
+            let width = values.len() / rows.len();
+            let values = &values[(due.start - rows.start) * width..][..due.len() * width];
+            if kernels.sums_near_one(values, width, self.sum_tolerance) {
+                continue;
+            }
+            for (cells, row) in values.chunks(width).zip(due) {
+                if let Err(error) = check_sum(cells, row, self.sum_tolerance, kernels) {
+                    Domain::Probabilities.check(cells, kernels, |column| (row, column))?;
+                    return Err(error);
+                }
             }
         }
         Ok(())
+    }
+
+    /// The runs of `rows` whose sums are due, of a batch of `n_rows`.
+    pub(crate) fn rows_to_sum(
+        &self,
+        rows: Range<usize>,
+        n_rows: usize,
+    ) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (first, step, len) = match n_rows / SUMMED_ROWS {
+            _ if self.logits || !self.score.rows_sum_to_one() => (rows.end, 1, 0),
+            stride @ 2.. if !self.full_check => (rows.start.next_multiple_of(stride), stride, 1),
+            _ => (rows.start, rows.len().max(1), rows.len()),
+        };
+        (first..rows.end)
+            .step_by(step)
+            .map(move |row| row..row + len)
+    }
+
+    /// Whether a fit is a softmax's output, of which there are quick estimates.
+    pub(crate) fn can_estimate(&self) -> bool {
+        self.logits && self.score == Score::Lac
     }
 
     pub(crate) fn domain(&self) -> Domain {
@@ -245,12 +260,11 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
             return visitor.visit(block!(values));
         }
         let probabilities = room(&mut self.probabilities, values.len());
-        let pairs = values.chunks(width).zip(probabilities.chunks_mut(width));
-        for ((logits, out), row) in pairs.zip(rows.clone()) {
-            match scoring.score {
-                Score::Membership => sigmoid(logits, out),
-                _ => softmax(logits, out).map_err(|problem| problem.in_row(row))?,
-            }
+        match scoring.score {
+            Score::Membership => kernels.sigmoid(values, probabilities),
+            _ => kernels
+                .softmax(values, width, probabilities)
+                .map_err(|index| Problem::NoFiniteLogit.in_row(rows.start + index))?,
         }
         visitor.visit(block!(&*probabilities))
     }

@@ -124,6 +124,14 @@ impl Candidates {
         self.spans().map(|span| &self.cells[span])
     }
 
+    /// Clears every cell of the block's `sets`, which are 0 or 1, that is not a candidate.
+    pub fn intersect(&self, sets: &mut [u8]) {
+        for &cell in self.cells() {
+            sets[cell as usize] *= 2;
+        }
+        sets.iter_mut().for_each(|member| *member /= 2);
+    }
+
     /// Keeps each row's least probable candidate; of equals, the last, which ranks lowest.
     pub fn keep_lowest_ranked<T: Real>(&mut self, probabilities: &[T]) {
         for row in 0..self.n_rows {

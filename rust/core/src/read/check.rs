@@ -60,13 +60,13 @@ impl Domain {
     }
 }
 
-pub(crate) fn check_sum<T: Real>(probabilities: &[T], row: usize, tolerance: f64) -> Result<()> {
-    let (chunks, rest) = probabilities.as_chunks::<4>();
-    let mut lanes = [0.0; 4];
-    for chunk in chunks {
-        lanes = std::array::from_fn(|lane| lanes[lane] + chunk[lane].into());
-    }
-    let sum = rest.iter().map(|&p| p.into()).chain(lanes).sum::<f64>();
+pub(crate) fn check_sum<T: Real>(
+    probabilities: &[T],
+    row: usize,
+    tolerance: f64,
+    kernels: Kernels,
+) -> Result<()> {
+    let sum = kernels.sum(probabilities);
     if (sum - 1.0).abs() <= tolerance || rounding_explains(probabilities, sum - 1.0) {
         Ok(())
     } else {

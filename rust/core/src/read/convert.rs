@@ -3,7 +3,7 @@
 use super::Candidates;
 use crate::error::Result;
 use crate::input::Sets;
-use crate::kernels::Ahead;
+use crate::kernels::{Ahead, Kernels};
 use crate::runtime::{Runtime, block_rows, split};
 
 /// Owned sets: row `i` holds `indices[offsets[i]..offsets[i + 1]]`.
@@ -31,18 +31,28 @@ impl RaggedSets {
         self.offsets.push(self.indices.len() as i64);
     }
 
-    pub(crate) fn push_block(&mut self, members: &Candidates, width: usize) {
+    pub(crate) fn push_block(&mut self, members: &Candidates, width: usize, kernels: Kernels) {
         let start = self.indices.len() as i64;
         self.offsets.extend(
             members.bounds()[1..]
                 .iter()
                 .map(|&end| start + i64::from(end)),
         );
-        self.indices.extend(
-            members
-                .cells()
-                .iter()
-                .map(|&cell| (cell % width as u32) as i32),
+        // Exact while `cell * width` is below 2^42, and unlike a division it vectorises.
+        let (reciprocal, width) = ((1 << 42) / width as u64 + 1, width as u32);
+        let class = move |&cell: &u32| {
+            (cell - ((u64::from(cell) * reciprocal) >> 42) as u32 * width) as i32
+        };
+        kernels.compile(
+            #[inline(always)]
+            || {
+                self.indices
+                    .resize(start as usize + members.cells().len(), 0);
+                let classes = self.indices[start as usize..]
+                    .iter_mut()
+                    .zip(members.cells());
+                classes.for_each(|(out, cell)| *out = class(cell));
+            },
         );
     }
 
@@ -74,7 +84,7 @@ pub fn to_ragged(sets: &Sets, runtime: &Runtime) -> Result<RaggedSets> {
         let mut part = RaggedSets::default();
         for rows in split(rows, block_rows(width)) {
             members.load(sets, rows, kernels, Ahead::default())?;
-            part.push_block(members, width);
+            part.push_block(members, width, kernels);
         }
         Ok(part)
     })?;

@@ -6,8 +6,8 @@ mod candidates;
 mod canonical;
 mod check;
 mod convert;
-mod logits;
 mod shares;
+mod strips;
 mod top_k;
 mod votes;
 
@@ -19,6 +19,7 @@ pub use canonical::{canonical, sort_distinct};
 pub(crate) use check::Domain;
 pub use convert::{RaggedSets, to_ragged};
 pub use shares::ROW_WEIGHT;
-pub(crate) use shares::{EQUAL_SHARES, Shares};
+pub(crate) use shares::{EQUAL_SHARES, Shares, share_of};
+pub(crate) use strips::{Fits, StripReader, load_strip};
 pub(crate) use top_k::{Listed, Listing};
 pub(crate) use votes::Votes;

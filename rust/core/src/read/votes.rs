@@ -34,7 +34,7 @@ impl Votes {
         };
         match weights {
             Weights::Equal => {}
-            Weights::Dense(matrix) => {
+            Weights::Dense { values: matrix, .. } => {
                 let cells = matrix.rows(rows.clone(), kernels, &mut self.copied)?;
                 for (index, row) in cells.chunks(width).enumerate() {
                     for (label, &weight) in row.iter().enumerate() {
@@ -116,7 +116,7 @@ impl Votes {
         kernels: Kernels,
         out: &mut [f64],
     ) -> bool {
-        let Weights::Dense(matrix) = weights else {
+        let Weights::Dense { values: matrix, .. } = weights else {
             return false;
         };
         let Ok(cells) = matrix.rows(rows, kernels, &mut self.copied) else {

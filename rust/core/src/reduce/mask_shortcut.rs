@@ -46,7 +46,9 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
             _ => return None,
         };
         let plain = scoring.score.is_cellwise() && !scoring.logits && batch.groups.is_none();
-        (plain && batch.top_k.is_none() && plan.is_narrow()).then(|| {
+        // Strips take columns as they are.
+        let by_column = !batch.has_many_classes() && batch.values.columns(0..0).is_some();
+        (plain && !by_column && batch.top_k.is_none() && plan.is_narrow()).then(|| {
             let n_cells = block_rows(width) * width;
             let mut row_ends = vec![0; n_cells.div_ceil(64)];
             for end in (width - 1..n_cells).step_by(width) {
@@ -86,7 +88,7 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
         };
         let (kernels, placement) = (self.kernels, &mut self.placement);
         let negated = self.scoring.score == Score::Precomputed;
-        for tally in summary.tallies() {
+        for tally in summary.tallies(0) {
             let (low, high) = tally.window.fits::<T>();
             let window = if negated { (-high, -low) } else { (low, high) };
             if !kernels.place(&block, self.placed, window, placement) {
@@ -101,7 +103,8 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
             true => rows.len() as u128 * u128::from(ROW_WEIGHT),
             false => placement.total.into(),
         };
-        summary.count_placed(rows.len(), placement.total, weight);
+        summary.count_placed(0, placement.total, weight);
+        summary.count_rows(rows.len(), None);
         let sums = (self.scoring).check_sums(block.values, rows, self.values.n_rows(), kernels);
         sums.is_ok()
     }

@@ -1,12 +1,14 @@
 //! Calibration passes: from each row's candidates to the values that a threshold rests on.
 
 mod debiased;
+mod extremes;
 mod fits;
 mod grid;
 mod mask_shortcut;
 mod rule;
 mod scan;
 mod shift;
+mod strip_shortcut;
 
 pub use debiased::{CutSums, DebiasedSums, debiased_sums};
 pub use fits::candidate_fits;

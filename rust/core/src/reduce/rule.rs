@@ -8,7 +8,7 @@ use crate::error::{Problem, Result, ensure};
 use crate::input::{Batch, Weights};
 use crate::kernels::{Ahead, Buffers, Floats, Kernels, Real, RowFits, room};
 use crate::read::{Candidates, Shares};
-use crate::select::{Entries, Summary};
+use crate::select::{Entries, Gates, Summary};
 
 /// Named, as in the paper, by what it does to *scores*: `Max` takes the smallest fit.
 #[derive(Debug, Clone)]
@@ -123,6 +123,7 @@ pub(super) struct Reducer<'a, 'data> {
     shift: Option<Shift<'a>>,
     kernels: Kernels,
     pub summary: Summary,
+    gates: Gates,
     values: Buffers,
     shares: Shares,
     strata: Vec<u32>,
@@ -214,11 +215,17 @@ impl<'a, 'data> Reducer<'a, 'data> {
             shift: shift.map(|(max, weights)| Shift::new(max, weights)),
             kernels,
             summary,
+            gates: Gates::default(),
             values: Buffers::default(),
             shares: Shares::default(),
             strata: Vec::new(),
             weights: Vec::new(),
         }
+    }
+
+    pub fn finish(mut self) -> Summary {
+        self.gates.settle(&mut self.summary);
+        self.summary
     }
 
     /// Adds one value for each of `rows`.
@@ -228,6 +235,10 @@ impl<'a, 'data> Reducer<'a, 'data> {
         values: &[T],
         groups: Option<&[u32]>,
     ) -> Result<()> {
+        if let (Some(groups), None, false) = (groups, &self.shift, self.summary.has_checksum()) {
+            self.gates.add(values, groups, &mut self.summary);
+            return Ok(());
+        }
         let entries = Entries::new(values, groups);
         self.summary.count_rows(rows.len(), groups);
         match &mut self.shift {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Problem, Result};
-use crate::kernels::{Kernels, Real, room};
+use crate::kernels::{Ahead, Kernels, Real, room};
 use crate::select::{Entries, Summary};
 
 /// The bound on every row's weight. It alone sets the unit, so that all batches share one.
@@ -34,6 +34,23 @@ impl MaxWeight {
     fn scaled(self, weight: f64) -> f64 {
         weight * self.factors[0] * self.factors[1]
     }
+
+    /// A weight that underflows as it is scaled was rounded too.
+    #[inline(always)]
+    fn is_rounded(self, weight: f64, units: u64) -> bool {
+        (units as f64 != self.scaled(weight)) | ((units == 0) & (weight > 0.0))
+    }
+
+    /// Writes each weight in units, and returns how many were rounded.
+    #[inline(always)]
+    fn round_down(self, weights: &[f64], units: &mut [u64]) -> u64 {
+        let mut n_rounded = 0;
+        for (units, &weight) in units.iter_mut().zip(weights) {
+            *units = whole_part(self.scaled(weight));
+            n_rounded += u64::from(self.is_rounded(weight, *units));
+        }
+        n_rounded
+    }
 }
 
 /// One thread's space for weighing rows.
@@ -63,6 +80,7 @@ impl<'a> Shift<'a> {
         summary: &mut Summary,
     ) -> Result<()> {
         let (max, weights) = (self.max, &self.weights[rows.clone()]);
+        Ahead::after(weights).fetch();
         if !kernels.all_within(weights, 0.0, max.bound) {
             let at = weights
                 .iter()
@@ -75,27 +93,16 @@ impl<'a> Shift<'a> {
             return Err(problem.in_row(rows.start + at));
         }
         let units = room(&mut self.units, weights.len());
-        // A weight that underflows as it is scaled was rounded too.
-        let rounded = |weight: f64, units: u64| {
-            (units as f64 != max.scaled(weight)) | ((units == 0) & (weight > 0.0))
-        };
         let n_rounded = kernels.compile(
             #[inline(always)]
-            || {
-                let mut n_rounded = 0;
-                for (units, &weight) in units.iter_mut().zip(weights) {
-                    *units = whole_part(max.scaled(weight));
-                    n_rounded += u64::from(rounded(weight, *units));
-                }
-                n_rounded
-            },
+            || max.round_down(weights, units),
         );
         match entries.strata {
             _ if n_rounded == 0 => {}
             None => summary.add_to_total(0, n_rounded),
             Some(groups) => {
                 for ((&weight, &units), &group) in weights.iter().zip(&*units).zip(groups) {
-                    if rounded(weight, units) {
+                    if max.is_rounded(weight, units) {
                         summary.add_to_total(group as usize, 1);
                     }
                 }

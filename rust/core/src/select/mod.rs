@@ -4,12 +4,14 @@
 //! before it, and the values inside it or, once they are many, their histogram. A [`Search`] reads
 //! each answer off the summary, or narrows the window for another pass.
 
+mod gates;
 mod plan;
 mod search;
 mod summary;
 mod tally;
 mod window;
 
+pub(crate) use gates::Gates;
 pub use plan::{Memory, Plan};
 pub use search::{Search, Target};
 pub(crate) use summary::Entries;

@@ -35,7 +35,8 @@ impl Room {
         let bits = (19u32.saturating_sub(n_windows.ilog2())).clamp(8, Self::MAX_BITS);
         let values = match memory {
             Memory::Everything => usize::MAX,
-            Memory::Array | Memory::Stream => ((1 << 21) / n_windows).max(4 << bits),
+            Memory::Array => ((1 << 23) / n_windows.max(4)).max(4 << bits),
+            Memory::Stream => ((1 << 21) / n_windows).max(4 << bits),
             Memory::Cluster => 1024,
         };
         Self { values, bits }
@@ -65,7 +66,7 @@ impl Plan {
         }
     }
 
-    /// A pass that only weighs the fits above `-inf`, for [`super::Summary::weights_before`].
+    /// A pass that only weighs the fits above `-inf`, for [`super::Summary::finite_weights`].
     pub fn counting_infinite(n_strata: usize) -> Self {
         let Window { last, .. } = Window::WHOLE;
         let windows = vec![vec![Window { first: last, last }]; n_strata];
@@ -90,8 +91,17 @@ impl Plan {
 
     /// Whether the pass needs only counts, and the values in a few windows.
     pub(crate) fn is_narrow(&self) -> bool {
-        let few = |windows: &Vec<Window>| (1..=4).contains(&windows.len());
-        self.memory == Memory::Array && self.windows.first().is_some_and(few)
+        self.only_counts_outside() && self.windows.iter().all(|windows| windows.len() <= 4)
+    }
+
+    /// Whether the pass has windows, and no use for the very values that lie outside them.
+    pub(crate) fn only_counts_outside(&self) -> bool {
+        self.memory == Memory::Array && self.windows.iter().any(|windows| !windows.is_empty())
+    }
+
+    /// The smallest and largest fit in each of a stratum's windows.
+    pub(crate) fn ranges(&self, stratum: usize) -> impl Iterator<Item = (f64, f64)> {
+        self.windows_of(stratum).iter().map(|window| window.fits())
     }
 
     pub(super) fn windows_of(&self, stratum: usize) -> &[Window] {

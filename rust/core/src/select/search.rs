@@ -151,3 +151,112 @@ fn check_targets(summary: &Summary, targets: &[Target]) -> Result<()> {
         "a target needs a known stratum and a positive weight",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::kernels::{Kernels, seeded};
+    use crate::select::Entries;
+
+    fn entries() -> impl Strategy<Value = Vec<(f64, u64)>> {
+        let tied = prop::sample::select(vec![f64::NEG_INFINITY, -0.0, 0.0, 0.5, f64::INFINITY]);
+        let weight = prop_oneof![Just(1), 0..4u64, Just(u64::MAX >> 1)];
+        prop::collection::vec((prop_oneof![tied, -1.0..1.0], weight), 1..200)
+    }
+
+    /// Summarises the entries in two parts, of which one is sent as bytes.
+    fn pass(entries: &[(f64, u64)], plan: &Plan, strata: Option<&[u32]>) -> Summary {
+        let (front, back) = entries.split_at(entries.len() / 3);
+        let [mut whole, part] = [front, back].map(|part| {
+            let (fits, weights): (Vec<_>, Vec<_>) = part.iter().copied().unzip();
+            let mut summary = Summary::new(plan, 1, 1).unwrap();
+            let strata = strata.map(|strata| &strata[..part.len()]);
+            let weights = weights
+                .iter()
+                .any(|&weight| weight != 1)
+                .then_some(&weights[..]);
+            summary.add(
+                Entries {
+                    fits: &fits,
+                    strata,
+                    weights,
+                },
+                Kernels::best(),
+            );
+            summary.count_rows(part.len(), None);
+            summary
+        });
+        whole
+            .merge(&Summary::from_bytes(&part.to_bytes()).unwrap(), None)
+            .unwrap();
+        whole
+    }
+
+    fn by_sorting(entries: &[(f64, u64)], target: u128) -> f64 {
+        let (mut sorted, mut running) = (entries.to_vec(), 0);
+        sorted.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let reaching = sorted.into_iter().find(|&(_, weight)| {
+            running += u128::from(weight);
+            running >= target
+        });
+        reaching.map_or(f64::NEG_INFINITY, |entry| entry.0)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_first_plan_leads_to_what_sorting_gives(
+            mut entries in entries(),
+            sample in entries(),
+            shares in prop::collection::vec(0..=101u128, 1..4),
+            (room, bits) in (0..9usize, 1..9u32),
+            (is_bracketed, is_stratified, is_weighted) in any::<(bool, bool, bool)>(),
+        ) {
+            entries.iter_mut().filter(|_| !is_weighted).for_each(|entry| entry.1 = 1);
+            let targets = |summary: &Summary| {
+                let total = summary.strata[0].counts.weight;
+                Vec::from_iter(shares.iter().map(|share| Target { stratum: 0, weight: total * share / 100 + 1 }))
+            };
+            let mut plan = Plan::first(Memory::Stream, 1);
+            if is_bracketed {
+                // The sample is of other data, so its bracket often misses.
+                let mut sample = pass(&sample, &Plan::first(Memory::Everything, 1), None);
+                plan = sample.bracket(&targets(&sample)).unwrap();
+            }
+            let strata = is_stratified.then_some(&[0; 200][..]);
+            let mut summary = pass(&entries, &plan.cramped(room, bits), strata);
+            let targets = targets(&summary);
+            let mut search = Search::new(&summary, targets.clone()).unwrap();
+            while let Some(plan) = search.advance(&mut summary).unwrap() {
+                summary = pass(&entries, &plan.cramped(room, bits), strata);
+            }
+            let expected = targets.iter().map(|target| by_sorting(&entries, target.weight));
+            prop_assert_eq!(search.answers(), Some(expected.collect()));
+        }
+    }
+
+    #[test]
+    fn a_stream_that_changes_one_value_is_noticed() {
+        let mut entries = Vec::from_iter((0..50).map(|step| (f64::from(step), 1)));
+        let mut first = pass(
+            &entries,
+            &Plan::first(Memory::Stream, 1).cramped(0, 1),
+            None,
+        );
+        let mut search = Search::new(
+            &first,
+            vec![Target {
+                stratum: 0,
+                weight: 9,
+            }],
+        )
+        .unwrap();
+        let plan = search.advance(&mut first).unwrap().unwrap();
+        entries[3].0 = 3.5;
+        let outcome = search.advance(&mut pass(&entries, &plan, None));
+        assert_eq!(outcome, Err(Problem::Changed.into()));
+    }
+}

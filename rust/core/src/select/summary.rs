@@ -7,7 +7,7 @@ use super::tally::Tally;
 use super::window::{Window, fit, key};
 use crate::error::{Problem, Result, ensure};
 use crate::input::mix;
-use crate::kernels::{Kernels, Real};
+use crate::kernels::{Buffers, Kernels, Real};
 
 /// The most quantiles in one pass: groups, times classes and levels if calibrating per class.
 const MAX_STRATA: usize = 1 << 22;
@@ -80,6 +80,8 @@ pub struct Summary {
     pub(super) squares: Vec<Squares>,
     #[serde(skip)]
     inside: Vec<u32>,
+    #[serde(skip)]
+    near: Buffers,
 }
 
 impl Summary {
@@ -99,6 +101,7 @@ impl Summary {
             rows: vec![0; n_groups],
             squares: Vec::new(),
             inside: Vec::new(),
+            near: Buffers::default(),
         })
     }
 
@@ -112,10 +115,18 @@ impl Summary {
         self.strata.iter().map(|stratum| stratum.counts)
     }
 
-    /// The weight before each stratum's first window.
-    pub fn weights_before(&self) -> impl Iterator<Item = u128> {
-        let first = |stratum: &Stratum| stratum.tallies.first().map_or(0, |tally| tally.before);
-        self.strata.iter().map(first)
+    /// The weight of each stratum's fits above `-inf`, after a pass by [`Plan::counting_infinite`]
+    /// or with [`Memory::Everything`].
+    pub fn finite_weights(&self) -> impl Iterator<Item = u128> {
+        let finite = |tally: &Tally| {
+            let listed = tally.listed().filter(|&(key, _)| key != Window::WHOLE.last);
+            listed.fold(tally.before, |sum, (_, weight)| {
+                sum.saturating_add(weight.into())
+            })
+        };
+        self.strata
+            .iter()
+            .map(move |stratum| stratum.tallies.first().map_or(0, finite))
     }
 
     /// The sum of each group's squared row weights; empty if rows have no weights.
@@ -132,6 +143,10 @@ impl Summary {
         fits
     }
 
+    pub(crate) fn has_checksum(&self) -> bool {
+        matches!(self.memory, Memory::Stream | Memory::Cluster)
+    }
+
     pub(crate) fn count_rows(&mut self, n_rows: usize, groups: Option<&[u32]>) {
         match groups {
             Some(codes) => codes.iter().for_each(|&code| self.rows[code as usize] += 1),
@@ -139,15 +154,22 @@ impl Summary {
         }
     }
 
-    /// The windows of the only stratum, for a shortcut to fill.
-    pub(crate) fn tallies(&mut self) -> &mut [Tally] {
-        &mut self.strata[0].tallies
+    /// The windows of a stratum, for a shortcut to fill.
+    pub(crate) fn tallies(&mut self, stratum: usize) -> &mut [Tally] {
+        &mut self.strata[stratum].tallies
     }
 
-    pub(crate) fn count_placed(&mut self, n_rows: usize, n_values: u64, weight: u128) {
-        self.count_rows(n_rows, None);
-        self.strata[0].counts.values += n_values;
-        self.strata[0].counts.weight += weight;
+    /// Counts values that a shortcut will place against the windows that this returns.
+    pub(crate) fn count_placed(
+        &mut self,
+        stratum: usize,
+        n_values: u64,
+        weight: u128,
+    ) -> &mut [Tally] {
+        let Stratum { counts, tallies } = &mut self.strata[stratum];
+        counts.values += n_values;
+        counts.weight += weight;
+        tallies
     }
 
     /// Adds weight that no threshold but the infinite one covers.
@@ -174,9 +196,8 @@ impl Summary {
     pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
         let Entries { fits, weights, .. } = entries;
         let weight_at = |index: usize| weights.map_or(1, |weights| weights[index]);
-        let summed = matches!(self.memory, Memory::Stream | Memory::Cluster);
-        let checksum =
-            |index: usize| mix(key(fits[index].into()) ^ weight_at(index).reverse_bits());
+        let summed = self.has_checksum();
+        let checksum = |index: usize| checksum_of(fits[index].into(), weight_at(index));
         if let Some(strata) = entries.strata {
             for (index, &stratum) in strata.iter().enumerate() {
                 let Stratum { counts, tallies } = &mut self.strata[stratum as usize];
@@ -194,23 +215,50 @@ impl Summary {
         counts.values += fits.len() as u64;
         counts.weight += weights.map_or(fits.len() as u128, |weights| kernels.total(weights));
         if summed {
-            let checksums = (0..fits.len()).map(checksum);
-            counts.checksum = checksums.fold(counts.checksum, u64::wrapping_add);
+            let sum = kernels.compile(
+                #[inline(always)]
+                || match weights {
+                    Some(_) => (0..fits.len()).map(checksum).fold(0, u64::wrapping_add),
+                    None => fits
+                        .iter()
+                        .map(|&fit| checksum_of(fit.into(), 1))
+                        .fold(0, u64::wrapping_add),
+                },
+            );
+            counts.checksum = counts.checksum.wrapping_add(sum);
+        }
+        let mut near = std::mem::take(T::buffer(&mut self.near));
+        let (mut fits, mut n_above_all) = (fits, 0);
+        let is_thinned = tallies.len() > 2 && weights.is_none();
+        if is_thinned {
+            // Most fits lie clear of all windows, and need not meet each. NaN lies in none.
+            let (low, high) = range(tallies);
+            n_above_all = kernels.sift(fits, T::at_least(low), T::at_most(high), &mut self.inside);
+            near.clear();
+            near.extend(self.inside.iter().map(|&index| fits[index as usize]));
+            near.resize(near.len().next_multiple_of(16), T::NAN);
+            fits = &near;
         }
         for tally in tallies {
-            let (low, high) = tally.window.fits();
-            let above = kernels.sift(fits, low, high, &mut self.inside);
-            tally.before += weights.map_or(above.into(), |weights| {
-                kernels.weight_above(fits, weights, high)
-            });
-            if weights.is_none() && tally.is_one_key() {
-                tally.add_ties(self.inside.len() as u64);
+            if tally.window == Window::WHOLE && weights.is_none() && !is_thinned {
+                kernels.compile(
+                    #[inline(always)]
+                    || tally.insert_all(fits.iter().map(|&fit| key(fit.into()))),
+                );
                 continue;
             }
-            for &index in &self.inside {
-                tally.insert_fit(fits[index as usize].into(), weight_at(index as usize));
-            }
+            let (low, high) = tally.window.fits();
+            let n_above = n_above_all + kernels.sift(fits, low, high, &mut self.inside);
+            let inside = self.inside.iter().map(|&index| index as usize);
+            let Some(weights) = weights else {
+                tally.before += u128::from(n_above);
+                tally.insert_all(inside.map(|index| key(fits[index].into())));
+                continue;
+            };
+            tally.before += kernels.weight_above(fits, weights, high);
+            inside.for_each(|index| tally.insert_fit(fits[index].into(), weights[index]));
         }
+        *T::buffer(&mut self.near) = near;
     }
 
     /// Adds `other`, whose group `g` is group `groups[g]` here. `None` keeps the numbering.
@@ -278,6 +326,24 @@ impl Summary {
         ensure(sound, DAMAGED)?;
         Ok(summary)
     }
+}
+
+#[inline(always)]
+fn checksum_of(fit: f64, weight: u64) -> u64 {
+    mix(key(fit) ^ weight.reverse_bits())
+}
+
+/// The smallest and the largest fit in any window. With no window, no fit lies between them.
+pub(super) fn range(tallies: &[Tally]) -> (f64, f64) {
+    let windows = || tallies.iter().map(|tally| tally.window);
+    let (first, last) = (
+        windows().map(|window| window.first).min(),
+        windows().map(|window| window.last).max(),
+    );
+    (
+        last.map_or(f64::INFINITY, fit),
+        first.map_or(f64::NEG_INFINITY, fit),
+    )
 }
 
 impl Stratum {

@@ -84,6 +84,34 @@ impl Tally {
         }
     }
 
+    /// Adds keys that lie in the window, and weigh 1.
+    #[inline(always)]
+    pub fn insert_all(&mut self, keys: impl ExactSizeIterator<Item = u64>) {
+        if self.is_one_key() {
+            return self.add_ties(keys.len() as u64);
+        }
+        if self.bins.is_empty() && self.keys.len() + keys.len() <= self.room.values {
+            self.keys.extend(keys);
+            if !self.weights.is_empty() {
+                self.weights.resize(self.keys.len(), 1);
+            }
+            return;
+        }
+        if self.bins.is_empty() {
+            self.spill();
+        }
+        let (first, shift, bins) = (self.window.first, self.shift(), &mut self.bins[..]);
+        for key in keys {
+            if let Some(bin) = bins.get_mut((key.wrapping_sub(first) >> shift) as usize) {
+                bin.absorb(Bin {
+                    weight: 1,
+                    first: key,
+                    last: key,
+                });
+            }
+        }
+    }
+
     /// Adds a fit that lies in the window.
     #[inline]
     pub fn insert_fit(&mut self, fit: f64, weight: u64) {
@@ -148,6 +176,9 @@ impl Tally {
         }
         for (bin, &other) in self.bins.iter_mut().zip(&other.bins) {
             bin.absorb(other);
+        }
+        if other.weights.is_empty() {
+            return self.insert_all(other.keys.iter().copied());
         }
         for (key, weight) in other.listed() {
             self.insert(key, weight);

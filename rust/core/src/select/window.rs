@@ -72,10 +72,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(0),
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::kernels::seeded())]
 
         #[test]
         fn keys_reverse_the_order_of_fits(a in number(), b in number()) {

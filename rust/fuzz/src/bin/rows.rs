@@ -91,10 +91,9 @@ fuzz_target!(|input: Input| {
             n_classes,
         },
     };
-    let votes = mask.mapv(f64::from);
     let mut batch = Batch::new(Matrix::new(values.view()), Some(candidates));
     if input.weighted {
-        batch.weights = Weights::Dense(Matrix::new(votes.view()));
+        batch.weights = Weights::dense(Matrix::new(mask.view()), f64::from);
     }
 
     let rules = ["max", "min", "mean", "mix", "all", "weighted", "per_class"];

@@ -1,0 +1,236 @@
+//! Quick ways to a block's sets. Each lists the rows that it leaves to the general path.
+
+use std::ops::Range;
+
+use super::Cuts;
+use crate::input::Batch;
+use crate::kernels::{
+    Ahead, Bounds, FEW_CLASSES, Kernels, Real, STRIP_ROWS, Strip, classes_of, possible_estimates,
+};
+use crate::read::{Candidates, Fits, RowBits, Scoring, StripReader};
+
+/// One thread's state.
+pub(super) struct Shortcuts<'a, 'data, T> {
+    batch: &'a Batch<'data, T>,
+    scoring: Scoring,
+    cuts: Cuts<'a>,
+    allow_empty: bool,
+    kernels: Kernels,
+    /// `None` for rows of many logits.
+    strips: Option<StripReader<'a, 'data, T>>,
+    bits: RowBits,
+    candidates: Candidates,
+    copied: Vec<T>,
+    near: Vec<u32>,
+    /// Counted within the block.
+    pub unclear: Vec<usize>,
+}
+
+impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
+    /// `None` where none applies, or would gain anything.
+    pub fn new(
+        batch: &'a Batch<'data, T>,
+        scoring: Scoring,
+        cuts: Cuts<'a>,
+        allow_empty: bool,
+        kernels: Kernels,
+    ) -> Option<Self> {
+        let strips = StripReader::new(batch, scoring, kernels);
+        let applies = match cuts {
+            Cuts::PerClass(_) => strips.is_some() && batch.groups.is_none(),
+            Cuts::PerGroup(_) if strips.is_none() => {
+                scoring.can_estimate() && batch.top_k.is_none()
+            }
+            Cuts::PerGroup(cuts) => {
+                let is_one_comparison =
+                    cuts.len() == 1 && scoring.score.is_cellwise() && !scoring.logits;
+                !(is_one_comparison && allow_empty && batch.candidates.is_none())
+            }
+        };
+        applies.then(|| Self {
+            batch,
+            scoring,
+            cuts,
+            allow_empty,
+            kernels,
+            strips,
+            bits: RowBits::default(),
+            candidates: Candidates::default(),
+            copied: Vec::new(),
+            near: Vec::new(),
+            unclear: Vec::new(),
+        })
+    }
+
+    /// Writes the sets of a block. `None` if any row may be bad.
+    pub fn mark(&mut self, rows: Range<usize>, sets: &mut [u8]) -> Option<()> {
+        let groups = self.batch.groups_of(rows.clone(), self.kernels).ok()?;
+        self.unclear.clear();
+        match (self.strips.is_some(), self.cuts) {
+            (false, Cuts::PerGroup(cuts)) => self.mark_long_rows(rows, groups, cuts, sets),
+            _ => self.mark_strip(rows, groups, sets),
+        }
+    }
+
+    fn mark_strip(
+        &mut self,
+        rows: Range<usize>,
+        groups: Option<&[u32]>,
+        sets: &mut [u8],
+    ) -> Option<()> {
+        let (kernels, width, strips) =
+            (self.kernels, self.batch.n_classes(), self.strips.as_mut()?);
+        let allowed = match &self.batch.candidates {
+            Some(candidates) => Some(self.bits.load_filled(candidates, rows.clone(), kernels)?),
+            None => None,
+        };
+        strips.load(rows.clone())?;
+        let (cutter, mut words) = (
+            Cutter {
+                cuts: self.cuts,
+                groups,
+                kernels,
+            },
+            [0; STRIP_ROWS],
+        );
+        let mut is_estimated = self.scoring.can_estimate() && self.allow_empty;
+        if is_estimated {
+            let (estimates, mut doubts) = (strips.estimates()?, [0; STRIP_ROWS]);
+            cutter.reaching(estimates, |cut| possible_estimates(cut).0, &mut doubts);
+            cutter.reaching(
+                estimates,
+                |cut| {
+                    if cut > 0.0 {
+                        possible_estimates(cut).1
+                    } else {
+                        0.0
+                    }
+                },
+                &mut words,
+            );
+            doubts
+                .iter_mut()
+                .zip(&words)
+                .for_each(|(doubt, word)| *doubt ^= word);
+            self.unclear.extend(kernels.rows_with_bits(&doubts));
+            // A whole strip costs as much as a sixteenth of its rows would, one at a time.
+            is_estimated = self.unclear.len() <= rows.len() / 16;
+        }
+        if !is_estimated {
+            self.unclear.clear();
+            match strips.fits()? {
+                Fits::Stored(fits) => cutter.reaching(fits, |cut| cut, &mut words),
+                Fits::Computed(fits) => cutter.reaching(fits, |cut| cut, &mut words),
+            }
+        }
+        let words = &mut words[..rows.len()];
+        words
+            .iter_mut()
+            .zip(allowed.unwrap_or_default())
+            .for_each(|(word, allowed)| *word &= allowed);
+        if !self.allow_empty {
+            for (row, word) in words.iter_mut().enumerate().filter(|(_, word)| **word == 0) {
+                let allowed = allowed.map_or(u32::MAX >> (32 - width), |allowed| allowed[row]);
+                let better = |best, class| {
+                    if strips.preference(row, class) > strips.preference(row, best) {
+                        class
+                    } else {
+                        best
+                    }
+                };
+                *word = 1 << classes_of(allowed).reduce(better)?;
+            }
+        }
+        kernels.bits_to_mask(words, width, sets);
+        Some(())
+    }
+
+    /// Turns each row's cut into a logit, and compares the logits as they are.
+    fn mark_long_rows(
+        &mut self,
+        rows: Range<usize>,
+        groups: Option<&[u32]>,
+        cuts: &[f64],
+        sets: &mut [u8],
+    ) -> Option<()> {
+        let (kernels, width, matrix) = (self.kernels, self.batch.n_classes(), &self.batch.values);
+        let logits = matrix.rows(rows.clone(), kernels, &mut self.copied).ok()?;
+        let ahead = matrix
+            .row_major()
+            .map_or(Ahead::default(), |_| Ahead::after(logits));
+        let parts = logits
+            .chunks(width)
+            .zip(sets.chunks_mut(width))
+            .zip(ahead.parts(rows.len()));
+        for (index, ((row, set), ahead)) in parts.enumerate() {
+            let cut = cuts[groups.map_or(0, |codes| codes[index] as usize)];
+            let (low, high) = kernels.normaliser(row, ahead)?.logits_around(cut);
+            let (low, sure) = (T::at_least(low), T::at_least(high));
+            kernels.mark_reaching(row, sure, set);
+            if low < sure {
+                kernels.sift(row, low, T::at_most(high), &mut self.near);
+                self.unclear.extend(self.near.first().map(|_| index));
+            }
+        }
+        if let Some(candidates) = &self.batch.candidates {
+            self.candidates
+                .load(candidates, rows.clone(), kernels, Ahead::default())
+                .ok()?;
+            self.candidates.require_members(rows.start).ok()?;
+            self.candidates.intersect(sets);
+        }
+        if !self.allow_empty {
+            let empty = sets
+                .chunks(width)
+                .enumerate()
+                .filter(|(_, set)| !set.contains(&1));
+            self.unclear.extend(empty.map(|(index, _)| index));
+        }
+        Some(())
+    }
+}
+
+/// The cuts of a strip's cells.
+struct Cutter<'a> {
+    cuts: Cuts<'a>,
+    groups: Option<&'a [u32]>,
+    kernels: Kernels,
+}
+
+impl Cutter<'_> {
+    /// Writes the classes that reach their cuts, after `moving` each.
+    fn reaching<T: Real>(&self, strip: &Strip<T>, moving: impl Fn(f64) -> f64, words: &mut [u32]) {
+        let bound = |cut: &f64| T::at_least(moving(*cut));
+        let mut bounds = [T::default(); STRIP_ROWS];
+        let bounds = match (self.cuts, self.groups) {
+            (Cuts::PerGroup(cuts), None) => Bounds::All(bound(&cuts[0])),
+            (Cuts::PerGroup(cuts), Some(groups)) if cuts.len() <= FEW_CLASSES => {
+                let mut by_group = [T::default(); FEW_CLASSES];
+                by_group
+                    .iter_mut()
+                    .zip(cuts)
+                    .for_each(|(out, cut)| *out = bound(cut));
+                bounds
+                    .iter_mut()
+                    .zip(groups)
+                    .for_each(|(out, &group)| *out = by_group[group as usize % FEW_CLASSES]);
+                Bounds::ByRow(&bounds)
+            }
+            (Cuts::PerGroup(cuts), Some(groups)) => {
+                bounds
+                    .iter_mut()
+                    .zip(groups)
+                    .for_each(|(out, &group)| *out = bound(&cuts[group as usize]));
+                Bounds::ByRow(&bounds)
+            }
+            (Cuts::PerClass(cuts), _) => {
+                bounds
+                    .iter_mut()
+                    .zip(cuts)
+                    .for_each(|(out, cut)| *out = bound(cut));
+                Bounds::ByClass(&bounds)
+            }
+        };
+        self.kernels.strip_reaching(strip, bounds, words);
+    }
+}

@@ -1,0 +1,167 @@
+//! Reading a batch of few classes in strips.
+//!
+//! Nothing here words an error. A strip with anything amiss is declined, and read again by
+//! [`super::Reader`], which decides.
+
+use std::ops::Range;
+
+use super::Scoring;
+use crate::input::{Batch, Matrix};
+use crate::kernels::{Ahead, Kernels, Real, STRIP_ROWS, Strip};
+use crate::score::Score;
+
+/// The fit of every cell of a strip.
+pub(crate) enum Fits<'a, T> {
+    Stored(&'a Strip<T>),
+    Computed(&'a Strip<f64>),
+}
+
+/// One thread's view of a batch.
+pub(crate) struct StripReader<'a, 'data, T> {
+    batch: &'a Batch<'data, T>,
+    scoring: Scoring,
+    kernels: Kernels,
+    rows: Range<usize>,
+    copied: Vec<T>,
+    stored: Strip<T>,
+    estimates: Strip<f32>,
+    probabilities: Strip<f64>,
+    fits: Strip<f64>,
+    draws: Box<[f64; STRIP_ROWS]>,
+}
+
+/// Fills `strip` with `rows` of `matrix`.
+pub(crate) fn load_strip<T: Real>(
+    matrix: &Matrix<T>,
+    rows: Range<usize>,
+    kernels: Kernels,
+    copied: &mut Vec<T>,
+    strip: &mut Strip<T>,
+) -> Option<()> {
+    if let Some(columns) = matrix.columns(rows.clone()) {
+        strip.copy(rows.len(), columns);
+        return Some(());
+    }
+    let (n_rows, width) = (rows.len(), matrix.n_columns());
+    let values = matrix.rows(rows.clone(), kernels, copied).ok()?;
+    match matrix.row_major() {
+        Some(all) => kernels.transpose(
+            &all[rows.start * width..],
+            n_rows,
+            width,
+            Ahead::after(values),
+            strip,
+        ),
+        None => kernels.transpose(values, n_rows, width, Ahead::default(), strip),
+    }
+    Some(())
+}
+
+impl<'a, 'data, T: Real> StripReader<'a, 'data, T> {
+    /// `None` unless the classes are few.
+    pub fn new(batch: &'a Batch<'data, T>, scoring: Scoring, kernels: Kernels) -> Option<Self> {
+        (!batch.has_many_classes() && batch.top_k.is_none()).then(|| Self {
+            batch,
+            scoring,
+            kernels,
+            rows: 0..0,
+            copied: Vec::new(),
+            stored: Strip::default(),
+            estimates: Strip::default(),
+            probabilities: Strip::default(),
+            fits: Strip::default(),
+            draws: Box::new([1.0; STRIP_ROWS]),
+        })
+    }
+
+    /// Moves on to `rows`, which are at most [`STRIP_ROWS`].
+    pub fn load(&mut self, rows: Range<usize>) -> Option<()> {
+        self.rows = rows.clone();
+        load_strip(
+            &self.batch.values,
+            rows,
+            self.kernels,
+            &mut self.copied,
+            &mut self.stored,
+        )
+    }
+
+    /// Estimates of the softmax, for a score that [`Scoring::can_estimate`].
+    pub fn estimates(&mut self) -> Option<&Strip<f32>> {
+        let sound = self
+            .kernels
+            .estimate_softmax(&self.stored, &mut self.estimates);
+        sound.then_some(&self.estimates)
+    }
+
+    /// The fit of every cell. Ask once for each strip.
+    pub fn fits(&mut self) -> Option<Fits<'_, T>> {
+        let Scoring { score, logits, .. } = self.scoring;
+        self.check()?;
+        if score.is_cellwise() && !logits {
+            if score == Score::Precomputed {
+                self.stored.negate();
+            }
+            return Some(Fits::Stored(&self.stored));
+        }
+        self.convert()?;
+        if score.is_cellwise() {
+            return Some(Fits::Computed(&self.probabilities));
+        }
+        (self.kernels).strip_fits(score, &self.probabilities, &self.draws, &mut self.fits);
+        Some(Fits::Computed(&self.fits))
+    }
+
+    /// For a score that ranks: the fit of each row's worst member, or of its best.
+    pub fn extreme_fits(
+        &mut self,
+        members: &[u32],
+        worst: bool,
+        out: &mut [f64; STRIP_ROWS],
+    ) -> Option<()> {
+        self.check()?;
+        self.convert()?;
+        let (score, strip) = (self.scoring.score, &self.probabilities);
+        (self.kernels).strip_extreme_fits(score, strip, members, worst, &self.draws, out);
+        Some(())
+    }
+
+    /// After [`StripReader::fits`]: a cell's probability, or its precomputed fit.
+    pub fn preference(&self, row: usize, class: usize) -> f64 {
+        match self.scoring.logits {
+            true => self.probabilities.at(row, class),
+            false => self.stored.at(row, class).into(),
+        }
+    }
+
+    fn check(&mut self) -> Option<()> {
+        let (scoring, kernels, values) = (self.scoring, self.kernels, &self.batch.values);
+        let (within, stray) = kernels.check_strip(&self.stored, scoring.domain().bounds());
+        if within && stray > scoring.sum_tolerance {
+            for rows in scoring.rows_to_sum(self.rows.clone(), values.n_rows()) {
+                let cells = values.rows(rows.clone(), kernels, &mut self.copied).ok()?;
+                scoring
+                    .check_sums(cells, rows, values.n_rows(), kernels)
+                    .ok()?;
+            }
+        }
+        within.then_some(())
+    }
+
+    /// Fills in the probabilities and the draws.
+    fn convert(&mut self) -> Option<()> {
+        let (kernels, stored, out) = (self.kernels, &self.stored, &mut self.probabilities);
+        match self.scoring {
+            Scoring { logits: false, .. } => kernels.strip_widen(stored, out),
+            Scoring {
+                score: Score::Membership,
+                ..
+            } => kernels.strip_sigmoid(stored, out),
+            _ => kernels.strip_softmax(stored, out).then_some(())?,
+        }
+        self.batch
+            .draws
+            .fill(self.rows.start, kernels, &mut self.draws[..self.rows.len()]);
+        Some(())
+    }
+}
