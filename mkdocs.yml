@@ -40,6 +40,7 @@ nav:
       - report.md
       - training.md
       - files.md
+      - large-data.md
   - Evidence:
       - guarantees.md
       - performance.md

@@ -71,3 +71,25 @@ def test_a_guarantee_ends_in_one_full_stop():
     for options in ({}, {"cover": "any"}, {"rule": "weighted"}):
         for candidates in (MASK, LABELS):
             assert ".." not in pcp.calibrate(PROBA, candidates, delta=0.1, **options).guarantee.text
+
+
+def test_a_miss_rate_that_the_verified_rows_refute():
+    verified = np.where(np.arange(20_000) < 2000, LABELS, np.nan)
+    with pytest.warns(pcp.CalibrationWarning, match="more than miss_rate allows"):
+        found = pcp.calibrate(PROBA, PROBA.argmax(axis=1), verified=verified, miss_rate=0.01)
+    assert found.guarantee.status == "none"
+
+
+def test_minus_one_as_a_class_and_as_a_marker():
+    options = {"classes": [-1, 1], "alpha": 0.5}
+    with pytest.warns(pcp.CalibrationWarning, match="-1 is a class here"):
+        pcp.calibrate([[0.5, 0.5]] * 2, [[-1, 1]] * 2, verified=[1, -1], **options)
+    found = pcp.calibrate([[0.5, 0.5]] * 2, [[-1, 1]] * 2, verified=[None, -1], **options)
+    assert "1 rows were verified" in found.guarantee.text
+
+
+def test_a_named_index_that_repeats():
+    frame = pd.DataFrame(PROBA, np.arange(20_000) // 20)
+    assert pcp.calibrate(frame, MASK).guarantee.status == "proven"
+    with pytest.warns(pcp.CalibrationWarning, match="the index 'item' repeats"):
+        pcp.calibrate(frame.rename_axis("item"), MASK)

@@ -132,6 +132,27 @@ def test_bad_votes(make, message):
         make()
 
 
+def test_votes_that_have_names_but_pair_by_position():
+    numbered = FRAME.reset_index(drop=True)
+    grouped = TABLE.astype({"id": int}).groupby("id", sort=False)["label"].agg(list)
+    with pytest.warns(pcp.CalibrationWarning, match="name their items by 'id'.* ids="):
+        pcp.calibrate(numbered, Votes.from_lists(grouped))
+    with pytest.warns(pcp.CalibrationWarning, match="pair by position"):
+        pcp.calibrate(numbered[::-1], Votes.from_counts(pd.DataFrame(DATA.votes, columns=NAMES)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"miss_rate": 0.2}, "6 of 40 rows have"),
+        ({"groups": np.arange(40) < 12}, "6 of 12 rows in"),
+    ],
+)
+def test_too_many_rows_without_a_label(options, message):
+    with pytest.warns(pcp.CalibrationWarning, match=message):
+        pcp.calibrate(FRAME, [None] * 6 + ["cat"] * 34, 0.3, unlabelled="any", **options)
+
+
 def test_votes_as_the_weights_of_other_candidates():
     found = pcp.calibrate(FRAME, np.ones((40, 4), bool), 0.5, rule="weighted", weights=VOTES)
     assert found == pcp.calibrate(FRAME, VOTES, 0.5, rule="weighted")
@@ -156,7 +177,10 @@ def test_reindex_and_narrowing_a_prediction():
 @pytest.mark.parametrize("rule", ["max", "weighted"])
 def test_rows_without_a_label(rule):
     lists = [["?"], *listed(DATA.votes, NAMES)[1:]]
-    votes, filled = Votes.from_lists(lists, abstain="?"), Votes.from_lists([NAMES, *lists[1:]])
+    votes, filled = (
+        Votes.from_lists(lists, abstain="?"),
+        Votes.from_lists([[FRAME.iloc[0].idxmin()], *lists[1:]]),
+    )
     with pytest.raises(pcp.InputError, match=r'row 0: .* unlabelled="any"'):
         pcp.calibrate(FRAME, votes, 0.3, rule=rule)
     found = pcp.calibrate(FRAME, votes, 0.3, rule=rule, unlabelled="any")

@@ -93,8 +93,9 @@ def calibrate(
         ids: Each row's id. `Votes` are joined on it, and it sets the row's draw in place of its
             position. Repeated ids void the guarantee.
         draws: Each row's own uniform draw.
-        verified: For `max`: each row's true label where it was checked, and None, NaN or -1
-            elsewhere. It replaces the candidates. The rows may be picked in any way.
+        verified: For `max`: each row's true label where it was checked, and None or NaN elsewhere
+            (or -1, unless that is a class). It replaces the candidates. The rows may be picked in
+            any way.
         verified_at_random: Whether to calibrate on the verified rows alone. They must be a random
             sample, of a size fixed beforehand, with none skipped.
         cover: `truth`; or `any`, where each candidate is an acceptable answer and sets need hold

@@ -10,7 +10,7 @@ import numpy as np
 
 from partialcp import _core
 from partialcp._calibrate import fields
-from partialcp._calibrate.narrowing import Narrowed, narrow
+from partialcp._calibrate.narrowing import Narrowing, verified_columns
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError, Keyword, Message, brief
@@ -19,18 +19,18 @@ from partialcp._inputs.arrays import Matrix, as_matrix, readable
 from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import core_rows, take_rows, warn_if_probabilities
+from partialcp._inputs.core_rows import core_rows, require_rows, take_rows, warn_if_probabilities
 from partialcp._inputs.ids import as_ids, sample_ids
 from partialcp._inputs.join import Matched, joined, votes_for
+from partialcp._inputs.row_names import warn_of_repeated_names
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize, first_row_of
 from partialcp._inputs.votes import Votes
-from partialcp._native import Array, Groups, Rows
+from partialcp._native import Array, Groups, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Scan
 
 _NOTHING_KNOWN = Request("array")
-_OWN_VOTES = "; a chunk takes only its own rows' votes, as votes.reindex(ids) gives them"
 
 
 class ConvertedBatch:
@@ -48,20 +48,21 @@ class ConvertedBatch:
         self.groups: list[Hashable] | None = None
         #: Which of the given rows calibrate, if not all do.
         self.kept: Array | None = None
+        self._unlabelled: dict[Hashable, int] = {}
         try:
-            batch = self._with_votes(opened(batch), known.memory != "array")
+            batch = self._with_votes(opened(batch))
             self.ids = batch.ids
             self._read_numbers(batch, known)
-            rows = self._selected(self._core_rows(batch, known), batch.verified)
+            scoring = settings.goal.score.native(settings.full_check, self.matrix.sum_tolerance)
+            rows = self._selected(self._core_rows(batch, known), batch.verified, scoring)
             if rows.groups is not None:
                 rows = rows._replace(groups=self._recoded(rows.groups, known.groups))
         except InputError as error:
             raise located(error, self._batch, first_row) from None
         n_kept = self.matrix.n_rows if self.kept is None else len(self.kept)
-        scoring = settings.goal.score.native(settings.full_check, self.matrix.sum_tolerance)
         self.scan = Scan(rows, n_kept, self.classes.count, scoring, settings.threads)
 
-    def _with_votes(self, batch: Batch, is_chunk: bool) -> Batch:
+    def _with_votes(self, batch: Batch) -> Batch:
         """Joins votes to their rows, and makes them the weights of a rule that takes any."""
         fields.check(batch, self._settings)
         votes, weights = batch.candidates, batch.weights
@@ -70,12 +71,7 @@ class ConvertedBatch:
         if not isinstance(votes, Votes | Matched):
             return batch
         weighs = self._settings.rule.takes("weights") and (weights is None or weights is votes)
-        try:
-            votes = joined(votes, batch.proba, batch.ids)
-        except InputError as error:
-            problem = Message(error.problem, _OWN_VOTES if is_chunk else "")
-            raise InputError(problem, error.row, error.column, error.place) from None
-        if isinstance(votes, Matched):
+        if isinstance(votes := joined(votes, batch.proba, batch.ids), Matched):
             votes, self.kept = votes
         return replace(batch, candidates=votes, weights=votes if weighs else batch.weights)
 
@@ -102,27 +98,38 @@ class ConvertedBatch:
         rows = core_rows(
             batch, self.matrix, classes, groups, seed, predicting=False, first_row=first_row
         )
+        if known.plan is None and batch.ids is None:
+            warn_of_repeated_names(batch.proba)
         if known.plan is None and score.logits:
             warn_if_probabilities(self.matrix, score.sums_to_one)
         if known.plan is None and settings.rule.takes("weights"):
             fields.warn_of_lost_weights(batch, rows)
         return rows
 
-    def _selected(self, rows: Rows, verified: Any) -> Rows:
+    def _selected(self, rows: Rows, verified: Any, scoring: Scoring) -> Rows:
         """The rows that calibrate, with the candidates that they calibrate on."""
         settings, n_rows = self._settings, self.matrix.n_rows
-        self.findings = Findings(is_precise(rows.candidates), self.matrix.k)
+        findings = Findings(is_precise(rows.candidates), self.matrix.k)
         if self.kept is not None:
-            self.findings = self.findings._replace(unannotated=n_rows - len(self.kept))
-        if verified is not None or settings.fills_unlabelled or settings.rule.needs_one_answer:
-            labels = None if verified is None else self.classes.encode_some(verified, "verified")
-            given = Narrowed(rows, self.kept, self.findings)
-            rows, self.kept, self.findings = narrow(
-                given, n_rows, labels, self.classes.count, settings
-            )
-        if self.kept is not None and len(self.kept) == n_rows:
-            self.kept = None
-        return rows if self.kept is None else take_rows(rows, self.matrix, self.kept)
+            findings = findings._replace(unannotated=n_rows - len(self.kept))
+        own = Narrowing(rows, self.matrix, self.kept, findings)
+        if verified is not None:
+            step = own.keep_verified if settings.verified_at_random else own.use_verified
+            step(verified_columns(verified, self.classes, n_rows))
+        if settings.rule.needs_one_answer:
+            own.drop_empty()
+        elif settings.fills_unlabelled and not settings.verified_at_random:
+            self._count_by_group(own.fill_empty(settings.rule.takes("weights"), scoring), rows)
+        self.findings = own.findings
+        self.kept = None if own.kept is None or len(own.kept) == n_rows else own.kept
+        return own.rows if self.kept is None else take_rows(own.rows, self.matrix, self.kept)
+
+    def _count_by_group(self, unlabelled: Array, rows: Rows) -> None:
+        counts = [len(unlabelled)]
+        if rows.groups is not None:
+            require_rows(self.matrix.n_rows, len(rows.groups.codes), "groups")
+            counts = np.bincount(rows.groups.codes[unlabelled]).tolist()
+        self._unlabelled = dict(zip(self.groups or [None], counts, strict=False))
 
     def _recoded(self, own: Groups, known: list[Hashable] | None) -> Groups:
         """Numbered as in the first pass, and without the groups that kept no row."""
@@ -158,9 +165,15 @@ class ConvertedBatch:
             raise self.placed(error) from None
         is_first = request.classes is None or request.plan is None
         sample = self._id_sample() if is_first and self.ids is not None else None
-        n_rows = self.matrix.n_rows
         return Totals(
-            summary, self.classes, self.groups, n_rows, scan.n_rows, self.findings, sample
+            summary=summary,
+            classes=self.classes,
+            groups=self.groups,
+            n_rows=self.matrix.n_rows,
+            n_kept=scan.n_rows,
+            findings=self.findings,
+            id_sample=sample,
+            unlabelled=self._unlabelled,
         )
 
     def _id_sample(self) -> Any:

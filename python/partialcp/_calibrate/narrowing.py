@@ -2,65 +2,98 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from partialcp._calibrate.settings import Settings
+from partialcp import _core
+from partialcp._errors import InputError, warn
 from partialcp._inputs import set_forms
-from partialcp._inputs.core_rows import require_rows, sets_of, sparse_weights, weight_matrix
-from partialcp._native import Array, Ragged, Rows, SparseWeights, Weights
+from partialcp._inputs.arrays import Matrix
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import (
+    require_rows,
+    sets_of,
+    sparse_weights,
+    take_rows,
+    weight_matrix,
+)
+from partialcp._native import Array, Ragged, Rows, Scoring, Sets, SparseWeights
 from partialcp._rules.findings import Findings
 
 
-class Narrowed(NamedTuple):
+@dataclass
+class Narrowing:
+    """Each step changes these fields. Rows keep their given numbers throughout."""
+
     rows: Rows
+    matrix: Matrix
     #: None if every row calibrates.
     kept: Array | None
     findings: Findings
 
+    def keep_verified(self, labels: Array) -> None:
+        """`labels` holds each row's column, or -1."""
+        self.kept = np.flatnonzero(labels >= 0)
+        self.rows = self.rows._replace(candidates=Ragged(labels, None, self.matrix.n_columns))
+        self.findings = Findings(True, self.matrix.k, verified_alone=True, verified=len(self.kept))
 
-def narrow(
-    given: Narrowed, n_rows: int, verified: Array | None, n_classes: int, settings: Settings
-) -> Narrowed:
-    """`verified` holds each row's column, or -1."""
-    rows, kept, findings = given
-    known = None
-    if verified is not None:
-        require_rows(n_rows, len(verified), "verified")
-        known = np.flatnonzero(verified >= 0)
-        if settings.verified_at_random:
-            alone = Findings(True, findings.top_k, verified_alone=True, verified=len(known))
-            return Narrowed(
-                rows._replace(candidates=Ragged(verified, None, n_classes)), known, alone
-            )
-    sets = sets_of(rows)
-    require_rows(n_rows, set_forms.length(sets), "candidates")
-    if verified is not None and known is not None:
-        known = known if kept is None else np.intersect1d(known, kept, assume_unique=True)
+    def use_verified(self, labels: Array) -> None:
+        known, sets = self._among_kept(labels >= 0), self._sets()
         own = set_forms.take(sets, known)
-        outside = ~set_forms.holds(own, verified[known]) & (set_forms.sizes_of(own) > 0)
-        findings = findings._replace(verified=len(known), outside=int(outside.sum()))
-        sets = set_forms.replaced(sets, known, verified[known])
-    if settings.fills_unlabelled or settings.rule.needs_one_answer:
-        filled = set_forms.sizes_of(sets) > 0
-        empty = np.flatnonzero(~filled) if kept is None else kept[~filled[kept]]
-        if len(empty) and settings.fills_unlabelled:
-            sets = set_forms.replaced(sets, empty, None)
-            rows = rows._replace(weights=_with_equal_rows(rows.weights, empty, n_rows))
-            findings = findings._replace(unlabelled=len(empty))
-        elif len(empty):
-            kept, findings = np.flatnonzero(filled), findings._replace(unanswerable=len(empty))
-    return Narrowed(rows._replace(candidates=sets), kept, findings)
+        outside = ~set_forms.holds(own, labels[known]) & (set_forms.sizes_of(own) > 0)
+        self.findings = self.findings._replace(verified=len(known), outside=int(outside.sum()))
+        self.rows = self.rows._replace(candidates=set_forms.replaced(sets, known, labels[known]))
+
+    def drop_empty(self) -> None:
+        filled = set_forms.sizes_of(self._sets()) > 0
+        if n_empty := len(self._among_kept(~filled)):
+            self.kept = self._among_kept(filled)
+            self.findings = self.findings._replace(unanswerable=n_empty)
+
+    def fill_empty(self, weighs: bool, scoring: Scoring) -> Array:
+        """Takes rows without a candidate as any class, and returns them."""
+        sets = self._sets()
+        if len(empty := self._among_kept(set_forms.sizes_of(sets) == 0)):
+            self.findings = self.findings._replace(unlabelled=len(empty))
+            self.rows = self.rows._replace(candidates=set_forms.replaced(sets, empty, None))
+            if weighs:
+                self._weigh_the_worst(empty, scoring)
+        return empty
+
+    def _weigh_the_worst(self, rows: Array, scoring: Scoring) -> None:
+        """Any class may be the one that is drawn, so a row's whole weight goes to its worst."""
+        from scipy.sparse import csr_array
+
+        own = take_rows(self.rows._replace(weights=None), self.matrix, rows)
+        try:
+            worst = _core.candidate_fits(own, scoring, None).reshape(len(rows), -1).argmin(axis=1)
+        except InputError:
+            return  # The pass finds the bad row, and knows its place.
+        weights = self.rows.weights
+        if weights is not None:
+            given = (
+                weight_matrix(weights) if isinstance(weights, SparseWeights) else csr_array(weights)
+            )
+            require_rows(self.matrix.n_rows, given.shape[0], "weights")
+            added = csr_array((np.ones(len(rows)), (rows, worst)), given.shape)
+            weights = sparse_weights((given + added).tocsr())
+        sets = set_forms.replaced(self._sets(), rows, worst)
+        self.rows = self.rows._replace(candidates=sets, weights=weights)
+
+    def _sets(self) -> Sets:
+        sets = sets_of(self.rows)
+        require_rows(self.matrix.n_rows, set_forms.length(sets), "candidates")
+        return sets
+
+    def _among_kept(self, chosen: Array) -> Array:
+        return np.flatnonzero(chosen) if self.kept is None else self.kept[chosen[self.kept]]
 
 
-def _with_equal_rows(weights: Weights | None, rows: Array, n_rows: int) -> Weights | None:
-    """The weights, with every class of these rows weighing 1 more."""
-    from scipy.sparse import csr_array
-
-    if weights is None:
-        return None
-    matrix = weight_matrix(weights) if isinstance(weights, SparseWeights) else csr_array(weights)
-    require_rows(n_rows, matrix.shape[0], "weights")
-    chosen = csr_array((np.ones(len(rows)), (rows, np.zeros_like(rows))), (n_rows, 1))
-    return sparse_weights((matrix + chosen @ csr_array(np.ones((1, matrix.shape[1])))).tocsr())
+def verified_columns(verified: object, classes: Classes, n_rows: int) -> Array:
+    """Each row's verified column, or -1."""
+    columns = classes.encode_some(verified, "verified")
+    require_rows(n_rows, len(columns), "verified")
+    if columns.min(initial=0) >= 0 and (minus := classes.find(-1)) is not None and minus in columns:
+        warn("-1 is a class here, so every row counts as verified; give None or NaN for the others")
+    return columns

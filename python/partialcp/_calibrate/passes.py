@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from partialcp import _core
-from partialcp._calibrate.review import NO_ROWS, review
+from partialcp._calibrate.review import NO_ROWS, review, warn_of_unlabelled
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError
@@ -43,6 +43,8 @@ def calibrations_in_passes(
 
     passes = Passes(totals.summary, classes.labels, found or [None], findings.top_k, repeat)
     cuts, rows, effective_rows = settings.rule.solve(passes, settings.goal)
+    if findings.unlabelled:
+        warn_of_unlabelled(totals, passes.groups, rows, settings)
     if effective_rows is not None:
         findings = findings._replace(effective_rows=effective_rows)
     groups, references = None, None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ class Totals:
     n_kept: int
     findings: Findings
     id_sample: Array | None
+    #: By group: the rows that were taken as any class.
+    unlabelled: Mapping[Hashable, int]
     #: Held back, since a worker's would not reach the user, and each chunk would repeat them.
     warnings: tuple[str, ...] = ()
 
@@ -73,5 +76,7 @@ class Totals:
         self.n_kept += other.n_kept
         samples = [each for each in (self.id_sample, other.id_sample) if each is not None]
         self.id_sample = merge_samples(*samples) if samples else None
+        if other.unlabelled:
+            self.unlabelled = Counter(self.unlabelled) + Counter(other.unlabelled)
         self.hold(other.warnings)
         self.findings = self.findings.merged(other.findings)

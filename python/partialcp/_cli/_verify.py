@@ -16,7 +16,7 @@ from partialcp._cli._calibrate import CalibrationFiles
 from partialcp._cli._command import print_json, refuse_overwriting
 from partialcp._cli._input import InputFiles
 from partialcp._cli._options import CalibrationColumnFlags, Data, Json, MethodFlags, Model, RunFlags
-from partialcp._errors import InputError
+from partialcp._errors import InputError, warn
 from partialcp._native import Array
 from partialcp._verify import sample
 from partialcp._verify.job import UNASKED, Job, make_design
@@ -92,6 +92,8 @@ def verify(
         sample.drawn(lambda: files.calibration_batches(score), settings, design), design, settings
     )
     _sheet.record(answers or (), job, encoding)
+    if answers and (job.answers == UNASKED).all():
+        warn("the sheet has no answers; write them in its column 'label'")
     summary, lines = job.progress(), [str(job)]
     if output and kind in _SHEETS:
         listed = np.concatenate([job.open_rows()[:rows], np.flatnonzero(job.answers != UNASKED)])

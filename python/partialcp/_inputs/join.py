@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partialcp._errors import InputError, preview
+from partialcp._errors import InputError, Message, Wording, brief, preview, warn
 from partialcp._inputs.ids import id_column, positions_in, require_present
-from partialcp._inputs.row_names import is_default, row_names
+from partialcp._inputs.row_names import check_row_names, is_default, row_names
 from partialcp._inputs.vote_forms import concatenated
 from partialcp._inputs.votes import Votes, counts_of, spread, votes_of
 from partialcp._native import Array
@@ -46,7 +46,7 @@ class Join(NamedTuple):
         start, end = np.searchsorted(self.rows, [first_row, first_row + n_rows]).tolist()
         own = counts_of(self.votes)
         matrix = own.matrix if end - start == len(self.rows) else own.matrix[start:end]
-        votes = votes_of(replace(own, matrix=matrix, ids=None, ordered=True))
+        votes = votes_of(replace(own, matrix=matrix, ids=None, ordered=True, index=None))
         return Join(self.rows[start:end] - first_row, votes, n_rows)
 
     def part(self, first_row: int, n_rows: int) -> Matched:
@@ -69,12 +69,22 @@ def votes_for(votes: Votes, rows: Any, ids: Any) -> Votes:
 
 
 def _join_key(votes: Votes, rows: Any, ids: Any) -> Any:
-    if (counts := counts_of(votes)).ids is None:
-        return None
-    if ids is not None:
+    """The ids of `rows`, or None if they pair with the votes by position."""
+    counts = counts_of(votes)
+    if counts.ids is not None and ids is not None:
         return ids
     index = row_names(rows)
-    return None if index is None or (counts.ordered and is_default(index)) else index
+    if counts.ids is not None and index is not None and not (counts.ordered and is_default(index)):
+        return index
+    if counts.ids is not None and counts.index is not None and counts.index.name is not None:
+        # Such an index mostly comes from grouping or pivoting, which reorders the items.
+        warn(
+            f"these votes name their items by {brief(counts.index.name)}, but the predictions do "
+            "not, so rows pair by position; give the predictions' ids=, or use votes.reindex(ids)"
+        )
+    elif counts.index is not None:
+        check_row_names(proba=rows, candidates=counts.index.to_series())
+    return None
 
 
 def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
@@ -145,10 +155,9 @@ def _unpredicted(missing: Any, n_items: int, unmatched: list[Any]) -> InputError
                 f"predictions have {near!r}; write ids as text, spelt alike in both"
             )
     others = f", while predictions have ids such as {preview(unmatched[:3])}" if unmatched else ""
-    return InputError(
-        f"{problem} ({_examples(missing)}){others}; check the columns of ids, or drop those "
-        "annotations"
-    )
+    mend = Wording("keep these rows' votes with votes.reindex(ids)", "drop those annotations")
+    problem += f" ({_examples(missing)}){others}; check the columns of ids, or "
+    return InputError(Message(problem, mend))
 
 
 def _loose(id: object) -> str:

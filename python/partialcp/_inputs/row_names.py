@@ -10,6 +10,8 @@ from partialcp._errors import brief, warn
 from partialcp._inputs.arrays import as_table, index_columns, is_a, unwrapped
 from partialcp._inputs.vectors import as_vector
 
+_SNIFFED_ROWS = 1 << 16
+
 
 def row_names(value: Any) -> Any:
     """A pandas index, also where an Arrow table holds one; else None."""
@@ -51,6 +53,16 @@ def check_row_names(**parts: Any) -> None:
         if is_default(ours):
             first, ours = what, theirs
     return None
+
+
+def warn_of_repeated_names(rows: Any) -> None:
+    """An index without a name may repeat after `concat`, and says nothing."""
+    index = row_names(rows)
+    if index is not None and index.name is not None and not index[:_SNIFFED_ROWS].is_unique:
+        warn(
+            f"the index {brief(index.name)} repeats; if it names the items, the guarantee is void, "
+            "and their annotations belong in Votes.from_long; if not, use reset_index(drop=True)"
+        )
 
 
 def _index(values: Any) -> Any:

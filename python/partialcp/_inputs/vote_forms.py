@@ -34,6 +34,8 @@ def compressed(counts: Array, indices: Array, offsets: Array, n_labels: int) -> 
 
 
 def column(table: Any, name: Any) -> Any:
+    if not isinstance(name, Hashable):
+        raise InputError(f"name one column, not {brief(name)}; combine several into one first")
     if is_a(table, "pandas", "DataFrame") and name not in table and name in table.index.names:
         return table.index.get_level_values(name)
     if isinstance(table, Mapping) or is_a(table, "pandas", "DataFrame"):

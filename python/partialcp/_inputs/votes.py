@@ -34,13 +34,15 @@ class Counts:
     ids: Any = None
     #: Whether the user chose the order of the items, so that position may pair them.
     ordered: bool = True
+    #: The pandas index that the items came with, to check a pairing by position.
+    index: Any = None
 
 
 class Votes:
     """Each item's votes. They serve wherever candidates do, and as the weights of `weighted`.
 
-    An item's candidates are the labels with a vote. Votes with ids are joined to predictions by
-    id; others pair by position. Each constructor takes `classes`, the label of each of the model's
+    An item's candidates are the labels with a vote. Votes with ids are joined on the predictions'
+    index or `ids`; others pair by position. Each constructor takes `classes`, the label of each of the model's
     columns, for predictions that do not name them.
     """
 
@@ -93,7 +95,7 @@ class Votes:
         NaN, None, empty text and `abstain` are no vote. A frame's index gives the ids.
         """
         found = vote_forms.from_wide(unwrapped(matrix), abstain)
-        return _declaring(Counts(*found, ids=_ids_of(matrix)), classes)
+        return _declaring(Counts(*found, **_names_of(matrix)), classes)
 
     @classmethod
     def from_counts(cls, counts: Any, *, classes: Any = None) -> Votes:
@@ -104,14 +106,14 @@ class Votes:
         matrix, labels, in_columns = vote_forms.from_counts(unwrapped(counts))
         if classes is not None and labels.names is None:
             labels = Classes(labels.count, as_names(classes))
-        own = Counts(matrix, labels, in_columns=in_columns, ids=_ids_of(counts))
+        own = Counts(matrix, labels, in_columns=in_columns, **_names_of(counts))
         return _declaring(own, classes)
 
     @classmethod
     def from_lists(cls, lists: Any, *, abstain: Any = None, classes: Any = None) -> Votes:
         """From a list of labels per item, in which repeats count. A series' index gives the ids."""
         found = vote_forms.from_lists(unwrapped(lists), abstain)
-        return _declaring(Counts(*found, ids=_ids_of(lists)), classes)
+        return _declaring(Counts(*found, **_names_of(lists)), classes)
 
     @property
     def classes(self) -> list[Any]:
@@ -161,7 +163,7 @@ class Votes:
         elif (places := as_array(rows, "the rows")).dtype.kind != "i" or places.min(initial=0) < 0:
             places = np.arange(len(self))[places if len(places) else slice(0)]
         ids = None if own.ids is None else own.ids.take(places)
-        return votes_of(replace(own, matrix=own.matrix[places], ids=ids))
+        return votes_of(replace(own, matrix=own.matrix[places], ids=ids, index=None))
 
     def __repr__(self) -> str:
         matrix = self._counts.matrix
@@ -171,7 +173,8 @@ class Votes:
     def __getstate__(self) -> dict[str, Any]:
         own, matrix = self._counts, self._counts.matrix
         cells = matrix.data, matrix.indices, matrix.indptr
-        return vars(own) | {"matrix": cells, "labels": (own.labels.count, own.labels.names)}
+        labels = own.labels.count, own.labels.names
+        return vars(own) | {"matrix": cells, "labels": labels, "index": None}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         labels = Classes(*state["labels"])
@@ -199,9 +202,10 @@ def _named(classes: Any) -> Classes:
     return Classes(len(names), names)
 
 
-def _ids_of(value: Any) -> Any:
+def _names_of(value: Any) -> dict[str, Any]:
     index = row_names(value)
-    return None if index is None or is_default(index) else id_column(index, "the index")
+    ids = None if index is None or is_default(index) else id_column(index, "the index")
+    return {"ids": ids, "index": index}
 
 
 def _declaring(counts: Counts, classes: Any) -> Votes:

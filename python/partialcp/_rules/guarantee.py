@@ -75,6 +75,8 @@ class Outcome(NamedTuple):
             return self.unproved("; ".join(found.broken))
         if found.verified and not found.verified_alone:
             notes.append(f"{found.verified:,} rows were verified, and those labels must be right.")
+        if found.unlabelled:
+            notes.append(f"{found.unlabelled:,} rows had no label, and count as any class.")
         if found.unannotated:
             notes.append(
                 f"The annotated rows must be a random sample: {found.unannotated:,} others were "

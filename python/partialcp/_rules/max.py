@@ -26,8 +26,8 @@ class Max(ExtremeRule):
             self._settle(miss_rate=as_rate(self.miss_rate, "miss_rate", ends=True) or None)
 
     @property
-    def allows_misses(self) -> bool:
-        return self.miss_rate is not None
+    def miss_bound(self) -> Fraction:
+        return self.miss_rate or Fraction(0)
 
     def check(self, goal: Goal) -> None:
         if self.miss_rate and self.miss_rate >= (alpha := min(goal.alphas)):

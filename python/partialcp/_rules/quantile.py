@@ -61,7 +61,8 @@ class QuantileRule(Rule):
         ]
 
     def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:
-        if scan.n_rows < _SAMPLE_FROM:
+        # Without a bracket, every row of logits needs its exact softmax.
+        if scan.n_rows * (scan.n_classes if scan.scoring.logits else 1) < _SAMPLE_FROM:
             return None
         plan = self._first_plan(scan, goal, "everything")
         try:

@@ -74,9 +74,9 @@ class Rule(ABC):
         return False
 
     @property
-    def allows_misses(self) -> bool:
-        """Whether the promise allows for candidate sets that lack the truth."""
-        return False
+    def miss_bound(self) -> Fraction:
+        """The share of candidate sets that the promise allows to lack the truth."""
+        return Fraction(0)
 
     @property
     def saved_version(self) -> int:

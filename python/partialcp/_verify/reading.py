@@ -109,7 +109,7 @@ class Reader:
     def reviewed(self, findings: Findings | None, n_kept: int, warnings: Iterable[str]) -> Findings:
         if findings is None or self.classes is None:
             raise InputError(NO_ROWS)
-        totals = Totals(None, self.classes, None, self.n_rows, n_kept, findings, None)
+        totals = Totals(None, self.classes, None, self.n_rows, n_kept, findings, None, {})
         totals.hold(warnings)
         return review(totals, self.settings)
 
