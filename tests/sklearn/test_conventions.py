@@ -34,9 +34,10 @@ def test_scikit_learns_checks(estimator, check):
         (LISTS, KFold(2)),
         ([*map(set, LISTS)], 2),
         (pcp.LabelSets.from_lists(LISTS, classes=NAMES), 2),
+        (pcp.Votes.from_lists(LISTS), 2),
         ([[*LISTS[0], "yak"], *LISTS[1:]], KFold(2)),
     ],
-    ids=["lists", "sets", "LabelSets", "a label in one fold"],
+    ids=["lists", "sets", "LabelSets", "Votes", "a label in one fold"],
 )
 def test_labels_in_cross_validation(candidates, cv):
     model, options = PartialLabelClassifier(GaussianNB()), {"cv": cv, "error_score": "raise"}

@@ -58,3 +58,9 @@ def test_calibrating_on_a_resample_voids_the_guarantee(sampler):
     with pytest.warns(pcp.CalibrationWarning, match="repeats rows or favours some"):
         found = pt.calibrate(MODEL, DataLoader(ROWS, 64, sampler=sampler), [0.1, 0.2])
     assert [each.guarantee.status for each in found] == ["none", "none"]
+
+
+@pytest.mark.parametrize("field", ["verified", "sample_weight", "groups", "ids"])
+def test_values_per_row_are_refused_by_name(field):
+    with pytest.raises(pcp.InputError, match=f"cannot take {field};.*predict_proba"):
+        pt.calibrate(MODEL, DataLoader(ROWS, 64), **{field: np.ones(600)})

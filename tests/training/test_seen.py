@@ -51,3 +51,10 @@ def test_rows_that_repeat_by_chance_raise_no_alarm(n_values):
 def test_a_share_of_training_rows_is_noticed(n_values, share):
     rows = np.random.default_rng(0).integers(n_values, size=(1200, 1))
     assert status(rows[:1000], rows[1000 - round(200 * share) :][:200]) == "none"
+
+
+def test_a_few_copies_among_distinct_rows_are_reported():
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    assert status(rows[:300], rows[270:570]) == "none"
+    with pytest.warns(pcp.CalibrationWarning, match="3 of the 300 calibration rows equal"):
+        assert Overlap(row_keys(rows[:300])).add(rows[297:597]).judge(CALIBRATION) == CALIBRATION

@@ -13,7 +13,9 @@ from partialcp._inputs.arrays import frame_columns, is_sparse
 from partialcp._native import Array
 from partialcp._predict.calibration import Calibration, voided
 
-_FALSE_ALARMS = 1e-6
+_FALSE_ALARMS = 1e-4
+# So many copies are worth a warning, where no training row equals another.
+_A_FEW = 3
 _BLOCK_CELLS = 1 << 20
 
 
@@ -73,8 +75,14 @@ class Overlap:
             return calibration
         # Repeats come in pairs, so each is half a piece of evidence.
         chance = betabinom(self._n_rows, self._n_repeated / 2 + 1, self._n_single / 2 + 0.5)
-        if chance.sf(self._n_seen - 1) > _FALSE_ALARMS:
-            return calibration
-        reason = f"{self._n_seen:,} of the {self._n_rows:,} calibration rows are training rows"
-        warn(f"{reason}, which voids the guarantee; calibrate on other rows")
-        return voided(calibration, reason)
+        found = f"{self._n_seen:,} of the {self._n_rows:,} calibration rows"
+        if chance.sf(self._n_seen - 1) <= _FALSE_ALARMS:
+            reason = f"{found} are training rows"
+            warn(f"{reason}, which voids the guarantee; calibrate on other rows")
+            return voided(calibration, reason)
+        if self._n_seen >= _A_FEW and not self._n_repeated:
+            warn(
+                f"{found} equal training rows, of which no two are equal. If they are copies, "
+                "the guarantee is void; calibrate on other rows"
+            )
+        return calibration

@@ -148,13 +148,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 features, targets, recipe, alpha=self.alpha, seed=seed, device=self.device
             )
         else:
-            rounds = (
-                _reweighting.ROUNDS if self.epochs is None else as_count(self.epochs, "epochs", 1)
-            )
+            rounds = _reweighting.ROUNDS if self.epochs is None else self.epochs
             validate_data(self, X, skip_check_array=True)
             require_trainable(n_rows_of(X), (targets := as_targets(y, classes)).sets)
             self.estimators_, self._membership, self.held_out_sizes_ = _reweighting.train(
-                self.estimator, X, targets, rounds, self.alpha, seed
+                self.estimator, X, targets, as_count(rounds, "epochs", 1), self.alpha, seed
             )
             self._seen = np.sort(row_keys(X))
         self.classes_ = as_labels(classes)
@@ -286,11 +284,9 @@ def neg_set_size(estimator: Any, X: Any, y: Any) -> float:
     model, options = wrapper._model(), wrapper._options({})
     X, y = paired(X, y)
     outputs, sets = scored_rows(model.outputs(X, options["score"]), y, wrapper.classes_)
-    return -float(
-        calibrate(outputs, y if isinstance(y, Votes) else sets, classes=sets.classes, **options)
-        .predict(outputs)
-        .sizes.mean()
-    )
+    candidates = y if isinstance(y, Votes) else sets
+    calibration = calibrate(outputs, candidates, classes=sets.classes, **options)
+    return -float(calibration.predict(outputs).sizes.mean())
 
 
 def _is_fitted(estimator: Any) -> bool:

@@ -21,7 +21,6 @@ from partialcp._inputs.arrays import (
     unwrapped,
 )
 from partialcp._native import Array
-from partialcp._training.targets import require_members as require_members
 from partialcp.torch._calling import CANDIDATE_KEYS
 
 _DIGEST_ROWS = 256

@@ -16,7 +16,7 @@ from partialcp._calibrate.streams import calibrate_once
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError, warn
 from partialcp._inputs.arrays import Matrix, as_matrix
-from partialcp._inputs.batch import Batch
+from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._predict.calibration import Calibration, predictor_of, voided
 from partialcp.torch._calling import Logits, class_names, predicts_next_token, run_model, with_names
@@ -133,10 +133,15 @@ def calibrate(
 
     The loader yields `(features, candidates)`, of which further parts are ignored, or dicts that
     hold the features and `candidates` or `labels`. `last_token` is as in `predict_proba`, and the
-    other keywords are those of `partialcp.calibrate`.
+    other keywords are those of `partialcp.calibrate` that take no value per row.
     """
     if options.get("logits") or options.get("score") == "precomputed":
         raise InputError("the model's logits become probabilities here; drop logits or precomputed")
+    if per_row := sorted(FIELDS.keys() & options.keys()):
+        raise InputError(
+            f"a loader's rows cannot take {', '.join(per_row)}; use partialcp.calibrate, on the "
+            "result of partialcp.torch.predict_proba"
+        )
     settings, membership = make_settings(alpha, **options), options.get("score") == "membership"
     faults = set()
 
