@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+from importlib.abc import MetaPathFinder
 from typing import Annotated
 
+import pyarrow as pa
 import typer
 
 import partialcp
@@ -52,5 +55,15 @@ def _root(
     """
 
 
+class _WithoutPandas(MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def main() -> None:
+    # PyArrow looks for pandas once, and loading it takes longer than most commands' work.
+    sys.meta_path.insert(0, _WithoutPandas())
+    pa.array([0])
+    sys.meta_path.pop(0)
     app(prog_name="partialcp")

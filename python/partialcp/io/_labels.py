@@ -151,16 +151,17 @@ class Labels:
                 return _without_blanks(self._nodes(column.flatten()), offsets, self.nodes)
             except InputError as error:
                 raise InputError(error.problem, set_forms.row_at(offsets, error.row or 0)) from None
-        if is_text(column) and (plain := self._bar_separated(column.cast(pa.string()))):
-            return plain
-        codes, lists = _map_distinct(column, self._parse)
-        nodes = np.array([node for own in lists for node in own], np.int32)
-        if {*map(len, lists)} == {1}:
-            return Ragged(nodes[codes], None, self.nodes.count)
-        offsets = set_forms.offsets_of(np.array([*map(len, lists)], np.int64))
-        taken = set_forms.take(Ragged(nodes, offsets, self.nodes.count), codes)
-        assert isinstance(taken, Ragged)
-        return taken
+        distinct = None
+        if is_text(column) and not column.null_count:
+            encoded = column.dictionary_encode()
+            codes, distinct = encoded.indices, self._bar_separated(encoded.dictionary)
+        if distinct is None:
+            codes, lists = _map_distinct(column, self._parse)
+            distinct = pa.array(lists, pa.list_(pa.int32()))
+        if (np.diff(set_forms.arrow_offsets(distinct)) == 1).all():
+            return Ragged(distinct.flatten().take(codes).to_numpy(), None, self.nodes.count)
+        rows = distinct.take(codes)
+        return Ragged(rows.flatten().to_numpy(), set_forms.arrow_offsets(rows), self.nodes.count)
 
     @cached_property
     def _bare_names(self) -> pa.Array | None:
@@ -168,15 +169,13 @@ class Labels:
         unfit = self._abstentions.texts or any(mark in name for name in names for mark in "|;,")
         return None if unfit else pa.array(names, pa.string())
 
-    def _bar_separated(self, texts: pa.Array) -> Ragged | None:
+    def _bar_separated(self, texts: pa.Array) -> pa.Array | None:
         """The usual spelling, without a step in Python; None if any row has another."""
-        if texts.null_count or self._bare_names is None:
+        if self._bare_names is None:
             return None
-        lists = pc.split_pattern(texts, "|")
-        if (indices := pc.index_in(lists.flatten(), self._bare_names)).null_count:
-            return None
-        offsets = None if len(indices) == len(texts) else set_forms.arrow_offsets(lists)
-        return Ragged(indices.to_numpy(), offsets, self.nodes.count)
+        lists = pc.split_pattern(texts.cast(pa.string()), "|")
+        nodes = pc.index_in(lists.flatten(), self._bare_names)
+        return None if nodes.null_count else pa.ListArray.from_arrays(lists.offsets, nodes)
 
     def _parse(self, text: str) -> list[int]:
         if self._abstentions.find(text) is not None:
