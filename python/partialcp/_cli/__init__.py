@@ -56,7 +56,7 @@ def _root(
 
 
 class _WithoutPandas(MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partialcp._errors import InputError, Message, Wording, brief, preview, warn
-from partialcp._inputs.ids import id_column, positions_in, require_present
+from partialcp._inputs import many_ids
+from partialcp._inputs.ids import id_column, require_present
 from partialcp._inputs.row_names import check_row_names, is_default, row_names
-from partialcp._inputs.vote_forms import concatenated
 from partialcp._inputs.votes import Votes, counts_of, spread, votes_of
 from partialcp._native import Array
 
@@ -37,16 +37,16 @@ class Join(NamedTuple):
 
     #: The predictions that were annotated, rising.
     rows: Array
-    #: Their votes, in that order, with their ids.
+    #: Their votes, in that order.
     votes: Votes
     n_predictions: int
 
     def between(self, first_row: int, n_rows: int) -> Join:
-        """That of some consecutive predictions, without the ids."""
+        """That of some consecutive predictions."""
         start, end = np.searchsorted(self.rows, [first_row, first_row + n_rows]).tolist()
         own = counts_of(self.votes)
         matrix = own.matrix if end - start == len(self.rows) else own.matrix[start:end]
-        votes = votes_of(replace(own, matrix=matrix, ids=None, ordered=True, index=None))
+        votes = votes_of(replace(own, matrix=matrix))
         return Join(self.rows[start:end] - first_row, votes, n_rows)
 
     def part(self, first_row: int, n_rows: int) -> Matched:
@@ -93,7 +93,7 @@ def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
     found_rows, found_items, n_predictions = [], [], 0
     unmatched: list[Any] = []
     for ids in _blocks(prediction_ids, max(len(items), _FEWEST_MATCHED)):
-        places = positions_in(ids, items)
+        places = many_ids.positions(ids, items)
         rows = np.flatnonzero(places >= 0)
         if len(rows) < len(ids):
             others = ids.filter(places < 0)
@@ -111,7 +111,9 @@ def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
     if len(missing := np.flatnonzero(matches == 0)):
         _refuse_repeats(items, "rows of votes")
         raise _unpredicted(items.take(missing), len(items), unmatched)
-    return Join(np.concatenate(found_rows), votes[order], n_predictions)
+    own = counts_of(votes)
+    ordered = votes_of(replace(own, matrix=own.matrix[order], ids=None, ordered=True, index=None))
+    return Join(np.concatenate(found_rows), ordered, n_predictions)
 
 
 def _blocks(parts: Iterable[Any], least: int) -> Iterator[Any]:
@@ -126,16 +128,15 @@ def _blocks(parts: Iterable[Any], least: int) -> Iterator[Any]:
         held.append(column)
         n_held, first_row = n_held + len(column), first_row + len(column)
         if n_held >= least:
-            yield concatenated(held)
-            n_held = 0
+            whole, held, n_held = many_ids.concatenated(held), [], 0
+            yield whole
     if n_held:
-        yield concatenated(held)
+        yield many_ids.concatenated(held)
 
 
 def _refuse_repeats(ids: Any, what: str = "predictions") -> None:
-    counted = ids.value_counts()
-    if len(counted) < len(ids):
-        raise _repeated(counted.field(0).filter(counted.field(1).to_numpy() > 1), what)
+    if len(twice := many_ids.repeated(ids)):
+        raise _repeated(twice, what)
 
 
 def _repeated(ids: Any, what: str = "predictions") -> InputError:

@@ -181,22 +181,5 @@ def tallied(
     return coo_array((counts, (owners.astype(np.int32, copy=False), columns)), shape).tocsr()
 
 
-def items_of(ids: list[Any]) -> tuple[Array, Any]:
-    """Each row's place among the distinct ids, and those. It empties the list of `id_column`s."""
-    items = concatenated(ids).dictionary_encode()
-    return items.indices.to_numpy(), items.dictionary
-
-
-def concatenated(ids: list[Any]) -> Any:
-    """One `id_column` from several. It empties the list, to free their memory."""
-    import pyarrow as pa
-
-    if len({column.type for column in ids}) > 1:
-        ids[:] = [column.cast(pa.large_string()) for column in ids]
-    whole = ids[0] if len(ids) == 1 else pa.concat_arrays(ids)
-    ids.clear()
-    return whole
-
-
 def _sort_key(label: Hashable) -> tuple[float, str]:
     return (label if isinstance(label, int | float) else np.inf), str(label)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message, preview
-from partialcp._inputs import vote_forms
+from partialcp._inputs import many_ids, vote_forms
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import require_present
 from partialcp._inputs.votes import Counts, Votes, refined, votes_of
@@ -91,7 +91,7 @@ class Annotations:
     def votes(self, classes: Classes) -> Votes:
         table = _AnnotationTable(self.layout)
         labels, ids, answers = table.labels_of(classes), [], []
-        first_row = self.n_rejected = 0
+        self.n_rejected, narrow = 0, np.min_scalar_type(labels.nodes.count)
         for rows in self._batches(table):
             with rows.placed():
                 require_present(own := join_key(rows), "the items' ids")
@@ -103,17 +103,20 @@ class Annotations:
                 with rows.placed(name):
                     nodes, offsets, _ = labels.listed(rows.raw.columns[name])
                 sizes = 1 if offsets is None else np.diff(offsets).astype(np.int32)
-                answers.append((slice(first_row, first_row + rows.n_rows), sizes, nodes))
-            first_row += rows.n_rows
+                answers.append((len(ids) - 1, sizes, nodes.astype(narrow)))
         self.n_answers = sum(len(nodes) for *_, nodes in answers)
         if not self.n_answers:
             problem = "there are no answers; check the column of labels, and what abstains"
             raise InputError(problem, place=self.files[0].name)
-        owners, items = vote_forms.items_of(ids)
-        voters = np.concatenate([np.repeat(owners[rows], sizes) for rows, sizes, _ in answers])
+        owners, found = many_ids.distinct(ids)
+        ids.clear()
+        items = many_ids.concatenated(found)
+        voters = np.concatenate([np.repeat(owners[at], sizes) for at, sizes, _ in answers])
         chosen = np.concatenate([nodes for *_, nodes in answers])
-        del owners, answers
+        del found, owners, answers
+        pa.default_memory_pool().release_unused()
         matrix = vote_forms.tallied(voters, chosen, (len(items), labels.nodes.count))
+        pa.default_memory_pool().release_unused()
         votes = votes_of(Counts(matrix, labels.nodes, ids=items, ordered=False))
         return refined(votes, labels.taxonomy) if labels.taxonomy else votes
 
