@@ -259,3 +259,9 @@ def test_half_precision_is_not_widened(packed):
         each.dtype == np.float16 and not each.flags.writeable for each in batch.proba.columns()
     )
     assert calibrated("a.parquet", classes=NAMES) == EXPECTED
+
+
+@pytest.mark.parametrize("other", ["North", "north.", "\N{FULLWIDTH LATIN SMALL LETTER N}orth"])
+def test_a_group_spelt_in_two_ways(other):
+    frame(group=["north", other] * 40).to_csv("a.csv")
+    assert f"'north' and '{other}' are two groups" in run("calibrate a.csv").stderr

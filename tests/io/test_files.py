@@ -87,6 +87,7 @@ HABITS = {
     "title": f"Scores, May\n\n{CLEAN}".encode(),
     "padded title": f"Scores;;;;;\n;;;;;\n{SEMICOLONS}".encode(),
     "loose header": CLEAN.replace("candidates", " Candidates ").replace("id,", "ID, ").encode(),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "old Mac": CLEAN.replace("\n", "\r").encode(),
     "no last newline": CLEAN.rstrip().encode(),
     "all quoted": frame().to_csv(index=False, quoting=csv.QUOTE_ALL).encode(),
@@ -240,3 +241,10 @@ def test_formulas_stay_text():
     rows = list(csv.reader(output("predict cal.json a.parquet").splitlines()))
     assert any("=1+1" in row[1] for row in rows)
     assert not any(cell.startswith(("=", "+", "-", "@")) for row in rows for cell in row)
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_the_encoding_of_a_short_table(encoding):
+    Path("a.csv").write_bytes('id,é,dog,label\r"x, ""0",1,0,é\r\0,0,1,dog'.encode(encoding))
+    assert calibrated("a.csv").classes == ["é", "dog"]

@@ -19,7 +19,7 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
-from partialcp.io._labels import as_arrow_vector, as_groups
+from partialcp.io._labels import as_arrow_vector
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Roles
 from partialcp.io._numbers import (
     as_lists,
@@ -221,7 +221,7 @@ class TableBatch:
             "number per class": lambda role: self._per_class(known, role),
             "number": lambda role: self.role(role, lambda column: as_numbers(column, comma)),
             "label": lambda role: self.some_labels(known, role),
-            "group": lambda role: self.role(role, as_groups),
+            "group": lambda role: self.role(role, self._table.group_names),
             "id": lambda _: self.ids(),
         }
         fields = {name: read[COLUMNS[role].cells](role) for role, name in FIELD_OF.items()}

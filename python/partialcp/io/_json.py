@@ -65,7 +65,7 @@ def _read_lines(file: File, layout: Layout, choose: Choose) -> Iterator[RawBatch
 
 class _Parser:
     def __init__(self, file: File, layout: Layout, choose: Choose, first: Block) -> None:
-        self._file, self._choose, self._telltales = file, choose, layout.telltales()
+        self._file, self._choose = file, choose
         rows = [*islice(_objects(first, file), _SAMPLED_ROWS)]
         try:
             self._name_columns(_keys(rows))
@@ -90,7 +90,7 @@ class _Parser:
         if strict := flat and len(cells) == len(unread):
             types |= {name: _array(own).type for name, own in cells.items()}
         else:
-            absent = self._telltales - {*map(loose, self._header)}
+            absent = Layout().telltales() - {*map(loose, self._header)}
             types = dict.fromkeys(absent, pa.null()) | types
         ids = self._roles.columns.get("ids", ())
         self._options = pyarrow.json.ParseOptions(

@@ -268,16 +268,25 @@ def _map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[
     return codes, results
 
 
-def as_groups(column: Any) -> pa.Array:
-    """Groups as text, so that every format names them alike."""
+class GroupNames:
+    """Reads groups as text, so that every format names them alike."""
 
-    def name(text: str) -> str:
-        if not text.strip():
-            raise InputError("the group is missing; fill it in or drop the row")
-        return text.strip()
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._by_loose: dict[str, str] = {}
 
-    codes, names = _map_distinct(_arrow(column), name)
-    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
+    def __call__(self, column: Any) -> pa.Array:
+        codes, names = _map_distinct(_arrow(column), self._name)
+        return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
+
+    def _name(self, text: str) -> str:
+        if text not in self._names:
+            if not (name := text.strip()):
+                raise InputError("the group is missing; fill it in or drop the row")
+            if (other := self._by_loose.setdefault(loose(name).rstrip("."), name)) != name:
+                warn(f"{brief(other)} and {brief(name)} are two groups; spell them alike if one")
+            self._names[text] = name
+        return self._names[text]
 
 
 def discover(columns: Iterable[Any], layout: Layout) -> Classes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import json
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -17,12 +18,6 @@ from partialcp.io._files import File
 
 MAX_LINE = 1 << 25
 BLOCK = 1 << 22
-
-# Among more than these, a detector mistakes short tables, and garbles the names of classes.
-_DETECTED = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
-    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-)
 
 
 class Block(NamedTuple):
@@ -99,13 +94,17 @@ def _encoding(head: bytes, file: File) -> str:
         return "utf-8"  # Loading the detector takes longer than reading most files.
     import chardet
 
-    found = chardet.detect(head, include_encodings=_DETECTED, max_bytes=len(head))["encoding"]
-    if found == "Windows-1252":
-        taken = f"{file} is not Unicode, and was read as Windows-1252"
-        warn(
-            Message(f"{taken}; confirm that, or name another, with ", Keyword("encoding", "cp1252"))
-        )
-    return "utf-8" if found in (None, "ascii") else str(found)
+    # Offered more encodings, it mistakes short tables: it even swaps the byte orders of UTF-16.
+    known = (unicode := json.detect_encoding(head)), "cp1252"
+    text = head.replace(b"\0", b"") if unicode == "utf-8" else head
+    found = chardet.detect(text, include_encodings=known, max_bytes=len(head))["encoding"]
+    if found != "Windows-1252" or unicode != "utf-8" or text.isascii():
+        return unicode
+    taken = (
+        f"{file} is not Unicode, and was read as Windows-1252; confirm that, or name another, with "
+    )
+    warn(Message(taken, Keyword("encoding", "cp1252")))
+    return "cp1252"
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from partialcp._inputs.label_sets import as_classes
 from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._formats import reader
-from partialcp.io._labels import Labels
+from partialcp.io._labels import GroupNames, Labels
 from partialcp.io._layout import FIELD_OF, Layout, Roles, resolve
 from partialcp.io._raw import Choose, RawBatch
 
@@ -27,6 +27,7 @@ class Table:
         self.layout = layout
         #: The names of the numbers' columns: those expected, or else the first file's.
         self.header = layout.expected
+        self.group_names = GroupNames()
         self._labels: dict[Classes, Labels] = {}
 
     def expect_features(self, features: Classes | None) -> None:
