@@ -1,8 +1,14 @@
+import itertools
+import json
 import pickle
+from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
+from mapie.metrics import classification as mapie
 from scipy.stats import binomtest
 
 import partialcp as pcp
@@ -28,6 +34,195 @@ def test_what_was_not_measured_is_none():
     assert pcp.evaluate(sets, labels=["a", "b"]).coverage_lower is None
     with pytest.raises(pcp.InputError, match="2 sets but 1 rows of labels"):
         pcp.evaluate(sets, labels=["a"])
+
+
+@given(data=samples.rows(), form=samples.forms)
+def test_breakdowns(data, form):
+    sets, n = data.proba > 0.2, len(data.labels)
+    found = pcp.evaluate(form(sets), data.labels, groups=data.groups, confidence=0.8)
+    sizes, hits = sets.sum(axis=1), sets[np.arange(n), data.labels]
+    for slices, keys in [
+        (found.by_class, data.labels),
+        (found.by_group, data.groups),
+        (found.by_size, sizes),
+    ]:
+        assert slices.keys() == set(keys.tolist())
+        for key, own in slices.items():
+            rows = keys == key
+            assert (own.n_rows, own.mean_size) == (rows.sum(), sizes[rows].mean())
+            assert own.coverage == hits[rows].mean()
+        expected = binomtest(hits[rows].sum(), rows.sum()).proportion_ci(0.8)
+        assert own.coverage_interval == pytest.approx(tuple(expected))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_against_mapie():
+    proba, _, labels = samples.simulate(np.random.default_rng(0), 3000, width=8)
+    sets = proba > 0.08
+    found, theirs = pcp.evaluate(sets, labels), sets[:, :, None]
+    assert [found.coverage] == pytest.approx(mapie.classification_coverage_score(labels, theirs))
+    assert [found.mean_size] == pytest.approx(mapie.classification_mean_width_score(theirs))
+    by_size = {size: own.coverage for size, own in found.by_size.items()}
+    [expected] = mapie.classification_ssc(labels, theirs)
+    assert [by_size.get(size, np.nan) for size in range(9)] == pytest.approx(expected, nan_ok=True)
+    assert [min(by_size.values())] == pytest.approx(mapie.classification_ssc_score(labels, theirs))
+
+
+@given(data=samples.rows(6, [2, 3]), verified=st.integers(0, 5))
+def test_bounds_are_the_extremes_over_all_missing_labels(data, verified):
+    sets, n = data.proba > 0.3, len(data.labels)
+    known = np.arange(n) < min(verified, n - 1)
+    found = pcp.evaluate(sets, np.where(known, data.labels, -1), data.mask)
+    choices = [[data.labels[row]] if known[row] else data.lists[row] for row in range(n)]
+    truths = np.array([*itertools.product(*choices)])
+    hits = sets[np.arange(n), truths]
+    rates = hits.mean(axis=1)
+    assert (found.coverage, found.n_labelled) == (None, known.sum())
+    assert (found.coverage_lower, found.coverage_upper) == (rates.min(), rates.max())
+    assert found.by_class.keys() == set(truths.flat)
+    for label, own in found.by_class.items():
+        members = (truths == label).sum(axis=1)
+        rates = (hits & (truths == label)).sum(axis=1)[members > 0] / members[members > 0]
+        assert (own.coverage_lower, own.coverage_upper) == (rates.min(), rates.max())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a", None, "b", ""],
+        pd.Series(["a", None, "b", np.nan], dtype="category"),
+        np.array([["a"], [""], ["b"], [""]]),
+    ],
+)
+def test_some_labels_estimate_only_if_verified_at_random(labels):
+    sets = pcp.LabelSets.from_lists([["a"], ["a"], ["a"], ["b"]], classes=["a", "b"])
+    picked = pcp.evaluate(sets, labels)
+    assert (picked.coverage, picked.coverage_lower, picked.coverage_upper) == (None, 0.25, 0.75)
+    assert picked.by_class["a"].coverage is None
+    assert "only if verified at random" in str(picked)
+    random = pcp.evaluate(sets, labels, verified_at_random=True)
+    assert (random.coverage, random.n_labelled, random.by_class["a"].coverage) == (0.5, 2, 1)
+    assert random.coverage_interval == pytest.approx(tuple(binomtest(1, 2).proportion_ci()))
+
+
+@given(data=samples.rows())
+def test_votes(data):
+    sets, votes = data.proba > 0.2, data.votes.copy()
+    votes[1::3] = 0
+    found = pcp.evaluate(sets, data.labels, pcp.Votes.from_counts(votes), groups=data.groups)
+    voted = votes.any(axis=1)
+    shares = (votes * sets).sum(axis=1)[voted] / votes.sum(axis=1)[voted]
+    assert found.vote_coverage == pytest.approx(shares.mean(), abs=1e-8)
+    assert (found.coverage_lower, found.coverage_upper) == (
+        np.mean(shares == 1),
+        np.mean(shares > 0),
+    )
+    own = shares[data.groups[voted] == data.groups[0]]
+    assert found.by_group[data.groups[0]].vote_coverage == pytest.approx(own.mean(), abs=1e-8)
+
+
+def test_votes_are_joined_by_id():
+    sets = pd.DataFrame({"a": [True, False, True], "b": [False, True, False]}, index=[7, 8, 9])
+    votes = pcp.Votes.from_long({"id": [8, 7, 8, 8, 8, 1], "label": list("baabbb")})
+    found = pcp.evaluate(sets, candidates=votes)
+    assert (found.vote_coverage, found.n_left_out, found.coverage_lower) == (0.875, 1, 0.5)
+    assert "1 rows with no vote" in str(found)
+    unnamed = pcp.LabelSets.from_mask(sets)
+    assert pcp.evaluate(unnamed, candidates=votes, ids=["7", "8", "9"]) == found
+    chunks = ({"sets": unnamed[at : at + 1], "ids": [7 + at]} for at in range(3))
+    assert pcp.evaluate(chunks, candidates=votes) == found
+    with pytest.raises(pcp.InputError, match="have no order"):
+        pcp.evaluate(unnamed, candidates=votes)
+    with pytest.raises(pcp.InputError, match="spell their ids alike"):
+        pcp.evaluate(unnamed, candidates=votes, ids=["07", "08", "09"])
+
+
+def test_any_acceptable_answer():
+    sets = pcp.LabelSets.from_lists([[0], [1], [2], [2]], 3)
+    answers = [[0, 1], [0], [], [1, 2]]
+    found = pcp.evaluate(sets, [1, 0, 2, 1], answers, cover="any")
+    assert (found.any_coverage, found.n_left_out) == (2 / 3, 1)
+    assert (found.coverage, found.coverage_upper) == (0.25, None)
+    assert "any answer       0.6667" in str(found)
+    with pytest.raises(pcp.InputError, match="row 2: the candidate set is empty"):
+        pcp.evaluate(sets, candidates=answers)
+
+
+@given(data=samples.rows(), step=st.integers(1, 30))
+def test_chunks_give_the_same(data, step):
+    given = {"sets": data.proba > 0.2, "labels": data.labels, "candidates": data.mask}
+    given["groups"] = data.groups
+    starts = range(0, len(data.labels) + 1, step)
+    found = pcp.evaluate({k: v[at : at + step] for k, v in given.items()} for at in starts)
+    whole = pcp.evaluate(**given)
+    assert found == whole
+    assert all(
+        getattr(found, by) == getattr(whole, by) for by in ("by_class", "by_group", "by_size")
+    )
+
+
+SETS = np.eye(2, dtype=bool)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ([iter([(SETS, [0, 1]), (SETS, [0, 5])])], {}, "row 3: label 5"),
+        ([iter([(SETS, [0, 1]), SETS])], {}, "only some files or chunks have labels"),
+        ([iter([SETS]), [0, 1]], {}, "each chunk holds its own labels"),
+        ([iter([{"mask": SETS}])], {}, "a chunk must be"),
+        ([iter([])], {}, "no rows"),
+        ([SETS, np.array([0, 2])], {}, "row 1: .* 2"),
+        ([SETS, pcp.LabelSets.from_mask(SETS)], {}, "pass them as candidates"),
+        ([SETS], {"groups": [1]}, "2 sets but 1 rows of groups"),
+        ([SETS], {"verified_at_random": True}, "no row has a label"),
+        ([SETS], {"cover": "all"}, "no cover 'all'"),
+    ],
+)
+def test_refusals(arguments, options, message):
+    with pytest.raises(pcp.InputError, match=message):
+        pcp.evaluate(*arguments, **options)
+
+
+def test_rows_whose_names_disagree():
+    sets, labels = pd.DataFrame(SETS, index=["x", "y"]), pd.Series([1, 0], index=["y", "x"])
+    with pytest.warns(pcp.CalibrationWarning, match=r"labels\.loc\[sets\.index\]"):
+        pcp.evaluate(sets, labels)
+
+
+def test_repeated_ids():
+    with pytest.warns(pcp.CalibrationWarning, match="50% of the rows repeat an id"):
+        pcp.evaluate({"sets": SETS, "ids": ["x", "y"]} for _ in range(2))
+
+
+class TestTheResult:
+    sets = pcp.LabelSets.from_lists([["<b>"], ["<b>", "c"], []], classes=["<b>", "c"])
+    found = pcp.evaluate(sets, ["<b>", "c", "c"], groups=[3, 3, 4])
+
+    def test_it_is_still_a_flat_record(self):
+        fields = json.loads(json.dumps(asdict(self.found)))
+        assert list(fields.values())[:5] == [3, 1, 1 / 3, 1 / 3, 2 / 3]
+        assert hash(self.found) == hash(pcp.Evaluation(**asdict(self.found)))
+        assert pcp.Evaluation(3, 1, 0, 0).by_class == {}
+
+    def test_its_pickle_names_nothing_private(self):
+        assert self.found.by_class["c"].coverage == 0.5
+        assert b"partialcp._" not in pickle.dumps([self.found, self.found.by_class])
+        assert pickle.loads(pickle.dumps(self.found)).by_class == self.found.by_class
+
+    def test_as_a_frame(self):
+        frame = self.found.to_frame()
+        assert frame["slice"].tolist() == [None, "<b>", "c", 3, 4, 0, 1, 2]
+        assert frame["by"].tolist() == ["all", *["class"] * 2, *["group"] * 2, *["size"] * 3]
+        assert frame["coverage"].tolist() == [2 / 3, 1, 0.5, 1, 0, 0, 1, 1]
+        assert frame["coverage_interval_low"][0] == self.found.coverage_interval[0]
+
+    def test_in_a_notebook(self):
+        shown = self.found._repr_html_()
+        assert (shown.count("<details>"), "<b>" in shown, "&lt;b&gt;" in shown) == (3, False, True)
+        many = pcp.evaluate(np.eye(500, dtype=bool), [*range(499), 0])._repr_html_()
+        assert "the lowest 30 of 499" in many
+        assert many.count("<tr>") < 50
 
 
 class TestCompare:

@@ -66,7 +66,7 @@ def report(
     earlier = None
     if calibration_data:
         own = _of_calibration(named, fitted) | {"sample_weight": sample_weight}
-        also = ("label", "candidates", *["sample_weight"] * bool(sample_weight))
+        also = ("candidates", *["sample_weight"] * bool(sample_weight))
         earlier = InputFiles.to_predict(fitted, calibration_data, network, also=also, **own)
     read = [*files.all_files(), *(earlier.all_files() if earlier else ())]
     refuse_overwriting(output, [*read, calibration, model])
@@ -103,7 +103,7 @@ def _of_calibration(columns: dict[str, Any], calibration: Calibration) -> dict[s
     """Without what only the tested rows need have."""
     unneeded = ["label", *["group"] * (predictor_of(calibration).groups is None)]
     own = _ignoring(columns, *(columns[role] for role in unneeded))
-    return own | dict.fromkeys(unneeded)
+    return own | dict.fromkeys([*unneeded, "annotations"])
 
 
 def _changed(flags: Any) -> dict[str, Any]:

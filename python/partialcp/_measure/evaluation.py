@@ -21,6 +21,8 @@ KINDS: tuple[Kind, ...] = ("class", "group", "size")
 #: The rates that are estimates, and so have an interval; and their names in a table.
 ESTIMATES = {"coverage": "coverage", "vote_coverage": "votes covered", "any_coverage": "any answer"}
 _SHOWN_IN_NOTEBOOK = 30
+# Spaces and joiners that some scripts need.
+_HARMLESS = "\xa0\u200c\u200d\u3000"
 
 
 @dataclass(frozen=True)
@@ -226,7 +228,7 @@ def as_table(kind: str, slices: dict[Hashable, Slice]) -> str:
 
 def printable(key: object) -> str:
     """A label on one line, with no character that a terminal or a browser would obey."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(key))
+    return "".join(c if c.isprintable() or c in _HARMLESS else ascii(c)[1:-1] for c in str(key))
 
 
 def _worst_first(slices: dict[Hashable, Slice]) -> list[tuple[Hashable, Slice]]:

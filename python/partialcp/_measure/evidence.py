@@ -31,6 +31,9 @@ class Evidence(NamedTuple):
     votes: Weights | None = None
     groups: Groups | None = None
     group_names: Sequence[Hashable] = ()
+    #: Whether the candidates are the labels with a vote, of which a row may have none.
+    voted: bool = False
+    ids: Any = None
 
     def given(self) -> list[str]:
         names = ("labels", "candidates", "votes", "groups")
@@ -62,7 +65,7 @@ def evidence_of(batch: Batch, classes: Classes, n_rows: int) -> Evidence:
         if found != n_rows:
             raise InputError(f"got {n_rows} sets but {found} rows of {what}; they pair by position")
     weights = votes if batch.weights is None else as_weights(batch.weights, classes)
-    return Evidence(labels, candidates, weights, groups, names)
+    return Evidence(labels, candidates, weights, groups, names, votes is not None, batch.ids)
 
 
 def _columns_of(labels: Any, classes: Classes) -> Array:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from partialcp import _core
 from partialcp._checks import as_flag, as_threads, one_of
-from partialcp._errors import InputError, Keyword, Message
+from partialcp._errors import InputError, Keyword, Message, warn
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.ids import as_ids, merge_samples, repeated_share, sample_ids
 from partialcp._inputs.label_sets import LabelSets, aligned, stored
 from partialcp._measure.evidence import Evidence
 from partialcp._measure.rates import Rates, ratio
@@ -41,8 +43,10 @@ class Tally:
         self._threads = as_threads(threads)
         self.classes: Classes | None = None
         self._given: list[str] = []
+        self._by_votes = False
         self._groups: dict[Hashable, int] = {}
         self._counts: dict[str, dict[str, Array]] = {}
+        self._ids = np.zeros(0, np.uint64)
 
     def add(self, sets: LabelSets, evidence: Evidence) -> None:
         """Counts a batch. Its errors place a row within the batch."""
@@ -51,14 +55,20 @@ class Tally:
                 f"only some files or chunks have {' or '.join(differing)}; make them alike"
             )
         self._given, self.classes = evidence.given(), self.classes or stored(sets).classes
+        self._by_votes = evidence.voted
         found = self._count(aligned(sets, self.classes, "sets"), evidence)
         codes = [self._groups.setdefault(name, len(self._groups)) for name in evidence.group_names]
         self._merge(found, codes)
+        if evidence.ids is not None:
+            with suppress(InputError):  # Ids that nothing else reads may be of any kind.
+                own = sample_ids(as_ids(evidence.ids, skip_missing=True))
+                self._ids = merge_samples(self._ids, own)
 
     def _count(self, sets: Sets, evidence: Evidence) -> dict[str, dict[str, Array]]:
         def count(**left_out: None) -> dict[str, dict[str, Array]]:
             given = {name: getattr(evidence, name) for name in evidence.given()} | left_out
-            return _core.count_sets(sets, **given, threads=self._threads)
+            may_lack = evidence.voted or self.covers_any
+            return _core.count_sets(sets, **given, allow_empty=may_lack, threads=self._threads)
 
         if not self.covers_any:
             return count()
@@ -104,7 +114,7 @@ class Tally:
         return self.total("rows") - known if self.has("candidates") else 0
 
     def check_whole(self) -> None:
-        """Raises for what only all the batches together can show."""
+        """Raises, or warns, of what only all the batches together can show."""
         if not (rows := self.total("rows")):
             raise InputError(
                 "there are no rows to evaluate; check the filter or path that gave them"
@@ -112,14 +122,17 @@ class Tally:
         if self.verified_at_random and not self.total("labelled"):
             mend = Keyword("verified_at_random", True)
             raise InputError(Message("no row has a label; give some, or drop ", mend))
-        if self.left_out == rows or (self.has("votes") and not self._any_votes()):
+        unvoted = self.has("votes") and not (self.covers_any or self.total("voted"))
+        if unvoted or self.left_out == rows:
             raise InputError(
                 "no row has a vote or a candidate; check that the annotations are of these rows, "
                 "and spell their ids alike"
             )
-
-    def _any_votes(self) -> bool:
-        return self.covers_any or self.total("voted") > 0
+        if share := repeated_share(self._ids):
+            warn(
+                f"about {100 * share:.2g}% of the rows repeat an id, so intervals are too narrow "
+                "and alarms may be false; keep one row for each item"
+            )
 
     def slices(self, kind: Kind) -> Slices:
         """Without those that no row can belong to."""
@@ -150,7 +163,7 @@ class Tally:
         if self.has("candidates") and all_labelled:
             # Labels on all rows would narrow both bounds to `coverage`, which says nothing new.
             lower, upper = counts["candidates_contained"], counts["candidates_touched"]
-            rows = counts["voted" if self.has("votes") else "rows"]
+            rows = counts["voted" if self._by_votes else "rows"]
         elif self.has("candidates"):
             lower, upper, rows = counts["contained"], counts["touched"], counts["bounded"]
         elif self.total("labelled") and not all_labelled:

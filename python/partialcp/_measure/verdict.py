@@ -62,7 +62,12 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
     }
     every: tuple[Kind, ...] = ("overall", *KINDS)
     slices = {kind: tally.slices(kind) for kind in every}
-    slices = {kind: own for kind, own in slices.items() if own.rates and own.keys}
+    slices = {
+        kind: own
+        for kind, own in slices.items()
+        if own.keys
+        and (_promised_estimate(calibration, own.rates) or "coverage_upper" in own.rates)
+    }
     # Bonferroni's shares: one for each kind in a family, divided among that kind's slices.
     kinds = [promised.get(kind, False) for kind in slices]
     tested = {}
@@ -87,8 +92,12 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
 
 def _promised_estimate(calibration: Calibration, rates: dict[str, Rates]) -> str | None:
     predictor = predictor_of(calibration)
-    weighs = predictor.rule.takes("weights") and not predictor.findings.precise
-    choices = ["any_coverage", *["vote_coverage"] * weighs, "coverage"]
+    rule, precise = predictor.rule, predictor.findings.precise
+    choices = ["coverage"]
+    if rule.needs_one_answer:
+        choices = ["any_coverage", *choices * precise]
+    elif rule.takes("weights") and not precise:
+        choices = ["vote_coverage", *choices]
     return next((name for name in choices if name in rates), None)
 
 
@@ -99,20 +108,24 @@ def _calibration_rows(
     predictor = predictor_of(calibration)
     if predictor.rule.keywords().get("delta"):
         return np.inf  # The promise is then of this very threshold.
-    rows: Array | float = calibration.effective_rows
+    worth, alpha = calibration.effective_rows / calibration.n_rows, calibration.alpha
+    if predictor.rule.weighs_rows:
+        # The rows that miss may be the heavy ones, and coverage then varies up to this much more.
+        worth *= min(alpha, 1 - alpha) / max(alpha, 1 - alpha)
+    rows: Array | float = worth * calibration.n_rows
     if predictor.groups is not None:
         groups, known = tally.slices("group"), Classes(len(predictor.groups), predictor.groups)
         # A new group's sets hold every class, whatever the calibration rows were.
         counts = [
             np.inf if at is None else predictor.rows[at] for at in map(known.find, groups.keys)
         ]
-        of_groups = np.array(counts) * calibration.effective_rows / calibration.n_rows
+        of_groups = worth * np.array(counts)
         # The groups' thresholds err independently, each in its share of the rows.
         variance = ((groups.rows / groups.rows.sum()) ** 2 / of_groups).sum()
         rows = of_groups if kind == "group" else 1 / variance if variance else np.inf
     if predictor.per_class and kind == "class":
         # Nobody knows how many calibration rows were of a class; these rows suggest its share.
         known_rows = tally.total("labelled" if tally.labels_estimate else "rows")
-        fewest = (1 - calibration.alpha) / calibration.alpha
+        fewest = (1 - alpha) / alpha
         rows = np.maximum(rows * np.maximum(slices.rows, 1) / known_rows, fewest)
     return rows

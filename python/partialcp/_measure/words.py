@@ -17,7 +17,8 @@ _PLURALS = {"class": "classes", "group": "groups", "size": "set sizes"}
 
 def percent(share: float) -> str:
     """With enough digits to tell a share from all or nothing."""
-    return f"{share:.3%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+    margin = min(share, 1 - share)
+    return f"{share:.{3 if 0 < margin < 0.0005 else 2 if 0 < margin < 0.005 else 1}%}"
 
 
 def short_name(key: object) -> str:
@@ -35,7 +36,7 @@ def headline(verdict: Verdict, calibration: Calibration) -> str:
         "agrees": f"These rows agree with the {aim}",
         "short": f"These rows fall short of the {aim}",
         "undecided": f"These rows cannot tell whether the {aim} is met",
-        "unmeasured": "Coverage was not measured",
+        "unmeasured": "These rows do not measure coverage",
     }[verdict.status]
 
 

@@ -12,9 +12,8 @@ from partialcp._calibrate.settings import make_settings
 from partialcp._errors import collected_warnings
 from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.label_sets import LabelSets
 from partialcp._measure.report.sample import Columns
-from partialcp._predict.calibration import predictor_of
+from partialcp._native import Array
 from partialcp._predict.predictor import Predictor
 
 #: A larger set says little of any pair, and costs its size squared.
@@ -27,21 +26,19 @@ _FEWEST_MISSES = 5
 class Pair(NamedTuple):
     first: int
     second: int
-    #: The share of all sets that hold both.
+    #: The share of the sets that hold both.
     share: float
     #: The same, among the sets that hold either.
     overlap: float
 
 
 class Gain(NamedTuple):
-    """Mean set sizes, each from one threshold for all rows."""
+    """Mean set sizes, each from one threshold for all rows; None where too few rows tell."""
 
-    n_rows: int
-    by_max: float
-    #: None unless every row has a label.
+    by_max: float | None
     by_labels: float | None
     #: No labels could give smaller sets.
-    by_min: float
+    by_min: float | None
 
 
 def frequent_pairs(sets: Any) -> list[Pair]:
@@ -60,27 +57,28 @@ def frequent_pairs(sets: Any) -> list[Pair]:
     ]
 
 
-def verifying_gain(predictor: Predictor, fitted_on: Columns, tested_on: Columns) -> Gain | None:
-    """Calibrates on one sample's candidates, and predicts the other's rows."""
-    candidates = fitted_on["candidates"]
-    if len(kept := np.flatnonzero(np.diff(candidates.indptr))) * predictor.alpha < _FEWEST_MISSES:
-        return None
+def verifying_gain(predictor: Predictor, annotated: Columns, tested: Columns) -> Gain | None:
+    """Calibrates on the candidates of `annotated`, and on the labels of `tested`."""
 
-    def matrix(values: Any) -> Matrix:
+    def matrix(values: Array) -> Matrix:
         # They have been checked, under the tolerance of their source.
         return Matrix(values, len(values), predictor.classes.count, sum_tolerance=1.0)
 
-    def mean_size(rule: str, truth: Any) -> float:
+    def mean_size(rule: str, sample: Columns, column: str) -> float | None:
+        if (truth := sample.get(column)) is None:
+            return None
+        kept = np.flatnonzero(truth >= 0 if column == "labels" else np.diff(truth.indptr))
+        if len(kept) * predictor.alpha < _FEWEST_MISSES:
+            return None
         settings = make_settings([predictor.alpha], rule=rule)
         settings = replace(settings, goal=settings.goal._replace(score=predictor.score))
         with collected_warnings():
-            [found] = calibrate_batch(Batch(matrix(fitted_on["values"][kept]), truth), settings)
-            return float(
-                predictor_of(found).predict(Batch(matrix(tested_on["values"]))).sizes.mean()
-            )
+            [found] = calibrate_batch(Batch(matrix(sample["values"][kept]), truth[kept]), settings)
+            return float(found.predict(matrix(tested["values"])).sizes.mean())
 
-    own, labels = candidates[kept], fitted_on.get("labels")
-    sets = LabelSets.from_offsets(own.indices, own.indptr, predictor.classes.count)
-    labelled = labels is not None and labels[kept].min() >= 0
-    by_labels = mean_size("max", fitted_on["labels"][kept]) if labelled else None
-    return Gain(len(kept), mean_size("max", sets), by_labels, mean_size("min", sets))
+    gain = Gain(
+        by_max=mean_size("max", annotated, "candidates"),
+        by_labels=mean_size("max", tested, "labels"),
+        by_min=mean_size("min", annotated, "candidates"),
+    )
+    return None if gain.by_labels is None and gain.by_min is None else gain

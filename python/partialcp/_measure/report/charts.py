@@ -103,4 +103,4 @@ def confidence(axes: Axes, before: Array, after: Array, what: str) -> None:
         axes.plot(quantiles, levels, color=colour, linewidth=2 + (colour == _GREY), label=label)
     axes.set(xlabel=what, ylabel="share of rows at or below", ylim=(0, 1))
     axes.yaxis.set_major_formatter(_percent)
-    axes.legend(loc="upper left")
+    axes.legend(loc="best")

@@ -25,6 +25,7 @@ from partialcp._predict.calibration import predictor_of
 
 #: How many of a breakdown's slices show at once, and how many more on request.
 _SHOWN, _FOLDED = 12, 188
+_CHARTED_FROM = 40
 _MOVERS = 6
 
 
@@ -46,8 +47,6 @@ class Breakdown(NamedTuple):
     tested: Tested
     shown: list[Row]
     folded: list[Row]
-    #: Where the bars' axis starts.
-    origin: float
     chart: str | None
 
 
@@ -87,7 +86,8 @@ def render(found: Study, said: Summary, settings: Mapping[str, object]) -> str:
         size_at={
             q: int(np.searchsorted(by_size.cumsum(), q * by_size.sum() / 100)) for q in (50, 90)
         },
-        largest_paired=LARGEST_PAIRED if by_size[LARGEST_PAIRED + 1 :].any() else None,
+        largest_paired=LARGEST_PAIRED,
+        paired_share=by_size[: LARGEST_PAIRED + 1].sum() / by_size.sum(),
         could_gain=could_gain(predictor),
         shifted=_shift(found),
         settings=_settings(found, settings),
@@ -116,15 +116,13 @@ def _breakdown(kind: Kind, tested: Tested, target: float, found: Study) -> Break
         )
         for at in order[: _SHOWN + _FOLDED].tolist()
     ]
-    lowest = min([target - 0.05, *(row.start if row.point is None else row.point for row in rows)])
     chart = None
-    if len(order) > _SHOWN:
+    if len(order) >= _CHARTED_FROM:
         what = ESTIMATES[estimate] if estimate else "upper bound on coverage"
         chart = charts.all_slices(
             rates.trials[order], values[order], tested.low[order], target, what
         )
-    origin = max(math.floor(10 * lowest - 0.2) / 10, 0)
-    return Breakdown(kind, tested, rows[:_SHOWN], rows[_SHOWN:], origin, chart)
+    return Breakdown(kind, tested, rows[:_SHOWN], rows[_SHOWN:], chart)
 
 
 def _untested_groups(found: Study) -> list[tuple[object, int, float]]:

@@ -41,10 +41,11 @@ class Sample:
             self.columns()
 
     def columns(self) -> Columns:
-        """In random order."""
+        """In random order, and only those that every batch had."""
         if not self._parts:
             return {}
-        whole = {name: _stacked([part[name] for part in self._parts]) for name in self._parts[0]}
+        names = [name for name in self._parts[0] if all(name in part for part in self._parts)]
+        whole = {name: _stacked([part[name] for part in self._parts]) for name in names}
         self._parts = []
         kept = np.argsort(whole["keys"])[: self._size]
         held = {name: column[kept] for name, column in whole.items()}

@@ -11,6 +11,7 @@ from partialcp._native import Array
 
 # Rarer classes are pooled, which bounds the cost of the permutations.
 _MOST_CLASSES = 1000
+_FEWEST_ROWS = 10
 _FEWEST_DRAWS, _MOST_DRAWS = 2000, 20_000
 
 
@@ -33,13 +34,18 @@ class Shift(NamedTuple):
     reweighted: bool
     #: Whether the rows are meant to differ, so that a difference is no alarm.
     expected: bool
-    significant: bool
+    #: That of each of the two tests.
+    level: float
+
+    @property
+    def significant(self) -> bool:
+        return min(self.distance_chance, self.moved_chance) <= self.level
 
 
 def compare_outputs(
     before: Columns, after: Columns, n_classes: int, max_weight: float | None, level: float
 ) -> Shift | None:
-    """Where nothing has shifted, it is significant at most `level` often."""
+    """Without a shift, it is significant at most `level` often. None if the rows are too few."""
     from scipy.stats import ks_2samp
 
     rng = np.random.default_rng(0)
@@ -48,7 +54,7 @@ def compare_outputs(
     if max_weight is not None and reweighted:
         # Rejection sampling: if the weights are right, the kept rows are like the test rows.
         kept = rng.random(len(kept)) * max_weight < before["sample_weight"]
-    if not kept.any():
+    if min(kept.sum(), len(after["best"])) < _FEWEST_ROWS:
         return None
     confidence = before["confidence"][kept], after["confidence"]
     ours, theirs = (
@@ -67,7 +73,7 @@ def compare_outputs(
         mean_size=(float(before["size"][kept].mean()), float(after["size"].mean())),
         reweighted=reweighted,
         expected=max_weight is not None and not reweighted,
-        significant=bool(found.pvalue <= level / 2 or chance <= level / 2),
+        level=level / 2,
     )
 
 

@@ -43,7 +43,7 @@ class Study(NamedTuple):
     n_sampled: int
     pairs: list[ambiguity.Pair]
     gain: ambiguity.Gain | None
-    #: Whether the gain was estimated on the calibration rows, or else on the tested ones.
+    #: Whether the gain's candidates are those of the calibration rows, or else of the tested.
     gain_on_calibration: bool
     shift: Shift | None
 
@@ -67,19 +67,25 @@ def study(
     # With a seed of their own, these rows use up none of the calibration's draws.
     options |= {"seed": predictor.score.seed}
     for batch in map(opened, calibration_batches or ()):
-        before.offer(batch, *predicted(predictor, batch, before.n_rows, **options))
+        try:
+            before.offer(batch, *predicted(predictor, batch, before.n_rows, **options))
+        except InputError as error:
+            row = "" if error.row is None else f", row {error.row}"
+            place = error.place or f"calibration_rows{row}"
+            raise InputError(error.problem, error.row, error.column, place) from None
     if calibration_batches is not None and not before.n_rows:
         raise InputError("there are no calibration rows; check the filter or path that gave them")
     outputs, shift = tested.outputs.columns(), None
     if before.n_rows:
         earlier, max_weight = before.outputs.columns(), predictor.rule.keywords().get("max_weight")
-        if np.array_equal(np.sort(earlier["confidence"]), np.sort(outputs["confidence"])):
+        if _are_the_same(earlier["confidence"], outputs["confidence"]):
             warn("the rows are the calibration rows, which cannot test the promise; use new ones")
         level = SHIFT * (1 - confidence)
         shift = compare_outputs(earlier, outputs, predictor.classes.count, max_weight, level)
-    whole = tested.whole.columns()
-    on_calibration = "candidates" in before.whole.columns() and not predictor.rule.weighs_rows
-    fitted_on = before.whole.columns() if on_calibration else whole
+    whole, annotated = tested.whole.columns(), before.whole.columns()
+    if not tally.labels_estimate:
+        whole.pop("labels", None)
+    on_calibration = "candidates" in annotated and not predictor.rule.weighs_rows
     return Study(
         calibration=calibration,
         confidence=confidence,
@@ -87,13 +93,18 @@ def study(
         evaluation=evaluation,
         verdict=judge(calibration, tally, confidence),
         n_sampled=len(outputs["best"]),
-        pairs=ambiguity.frequent_pairs(outputs["sets"]),
-        gain=ambiguity.verifying_gain(predictor, fitted_on, whole)
-        if "candidates" in fitted_on
-        else None,
+        pairs=ambiguity.frequent_pairs(
+            outputs["sets"][outputs["size"] <= ambiguity.LARGEST_PAIRED]
+        ),
+        gain=ambiguity.verifying_gain(predictor, annotated if on_calibration else whole, whole),
         gain_on_calibration=on_calibration,
         shift=shift,
     )
+
+
+def _are_the_same(ours: Array, theirs: Array) -> bool:
+    """Outputs with few distinct values, such as hard labels, may match by chance."""
+    return np.array_equal(np.sort(ours), np.sort(theirs)) and len(np.unique(ours)) > 10
 
 
 def could_gain(predictor: Predictor) -> bool:
@@ -136,9 +147,9 @@ class _Samples:
             if evidence.candidates is not None:
                 taken = set_forms.take(evidence.candidates, rows)
                 columns["candidates"] = label_sets(taken, predictor.classes).to_scipy()
-            return (
-                columns if evidence.labels is None else columns | {"labels": evidence.labels[rows]}
-            )
+            if evidence.labels is not None:
+                columns["labels"] = evidence.labels[rows]
+            return columns
 
         self.outputs.offer(len(sets), outputs)
         if could_gain(predictor) and not predictor.findings.top_k:

@@ -22,7 +22,11 @@ def summary(found: Study) -> Summary:
     findings = words.low_slices(verdict)
     if found.shift and "shift" in alarms(found):
         findings.append(_shifted(found.shift))
-    return Summary(words.headline(verdict, calibration), observation, findings)
+    headline = words.headline(verdict, calibration)
+    if findings and verdict.status != "short":
+        count = f"{len(findings)} alarms" if len(findings) > 1 else "an alarm"
+        headline += f", {'but' if verdict.status == 'agrees' else 'and'} raise {count}"
+    return Summary(headline, observation, findings)
 
 
 def alarms(found: Study) -> tuple[str, ...]:
@@ -36,8 +40,12 @@ def alarms(found: Study) -> tuple[str, ...]:
 def _shifted(shift: Shift) -> str:
     rows = "reweighted calibration rows" if shift.reweighted else "calibration rows"
     doubt = "the weights may be wrong" if shift.reweighted else "the promise may not apply"
-    return (
-        f"The model's outputs differ from those on the {rows}, so {doubt}. Its confidence has "
-        f"shifted by {words.percent(shift.distance)} of the rows, and its choice of class by "
-        f"{words.percent(shift.moved)} (chance gives {words.percent(shift.moved_by_chance)})."
-    )
+    sentences = [f"The model's outputs differ from those on the {rows}, so {doubt}."]
+    if shift.distance_chance <= shift.level:
+        sentences.append(f"Its confidence is off by {words.percent(shift.distance)} of the rows.")
+    if shift.moved_chance <= shift.level:
+        sentences.append(
+            f"Its mix of classes is off by {words.percent(shift.moved)} of the rows, where chance "
+            f"gives {words.percent(shift.moved_by_chance)}."
+        )
+    return " ".join(sentences)
