@@ -191,6 +191,12 @@ def test_predictions_keep_the_index_through_parquet(source):
     assert [*map(list, written["set"])] == EXPECTED.predict(DATA.proba).to_lists()
 
 
+def test_an_index_of_ids_is_written_once():
+    pcp.dask.predict(EXPECTED, dd.from_pandas(frame().set_index("id"), 2)).to_parquet("sets")
+    written = pd.read_parquet("sets")
+    assert (written.index.tolist(), [*written]) == (frame()["id"].tolist(), ["set", "size"])
+
+
 @pytest.mark.parametrize(
     "columns",
     [

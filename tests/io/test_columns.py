@@ -265,3 +265,26 @@ def test_half_precision_is_not_widened(packed):
 def test_a_group_spelt_in_two_ways(other):
     frame(group=["north", other] * 40).to_csv("a.csv")
     assert f"'north' and '{other}' are two groups" in run("calibrate a.csv").stderr
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize(
+    ("columns", "flags", "mend"),
+    [
+        ({"w": 2.0}, "--weights w", "pass --sample-weight"),
+        ({"w": 2}, "--weights w --rule weighted", "pass --sample-weight"),
+        ({"weights": 2.0}, "", "not used; for one weight per row, pass --sample-weight"),
+        ({"sample_weight": 2.5}, "", "name it with --sample-weight sample_weight"),
+        ({"verified": LABELS}, "", "name it with --verified verified"),
+        ({".pred_class": LABELS}, "", "pass --class-prefix .pred_"),
+    ],
+)
+def test_a_column_whose_role_was_not_named(name, columns, flags, mend):
+    getattr(frame(**columns), f"to_{name[2:]}")(name)
+    [line] = run(f"calibrate {name} --alpha 0.5 {flags}").stderr.splitlines()
+    assert mend in line
+
+
+def test_a_class_may_have_the_name_of_a_role():
+    pd.DataFrame({"spam": 0.25, "verified": 0.75, "label": ["spam"] * 20}).to_csv("a.csv")
+    assert calibrated("a.csv").classes == ["spam", "verified"]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import partialcp as pcp
-from tables import DATA, EXPECTED, NAMES, calibrated, frame, output, refusal, result
+from tables import DATA, EXPECTED, NAMES, calibrated, frame, output, refusal, result, run
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -58,6 +58,13 @@ def test_a_pandas_index_is_an_id_and_never_a_class(index, write):
     write(frame().drop(columns="id").set_axis(index.rename("id")), name)
     output(f"predict cal.json {name} -o sets.parquet")
     assert pd.read_parquet("sets.parquet")["id"].tolist() == index.tolist()
+
+
+def test_an_index_that_is_not_written_is_named():
+    EXPECTED.save("cal.json")
+    frame().set_index("id").rename_axis("item").to_parquet("a.parquet")
+    assert "to keep it, pass --id item" in run("predict cal.json a.parquet").stderr
+    assert not run("predict cal.json a.parquet --id item").stderr
 
 
 def spark_folder():

@@ -28,11 +28,12 @@ from partialcp._cli._options import (
     RunFlags,
     Scheduler,
 )
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Message
 from partialcp._inputs.batch import Batch
 from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES, keywords_for, takers
 from partialcp._verify.gain import advice_on
+from partialcp.io._batch import FOR_ROW_WEIGHTS
 from partialcp.io._layout import FIELD_OF
 from partialcp.io._table import calibration_table
 
@@ -86,7 +87,7 @@ def calibrate(
 
 def require_weighted(columns: CalibrationColumnFlags, rules: list[str]) -> None:
     if columns.keywords()["weights"] is not None and not {*takers("weights")} & {*rules}:
-        raise InputError("--weights needs --rule weighted")
+        raise InputError(Message("--weights needs --rule weighted; ", FOR_ROW_WEIGHTS))
 
 
 class CalibrationFiles:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from partialcp._cli._annotations import AnnotationJoin
 from partialcp._cli._command import with_progress
-from partialcp._errors import InputError, preview, warn
+from partialcp._errors import InputError, Keyword, Message, preview, warn
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Join
 from partialcp._predict.calibration import Calibration, predictor_of
-from partialcp.io._batch import TableBatch
+from partialcp.io._batch import FOR_ROW_WEIGHTS, TableBatch
 from partialcp.io._columnar import row_group_sizes
 from partialcp.io._files import File
 from partialcp.io._formats import is_parquet, table_files
 from partialcp.io._joined import join_keys, with_votes
+from partialcp.io._numbers import is_one_number
 from partialcp.io._numpy import side_files
 from partialcp.io._predict import prediction_table, warn_of_other_classes
 from partialcp.io._table import Table
@@ -59,6 +61,7 @@ class InputFiles:
         self.classes = model and model.classes
         #: Whether to leave out the rows that nobody annotated. Calibration does that itself.
         self.annotated_only = False
+        self.writes_ids = False
         self._passes = 0
         self._n_rows: int | None = None
 
@@ -106,12 +109,24 @@ class InputFiles:
                     "be a random sample"
                 )
         for rows in with_progress(batches, f"pass {self._passes}", lambda b: b.n_rows, self._total):
+            if self._passes == 1 and not n_rows:
+                self._warn_of_unread(rows)
             n_rows += rows.n_rows
             if (rows := rows.annotated() if self.annotated_only else rows).n_rows:
                 yield rows
         if not n_rows:
             raise self.no_rows()
         self._n_rows = n_rows
+
+    def _warn_of_unread(self, first: TableBatch) -> None:
+        layout, roles = self.table.layout, first.roles
+        if self.writes_ids and roles.levels and "ids" not in roles.columns:
+            mend = Keyword("ids", roles.levels[0])
+            warn(Message("the sets are written without the table's index; to keep it, pass ", mend))
+        if "weights" in roles.unread and "sample_weight" in layout.wanted - layout.named.keys():
+            own = replace(layout, numbers=None, wanted=frozenset({"weights"}), required=())
+            if next(Table(own).batches(self.files)).role("weights", is_one_number):
+                warn(Message("the column 'weights' is not used; ", FOR_ROW_WEIGHTS))
 
     def _total(self) -> int | None:
         if self._n_rows is None and all(map(is_parquet, self.files)):

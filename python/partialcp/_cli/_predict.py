@@ -66,6 +66,7 @@ def predict(
         raise InputError("--json prints a summary, so the sets need a file; add --output")
     fitted, network = load(calibration), load_model(model, scheduler)
     files = InputFiles.to_predict(fitted, data, network, narrow=narrow, **columns.keywords())
+    files.writes_ids = not (output or "").endswith(".npy")
     refuse_overwriting(output, [*files.all_files(), calibration, model])
     options = {"allow_empty": allow_empty, "seed": seed, **asdict(running)}
     if scheduler is None:

@@ -126,4 +126,5 @@ def of_arrow(table: pa.Table, index: Any) -> Any:
     arrays = zip(table.column_names, table.columns, strict=True)
     kinds = {"set": _ListArray}
     columns = {n: kinds.get(n, pd.arrays.ArrowExtensionArray)(array) for n, array in arrays}
-    return pd.DataFrame(columns, index=index)
+    # An id that is the index stays that alone.
+    return pd.DataFrame({n: c for n, c in columns.items() if n not in index.names}, index=index)

@@ -93,7 +93,7 @@ def predict(
 
 def _first_batches(data: Any, table: Table) -> Iterator[TableBatch]:
     if _partitions.is_frame(data):
-        return _frames.read(table, "partition 0", data.head(1000, compute=False).compute())
+        return _frames.read(table, "partition 0", data.partitions[0].compute())
     return table.batches(_partitions.files_of(data))
 
 

@@ -19,6 +19,7 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
+from partialcp.io import _not_classes
 from partialcp.io._labels import as_arrow_vector
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Roles
 from partialcp.io._numbers import (
@@ -26,7 +27,6 @@ from partialcp.io._numbers import (
     as_numbers,
     as_packed,
     as_two_classes,
-    check_for_row_numbers,
     is_one_number,
     whole_numbers,
 )
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 # People round probabilities when they write them as text.
 _TEXT_SUM_TOLERANCE = 0.02
+
+FOR_ROW_WEIGHTS = Message("for one weight per row, pass ", Keyword("sample_weight"))
 
 _T = TypeVar("_T")
 
@@ -122,41 +124,42 @@ class TableBatch:
         return matrix._replace(names=known.names)
 
     def _packed(self) -> Matrix:
-        with self.placed(name := self.roles.numbers[0]):
-            column, known, layout = self.raw.columns[name], self._table.header, self._table.layout
-            if (
-                layout.numbers == "proba"
-                and (known is None or known.count == 2)
-                and is_one_number(column)
-            ):
-                if known is None:
-                    problem = (
-                        "this is one number per row; if it is that of the second of two classes, "
-                    )
-                    raise InputError(Message(problem, "name both with ", Keyword("classes")))
-                return as_two_classes(as_numbers(column, self.raw.decimal_comma), layout.logits)
+        column, known = self.raw.columns[name := self.roles.numbers[0]], self._table.header
+        could_be_two = self._table.layout.numbers == "proba" and (not known or known.count == 2)
+        with self.placed(name):
+            if could_be_two and is_one_number(column):
+                return self._of_second_class(column)
             matrix = as_packed(column, "this column")
             if known and known.count != matrix.n_columns:
                 found = f"this column has {matrix.n_columns} values here, not {known.count}"
                 raise InputError(f"{found}; give one value per class", 0)
         return matrix._replace(names=self.raw.classes) if self.raw.classes else matrix
 
+    def _of_second_class(self, column: Any) -> Matrix:
+        if self._table.header is None:
+            problem = "this is one number per row; if it is that of the second of two classes, "
+            raise InputError(Message(problem, "name both with ", Keyword("classes")))
+        return as_two_classes(as_numbers(column, self.raw.decimal_comma), self._table.layout.logits)
+
     def _of_columns(self) -> Matrix:
         names, order, known = self.roles.numbers, self.roles.order, self._table.header
-        columns = []
+        guessed, columns = known is None and self._table.layout.numbers == "proba", []
         for name in names if order is None else [names[at] for at in order]:
             try:
                 columns.append(as_numbers(self.raw.columns[name], self.raw.decimal_comma))
-            except InputError:
+            except InputError as error:
                 with self.placed(name):
-                    raise
+                    raise _not_classes.explained(error, name) if guessed else error from None
+        own = known.names if known and order else tuple(map(self._table.layout.class_name, names))
         with self.placed():
-            own = (
-                known.names if known and order else tuple(map(self._table.layout.class_name, names))
-            )
-            matrix = matrix_of_columns(own, columns, "the table")
-            if known is None and self._table.layout.numbers == "proba":
-                check_for_row_numbers(matrix)
+            try:
+                matrix = matrix_of_columns(own, columns, "the table")
+            except InputError as error:
+                raise (
+                    _not_classes.explained(error, str(error.column)) if guessed else error
+                ) from None
+            if guessed:
+                _not_classes.check(matrix)
         return matrix
 
     def features(self) -> Array:
@@ -205,6 +208,9 @@ class TableBatch:
         return self.role(role, self._table.labels_of(classes).true_labels_or_null)
 
     def _per_class(self, classes: Classes, role: str) -> Matrix | None:
+        if classes.count > 1 and self.role(role, is_one_number):
+            with self.placed(self.roles.columns[role][0]):
+                raise InputError(Message(f"{role} need a number for each class; ", FOR_ROW_WEIGHTS))
         if (matrix := self.role(role, lambda column: as_packed(column, role))) is None:
             return None
         fitting = matrix.names is None and matrix.n_columns == classes.count

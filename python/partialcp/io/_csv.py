@@ -19,7 +19,7 @@ import pyarrow.csv
 from partialcp._errors import InputError
 from partialcp.io import _lines
 from partialcp.io._files import File
-from partialcp.io._layout import MAX_COLUMNS, Layout
+from partialcp.io._layout import MAX_COLUMNS, Layout, require_few_columns
 from partialcp.io._lines import Block, at_line
 from partialcp.io._raw import Choose, RawBatch, in_parallel, plain_array
 from partialcp.io._spelling import loose
@@ -105,6 +105,8 @@ def read_blocks(
     delimiters: str = _DELIMITERS,
 ) -> Iterator[RawBatch]:
     first, telltales = next(blocks, Block(1, b"")), layout.telltales()
+    top = first.data.partition(b"\n")[0].partition(b"\r")[0]
+    require_few_columns(1 + max(map(top.count, delimiters.encode())), source)
     if (found := find_header(first, telltales, delimiters)) is None:
         raise InputError("the file is empty; it needs a header row and data", place=source)
     delimiter, (header_line, end_line, names) = found

@@ -35,7 +35,7 @@ class File(NamedTuple):
 
     @classmethod
     def at(cls, location: Location) -> File:
-        name = shown(location) if is_remote(location) else str(Path(location))
+        name = shown(location) if is_remote(location) else Path(location).as_posix()
         return cls(*locate(location), name.removesuffix("/"))
 
     def __str__(self) -> str:

@@ -114,6 +114,8 @@ class Roles(NamedTuple):
     unread: Collection[str] = ()
     #: The columns with no role, where the classes were found by name.
     spare: Sequence[str] = ()
+    #: The named levels of a pandas index.
+    levels: Sequence[str] = ()
 
     def needed(self, header: Collection[str]) -> list[str]:
         """The columns to read from a file."""
@@ -121,18 +123,23 @@ class Roles(NamedTuple):
         return [name for name in dict.fromkeys(self.numbers + others) if name in present]
 
 
-def require_few_columns(count: int) -> None:
+def has_name(column: str) -> bool:
+    return not _NAMELESS.fullmatch(column)
+
+
+def require_few_columns(count: int, place: str | None = None) -> None:
     if count > MAX_COLUMNS:
         raise InputError(
             f"there are more than {MAX_COLUMNS:,} columns; check the file, or put each row's "
-            "probabilities in a list column 'proba'"
+            "probabilities in a list column 'proba'",
+            place=place,
         )
 
 
 def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> Roles:
     require_few_columns(len(header))
     ids = layout.named.get("ids", ())
-    named = [name for name in header if not _NAMELESS.fullmatch(name) or name in ids]
+    named = [name for name in header if has_name(name) or name in ids]
     if repeated := [name for name, count in Counter(map(str.strip, named)).items() if count > 1]:
         raise InputError(f"the header repeats {preview(repeated)}; give each column its own name")
     spelling, listing = Spelling(named), f"the columns are {preview(named, 20)}"

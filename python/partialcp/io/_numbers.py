@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partialcp._errors import InputError, Keyword, Message, Wording, brief, warn
+from partialcp._errors import InputError, Keyword, Message, Wording, brief
 from partialcp._inputs.arrays import Matrix, as_arrow, as_floats, as_matrix, is_arrow_list
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.set_forms import arrow_offsets, row_at
@@ -81,22 +81,6 @@ def _refuse_thousands(texts: pa.Array, decimal_comma: bool) -> None:
             "write numbers with a decimal point and no separator",
             row,
         )
-
-
-def check_for_row_numbers(matrix: Matrix) -> None:
-    """R and databases write a column that counts the rows, which would pass for a logit."""
-    head = np.stack([column[:100] for column in matrix.columns()]).astype(np.float64)
-    whole = (head == np.floor(head)).all(axis=1) & np.isfinite(head).all(axis=1)
-    for at in np.flatnonzero(whole):
-        rises = len(own := head[at]) >= 3 and (np.diff(own) == 1).all()
-        if rises or (not whole.all() and len(np.unique(own)) == len(own) >= 20):
-            name = str((matrix.names or ())[at])
-            problem = f"{brief(name)} numbers the rows, and is no class; name it with "
-            problem = Message(problem, Keyword("ids", name), " or ", Keyword("ignore", name))
-            if np.allclose(np.delete(head, at, 0).sum(axis=0), 1, atol=0.02):
-                raise InputError(problem)
-            warn(Message("it seems that ", problem))
-            return
 
 
 def as_packed(column: Any, what: str) -> Matrix:
@@ -177,4 +161,5 @@ def is_one_number(column: Any) -> bool:
         return column.ndim == 1
     if is_text(column):
         return not re.search(r"[][|;]|\d\s+[-\d]|\..*,|,.*[.,]", column[0].as_py() or "[]")
-    return any(test(column.type) for test in (pa.types.is_floating, pa.types.is_decimal))
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal
+    return any(test(column.type) for test in tests)

@@ -16,7 +16,7 @@ from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._formats import reader
 from partialcp.io._labels import GroupNames, Labels
-from partialcp.io._layout import FIELD_OF, Layout, Roles, resolve
+from partialcp.io._layout import FIELD_OF, Layout, Roles, has_name, resolve
 from partialcp.io._raw import Choose, RawBatch
 
 
@@ -77,9 +77,10 @@ class Table:
         def choose(header: list[str], index: Collection[str] = ()) -> Roles:
             folders = [key for key in keys if key not in header]
             try:
-                chosen.append(self._roles(header + folders, {*index, *keys}))
+                roles = self._roles(header + folders, {*index, *keys})
             except InputError as error:
                 raise InputError(error.problem, place=source) from None
+            chosen.append(roles._replace(levels=[*filter(has_name, index)]))
             return chosen[-1]
 
         roles = None
