@@ -288,3 +288,10 @@ def test_a_column_whose_role_was_not_named(name, columns, flags, mend):
 def test_a_class_may_have_the_name_of_a_role():
     pd.DataFrame({"spam": 0.25, "verified": 0.75, "label": ["spam"] * 20}).to_csv("a.csv")
     assert calibrated("a.csv").classes == ["spam", "verified"]
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="this PyArrow has no such type")
+def test_groups_that_are_uuids():
+    groups = pa.array([bytes(16)] * 80, pa.uuid())
+    pq.write_table(pa.table(frame()).append_column("group", groups), "a.parquet")
+    assert [*calibrated("a.parquet").thresholds] == ["00000000-0000-0000-0000-000000000000"]

@@ -1,5 +1,7 @@
 """A folder is a data set, as Spark, pandas and Polars write it."""
 
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -133,3 +135,9 @@ def test_a_path_in_a_message_is_as_typed():
     frame(candidates="score=3").to_parquet("x/group=a/p.parquet")
     message = refusal("calibrate x/group=a/p.parquet")
     assert "x/group=a/p.parquet, row 0, column 'candidates': label 'score=3'" in message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_name_that_is_not_utf8():
+    Path(name := os.fsdecode(b"caf\xe9.csv")).write_text(frame().to_csv(), "utf-8")
+    assert calibrated(name) == calibrated(".") == EXPECTED

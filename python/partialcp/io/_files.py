@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
+import pyarrow as pa
 from pyarrow import fs
 
 from partialcp._atomic import Location, is_remote, locate, shown
@@ -51,10 +52,16 @@ class File(NamedTuple):
         return isinstance(self.system, fs.LocalFileSystem)
 
     def open(self) -> Any:
-        return self.system.open_input_file(self.path)
+        if not self.is_local:
+            return self.system.open_input_file(self.path)
+        try:
+            return pa.OSFile(os.fsencode(self.path))
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else str(error)
+            raise OSError(error.errno, reason, self.name) from None
 
     def kind(self) -> Any:
-        return self.system.get_file_info(self.path).type
+        return self.system.get_file_info(os.fsencode(self.path)).type
 
     def identity(self) -> object:
         """The same for every name of a file."""
@@ -149,9 +156,11 @@ def _matches(folder: File, patterns: list[str], folders: bool) -> Iterator[File]
 
 def _entries(folder: File) -> dict[str, bool]:
     """Whether each name in a folder is a folder too."""
+    if folder.is_local:  # Arrow fails on a name that is not UTF-8.
+        paths = Path(folder.path).iterdir() if Path(folder.path).is_dir() else ()
+        return {path.name: path.is_dir() for path in paths if path.is_dir() or path.is_file()}
     listed = folder.system.get_file_info(fs.FileSelector(folder.path, allow_not_found=True))
-    kinds = {fs.FileType.File: False, fs.FileType.Directory: True}
-    return {entry.base_name: kinds[entry.type] for entry in listed if entry.type in kinds}
+    return {entry.base_name: not entry.is_file for entry in listed}
 
 
 def _refuse_logged(folder: File, entries: dict[str, bool]) -> None:

@@ -30,9 +30,10 @@ _Rows: TypeAlias = list[dict[str, Any]]
 
 
 def read(file: File, layout: Layout, choose: Choose) -> Iterator[RawBatch]:
-    chunks = _lines.utf8_chunks(file, layout.encoding) if ".json" in file.suffix else iter(())
-    if ".jsonl" not in file.suffix and (head := next(chunks, b"")).lstrip().startswith(b"["):
-        return _read_array(b"".join([head, *chunks]), file, choose)
+    if file.suffix in (".json", ".json.gz"):  # Spark writes JSON Lines under this name.
+        chunks = _lines.utf8_chunks(file, layout.encoding)
+        if (head := next(chunks, b"")).lstrip().startswith(b"["):
+            return _read_array(b"".join([head, *chunks]), file, choose)
     return _read_lines(file, layout, choose)
 
 

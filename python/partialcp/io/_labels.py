@@ -197,6 +197,9 @@ class Labels:
             votes = Votes.from_counts(column)
         else:
             matrix = as_packed(column, "the counts")
+            if not matrix.names and matrix.n_columns != self.classes.count:
+                found = f"there are {self.classes.count} classes and {matrix.n_columns} counts"
+                raise InputError(f"{found}; give one count per class", 0)
             votes = Votes.from_counts(matrix._replace(names=matrix.names or self.classes.names))
         return self.counted(votes)
 
@@ -258,6 +261,7 @@ def _arrow(column: Any) -> pa.Array:
 
 def _map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
     """Reads each distinct value's text once. An error gets the first row that has the value."""
+    column = column.to_pylist() if isinstance(column, pa.ExtensionArray) else column
     codes, distinct = distinct_values(column, "this column")
     results = []
     for code, value in enumerate(distinct):
