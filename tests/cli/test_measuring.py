@@ -83,6 +83,29 @@ def test_votes_and_any_answer():
     expected = pcp.evaluate(any_answer.predict(PROBA[1000:]), None, answers[1000:], cover="any")
     assert output("evaluate any answers.csv") == f"{expected}\n"
     assert expected.n_left_out == 100
+    assert refusal("evaluate any wrong.csv --fail-below-target").endswith("with --candidates")
+
+
+@pytest.mark.parametrize("flags", ["--verified checked", "--sample-weight ratio --max-weight 1"])
+def test_compare_needs_no_columns_of_calibration_in_the_test_table(flags):
+    texts = ["|".join(NAMES[row]) for row in MASK]
+    column = {"checked": NAMES[LABELS]} if "checked" in flags else {"ratio": 1.0}
+    write("own.csv", slice(1000), candidates=texts, **column)
+    write("new.csv", label=NAMES[LABELS])
+    [row] = result(f"compare own.csv new.csv --rule max {flags}")["rows"]
+    output(f"calibrate own.csv -o own.json {flags}")
+    assert row["coverage"] == result("evaluate own.json new.csv")["coverage"]
+
+
+@pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
+def test_compare_takes_items_on_which_all_abstained():
+    answers = np.where(np.arange(2000) % 50, NAMES[LABELS], "")
+    pd.DataFrame({"id": range(2000), "label": answers}).to_csv("answers.csv", index=False)
+    write("own.csv", slice(1000), id=range(2000))
+    write("new.csv", id=range(2000))
+    flags = "--annotations answers.csv --unlabelled any --rule max"
+    [row] = result(f"compare own.csv new.csv {flags}")["rows"]
+    assert row["coverage_upper"] - row["coverage_lower"] == pytest.approx(0.02, abs=0.005)
 
 
 def test_the_report_is_that_of_python_and_its_command_repeats_it():

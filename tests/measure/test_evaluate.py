@@ -109,14 +109,16 @@ def test_some_labels_estimate_only_if_verified_at_random(labels):
 def test_votes(data):
     sets, votes = data.proba > 0.2, data.votes.copy()
     votes[1::3] = 0
-    found = pcp.evaluate(sets, data.labels, pcp.Votes.from_counts(votes), groups=data.groups)
+    found = pcp.evaluate(sets, None, pcp.Votes.from_counts(votes), groups=data.groups)
     voted = votes.any(axis=1)
     shares = (votes * sets).sum(axis=1)[voted] / votes.sum(axis=1)[voted]
     assert found.vote_coverage == pytest.approx(shares.mean(), abs=1e-8)
-    assert (found.coverage_lower, found.coverage_upper) == (
-        np.mean(shares == 1),
-        np.mean(shares > 0),
-    )
+    possible = (votes > 0) | ~voted[:, None]
+    assert found.coverage_lower == (sets >= possible).all(axis=1).mean()
+    assert found.coverage_upper == (sets & possible).any(axis=1).mean()
+    labelled = pcp.evaluate(sets, data.labels, pcp.Votes.from_counts(votes))
+    assert found.coverage_lower <= labelled.coverage_lower <= labelled.coverage
+    assert found.coverage_upper >= labelled.coverage_upper >= labelled.coverage
     own = shares[data.groups[voted] == data.groups[0]]
     assert found.by_group[data.groups[0]].vote_coverage == pytest.approx(own.mean(), abs=1e-8)
 
@@ -126,7 +128,10 @@ def test_votes_are_joined_by_id():
     votes = pcp.Votes.from_long({"id": [8, 7, 8, 8, 8, 1], "label": list("baabbb")})
     found = pcp.evaluate(sets, candidates=votes)
     assert (found.vote_coverage, found.n_left_out, found.coverage_lower) == (0.875, 1, 0.5)
-    assert "1 rows with no vote" in str(found)
+    assert "1 rows with no annotation" in str(found)
+    abstained = pcp.Votes.from_long({"id": [7, 8], "label": ["a", None]})
+    other = pcp.evaluate(sets, candidates=abstained)
+    assert (other.n_left_out, other.coverage_lower, other.coverage_upper) == (1, 0.5, 1)
     unnamed = pcp.LabelSets.from_mask(sets)
     assert pcp.evaluate(unnamed, candidates=votes, ids=["7", "8", "9"]) == found
     chunks = ({"sets": unnamed[at : at + 1], "ids": [7 + at]} for at in range(3))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -31,6 +31,7 @@ from partialcp._measure.measuring import measure_batch
 from partialcp._measure.tally import Tally
 from partialcp._measure.verdict import Verdict, judge
 from partialcp._predict.calibration import Calibration, load, predictor_of
+from partialcp.io._layout import COLUMNS
 
 if TYPE_CHECKING:
     from partialcp.torch._ensemble import Ensemble
@@ -53,11 +54,11 @@ class VerdictFlags:
     def __post_init__(self) -> None:
         as_rate(self.confidence, "confidence")
 
-    def require_measured(self, verdict: Verdict) -> None:
+    def require_measured(self, verdict: Verdict, calibration: Calibration) -> None:
         if self.fail_below_target and verdict.status == "unmeasured":
+            flags = "--candidates" if calibration.cover == "any" else "--label or --candidates"
             raise InputError(
-                "--fail-below-target has no coverage to test; name a column with --label or "
-                "--candidates"
+                f"--fail-below-target has no coverage to test; name a column with {flags}"
             )
 
     def exit(self, verdict: Verdict) -> None:
@@ -103,7 +104,7 @@ def evaluate(
         measure_batch(predictor_of(fitted), batch, tally, **options)
     evaluation = summarise(tally, testing.confidence)
     verdict = judge(fitted, tally, testing.confidence)
-    testing.require_measured(verdict)
+    testing.require_measured(verdict, fitted)
     if json:
         print_json(as_json(evaluation, fitted, kinds) | {"status": verdict.status})
     else:
@@ -134,6 +135,12 @@ def files_to_test(
     return InputFiles.to_predict(calibrations[0], data, model, also=also, **columns)
 
 
+def without(columns: dict[str, Any], *roles: str) -> dict[str, Any]:
+    """The keywords for a table in which these roles' columns are skipped, if it has them."""
+    skipped = [*(columns["ignore"] or ()), *filter(None, map(columns.get, roles))]
+    return columns | dict.fromkeys(roles) | {"ignore": skipped}
+
+
 def labelled_batches(files: InputFiles, calibration: Calibration) -> Iterator[Batch]:
     for rows in files.batches():
         batch = files.batch(rows, calibration.score)
@@ -151,7 +158,11 @@ def measure(
     """Evaluates calibrations of the same rows and score, in one pass."""
     if not calibrations:
         return []
-    files = files_to_test(calibrations, data, model, **columns.keywords())
+    named = columns.keywords()
+    # A test table need not have the columns that only calibration reads.
+    own = {each.name for each in fields(ColumnFlags)}
+    named = without(named, *(role for role in COLUMNS if role in named and role not in own))
+    files = files_to_test(calibrations, data, model, **named)
     tallies = [Tally(each.cover, threads=options.get("threads")) for each in calibrations]
     for batch in labelled_batches(files, calibrations[0]):
         for calibration, tally in zip(calibrations, tallies, strict=True):

@@ -10,7 +10,7 @@ from typer import Option
 
 from partialcp._atomic import shown
 from partialcp._cli._command import flag, print_json, refuse_overwriting
-from partialcp._cli._evaluate import VerdictFlags, as_json, files_to_test, labelled_batches
+from partialcp._cli._evaluate import VerdictFlags, as_json, files_to_test, labelled_batches, without
 from partialcp._cli._input import InputFiles, load_model
 from partialcp._cli._options import (
     AllowEmpty,
@@ -25,7 +25,7 @@ from partialcp._cli._options import (
 from partialcp._errors import InputError
 from partialcp._measure.report.build import report_of, require_charts
 from partialcp._measure.report.study import study
-from partialcp._predict.calibration import Calibration, load, predictor_of
+from partialcp._predict.calibration import load, predictor_of
 
 
 def report(
@@ -61,11 +61,12 @@ def report(
     fitted, network = load(calibration), load_model(model)
     if sample_weight and not (calibration_data and predictor_of(fitted).rule.weighs_rows):
         raise InputError("--sample-weight needs --calibration-data, and a calibration that had it")
-    named = columns.keywords()
-    files = files_to_test([fitted], data, network, ["group"], **_ignoring(named, sample_weight))
+    named = columns.keywords() | {"sample_weight": sample_weight}
+    files = files_to_test([fitted], data, network, ["group"], **without(named, "sample_weight"))
     earlier = None
     if calibration_data:
-        own = _of_calibration(named, fitted) | {"sample_weight": sample_weight}
+        unneeded = ["label", *["group"] * (predictor_of(fitted).groups is None)]
+        own = without(named, *unneeded) | {"annotations": None}
         also = ("candidates", *["sample_weight"] * bool(sample_weight))
         earlier = InputFiles.to_predict(fitted, calibration_data, network, also=also, **own)
     read = [*files.all_files(), *(earlier.all_files() if earlier else ())]
@@ -80,7 +81,7 @@ def report(
         seed=seed,
         **asdict(running),
     )
-    testing.require_measured(found.verdict)
+    testing.require_measured(found.verdict, fitted)
     flags = _changed(columns) | _changed(testing) | {"calibration_data": calibration_data}
     flags |= {"sample_weight": sample_weight, "model": model, "seed": seed}
     flags |= {"no_allow_empty": not allow_empty, "output": output}
@@ -93,17 +94,6 @@ def report(
     else:
         print(made)
     testing.exit(found.verdict)
-
-
-def _ignoring(columns: dict[str, Any], *names: str | None) -> dict[str, Any]:
-    return columns | {"ignore": [*(columns["ignore"] or ()), *filter(None, names)]}
-
-
-def _of_calibration(columns: dict[str, Any], calibration: Calibration) -> dict[str, Any]:
-    """Without what only the tested rows need have."""
-    unneeded = ["label", *["group"] * (predictor_of(calibration).groups is None)]
-    own = _ignoring(columns, *(columns[role] for role in unneeded))
-    return own | dict.fromkeys([*unneeded, "annotations"])
 
 
 def _changed(flags: Any) -> dict[str, Any]:

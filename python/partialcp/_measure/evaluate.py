@@ -36,12 +36,13 @@ def evaluate(
     Args:
         sets: A `LabelSets`, or a mask. Or an iterator over chunks, each a tuple `(sets, labels,
             candidates)` or a dict of those, `groups` and `ids`; memory then stays flat.
-        labels: The true labels, with None, NaN or -1 where one is not known.
+        labels: The true labels, with None or NaN where one is not known; or -1, if that is no
+            class.
         candidates: The rows' candidate sets, for the two bounds on coverage. `Votes` also give the
             share of votes that sets hold.
         groups: Each row's group, for `by_group`.
-        ids: Each row's id, on which `Votes` are joined. A row that has no votes is left out, so
-            the others must be a random sample.
+        ids: Each row's id, on which `Votes` are joined. A row that they do not name is left
+            out, so the others must be a random sample. One on which all abstained may be any class.
         verified_at_random: Whether the rows that have a label are a random sample. Labels on rows
             that were picked in another way estimate nothing, and only narrow the bounds.
         cover: `truth`; or `any`, where each candidate is an acceptable answer.
@@ -83,7 +84,8 @@ def _add(
     labels, candidates, groups = map(unwrapped, (labels, candidates, groups))
     check_row_names(sets=sets, labels=labels, candidates=candidates, groups=groups, ids=ids)
     batch = Batch(sets, candidates, groups=groups, ids=ids, verified=labels)
-    tally.add(own, evidence_of(batch, tally.classes or stored(own).classes, len(own)))
+    classes = tally.classes or stored(own).classes
+    tally.add(own, evidence_of(batch, classes, len(own), tally.covers_any))
 
 
 def _as_keywords(chunk: Any) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Evaluation:
             whose set holds one.
         any_coverage_interval: Its interval.
         n_labelled: The number of rows with a label.
-        n_left_out: The rows with no vote or no acceptable answer, which count only for the sizes.
+        n_left_out: The rows with no annotation or no acceptable answer. They count only for sizes.
     """
 
     __module__ = "partialcp"
@@ -155,7 +155,7 @@ class Evaluation:
             picked = picked if self.coverage is None else "verified at random"
             lines.append(("labelled", f"{self.n_labelled:,} rows, {picked}"))
         if self.n_left_out:
-            lacking = "vote" if self.any_coverage is None else "acceptable answer"
+            lacking = "annotation" if self.any_coverage is None else "acceptable answer"
             lines.append(("left out", f"{self.n_left_out:,} rows with no {lacking}"))
         return lines
 

@@ -22,7 +22,9 @@ def predicted(
     plain = replace(batch, candidates=None, weights=None, sample_weight=None, groups=groups)
     sets = predictor.predict(replace(plain, verified=None), first_row=first_row, **options)
     try:
-        return sets, evidence_of(batch, predictor.classes, len(sets))
+        return sets, evidence_of(
+            batch, predictor.classes, len(sets), predictor.rule.needs_one_answer
+        )
     except InputError as error:
         raise located(error, batch, first_row) from None
 

@@ -43,7 +43,6 @@ class Tally:
         self._threads = as_threads(threads)
         self.classes: Classes | None = None
         self._given: list[str] = []
-        self._by_votes = False
         self._groups: dict[Hashable, int] = {}
         self._counts: dict[str, dict[str, Array]] = {}
         self._ids = np.zeros(0, np.uint64)
@@ -55,7 +54,6 @@ class Tally:
                 f"only some files or chunks have {' or '.join(differing)}; make them alike"
             )
         self._given, self.classes = evidence.given(), self.classes or stored(sets).classes
-        self._by_votes = evidence.voted
         found = self._count(aligned(sets, self.classes, "sets"), evidence)
         codes = [self._groups.setdefault(name, len(self._groups)) for name in evidence.group_names]
         self._merge(found, codes)
@@ -163,7 +161,7 @@ class Tally:
         if self.has("candidates") and all_labelled:
             # Labels on all rows would narrow both bounds to `coverage`, which says nothing new.
             lower, upper = counts["candidates_contained"], counts["candidates_touched"]
-            rows = counts["voted" if self._by_votes else "rows"]
+            rows = counts["rows"]
         elif self.has("candidates"):
             lower, upper, rows = counts["contained"], counts["touched"], counts["bounded"]
         elif self.total("labelled") and not all_labelled:

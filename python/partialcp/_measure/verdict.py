@@ -95,7 +95,7 @@ def _promised_estimate(calibration: Calibration, rates: dict[str, Rates]) -> str
     rule, precise = predictor.rule, predictor.findings.precise
     choices = ["coverage"]
     if rule.needs_one_answer:
-        choices = ["any_coverage", *choices * precise]
+        choices = ["any_coverage"]
     elif rule.takes("weights") and not precise:
         choices = ["vote_coverage", *choices]
     return next((name for name in choices if name in rates), None)

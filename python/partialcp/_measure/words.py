@@ -103,7 +103,7 @@ def _caveats(overall: Tested, tally: Tally) -> list[str]:
         )
     if tally.left_out and not tally.covers_any:
         notes.append(
-            f"{tally.left_out:,} rows have no votes and are left out, so the others must be a "
+            f"{tally.left_out:,} rows have no annotation and are left out, so the others must be a "
             "random sample."
         )
     return notes
