@@ -30,11 +30,11 @@ def test_a_saved_model_still_knows_its_training_rows():
 
 
 def test_a_damaged_or_newer_model_is_refused(folder):
-    data = (FIXTURES / "model-v2.safetensors").read_bytes()
+    data = (FIXTURES / "model-v3.safetensors").read_bytes()
     for changed, message in (
         (data[:-9], "not a whole"),
         (data[:-1] + bytes([data[-1] ^ 1]), "not a whole"),
-        (data.replace(b'"version":"2"', b'"version":"3"'), "newer release"),
+        (data.replace(b'"version":"3"', b'"version":"4"'), "newer release"),
     ):
         Path("model").write_bytes(changed)
         with pytest.raises(pcp.InputError, match=message):

@@ -15,6 +15,7 @@ from partialcp.torch._models import MLP
 
 N_QUANTILES = 256
 _BATCH_ROWS = 4096
+_IMPLIED_SHARE = 0.3
 
 
 class Ensemble(nn.Module):
@@ -24,6 +25,8 @@ class Ensemble(nn.Module):
     """
 
     quantiles: Tensor
+    #: By true class, how often each class is a candidate.
+    companions: Tensor | None
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Ensemble(nn.Module):
         #: The `row_keys` of the training rows.
         self.seen: Array = np.empty(0, np.uint64)
         self.register_buffer("quantiles", torch.zeros(features.count, N_QUANTILES).double())
+        self.register_buffer("companions", None)
 
         def networks(widths: Sequence[int], membership: bool) -> nn.ModuleList:
             return nn.ModuleList(
@@ -77,15 +81,24 @@ class Ensemble(nn.Module):
         """What `score` is computed from: memberships, or else class probabilities."""
 
         def of_part(part: Tensor) -> Array:
-            found = mean_outputs(self.members, part, score)
-            if score == "membership" or not self.shallow_share:
-                return found
-            return self.blend(found, mean_outputs(self.shallow, part, score))
+            proba = mean_outputs(self.members, part, "lac")
+            if self.shallow_share:
+                proba = self.blend(proba, mean_outputs(self.shallow, part, "lac"))
+            if score != "membership":
+                return proba
+            return self.steadied(mean_outputs(self.members, part, score), proba)
 
         return np.concatenate([*map(of_part, torch.split(self.normalised(features), _BATCH_ROWS))])
 
     def blend(self, proba: Array, shallow_proba: Array) -> Array:
         return (1 - self.shallow_share) * proba + self.shallow_share * shallow_proba
+
+    def steadied(self, membership: Array, proba: Array) -> Array:
+        """Moved towards the membership that the class probabilities imply."""
+        if self.companions is None:
+            return membership
+        implied = proba @ self.companions.numpy()
+        return np.asarray(membership ** (1 - _IMPLIED_SHARE) * implied**_IMPLIED_SHARE)
 
 
 @torch.no_grad()

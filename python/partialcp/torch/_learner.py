@@ -23,14 +23,16 @@ from partialcp.torch._stack import Stack
 from partialcp.torch._stack_training import BATCH_ROWS, Design, StackTrainer
 from partialcp.torch._train import LOSSES, as_size
 
-_SHALLOW = Design((128,), False, dropout=0.3, noise=1.5, learning_rate=0.01, weight_decay=0.3)
-_DEEP = Design((128, 128), True, dropout=0.2, noise=2.8, learning_rate=0.01, weight_decay=0.3)
-_LINEAR = Design((), True, dropout=0.0, noise=1.5, learning_rate=0.03, weight_decay=0.03)
+_SHALLOW = Design(hidden=(128,), membership=False, dropout=0.3, noise=2.0, weight_decay=0.3)
+_DEEP = Design(hidden=(128, 128, 128), dropout=0.15, noise=2.8, weight_decay=0.1, steps=1200)
+_LINEAR = Design(hidden=(), noise=1.5, learning_rate=0.03, weight_decay=0.03)
 #: The networks of each member, in the order of training. The last has both outputs.
 MODELS = {"mlp": (_SHALLOW, _DEEP), "linear": (_LINEAR,)}
-_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 700, 10, 200
+_FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200
 _FOLDS = 10
 _ROWS_FOR_BATCH_NORM = 8192
+# The table of companions grows as the square of the classes.
+_MOST_CLASSES_WITH_COMPANIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,10 @@ class Recipe:
         rate = as_size(self.learning_rate, "learning_rate")
         return [replace(design, learning_rate=rate) for design in designs]
 
-    def epochs_for(self, n_rows: int) -> int:
+    def epochs_for(self, design: Design, n_rows: int) -> int:
         if self.epochs is not None:
             return as_count(self.epochs, "epochs", 1)
-        usual = round(_STEPS / math.ceil(n_rows / BATCH_ROWS))
+        usual = round(design.steps / math.ceil(n_rows / BATCH_ROWS))
         return min(max(usual, _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
@@ -96,8 +98,8 @@ def learn(
         typical = rows[order[:_ROWS_FOR_BATCH_NORM]].to(place)
         for design in designs:
             networks = ensemble.members if design.membership else ensemble.shallow
-            _unstack(trainer.train(design, recipe.epochs_for(n_rows)), typical, networks)
-    sizes = _choose(ensemble, rows, sets, held, alpha)
+            _unstack(trainer.train(design, recipe.epochs_for(design, n_rows)), typical, networks)
+    sizes = _choose(ensemble, features, rows, sets, held, alpha)
     return ensemble, sizes
 
 
@@ -112,7 +114,7 @@ def _unstack(stack: Stack, typical_rows: Tensor, networks: nn.ModuleList) -> Non
 
 
 def _choose(
-    ensemble: Ensemble, rows: Tensor, sets: LabelSets, held: Array, alpha: Rate
+    ensemble: Ensemble, features: Array, rows: Tensor, sets: LabelSets, held: Array, alpha: Rate
 ) -> dict[str, float]:
     """Sets the blend and the score, from each member's outputs on its held-out rows."""
 
@@ -125,7 +127,17 @@ def _choose(
         shallow = outputs(ensemble.shallow, "lac")
         ensemble.shallow_share = held_out.best_blend(proba, shallow, candidates)
         proba = ensemble.blend(proba, shallow)
-    found = {"lac": proba, "membership": outputs(ensemble.members, "membership")}
+    if sets.n_classes <= _MOST_CLASSES_WITH_COMPANIONS:
+        ensemble.companions = _companions(ensemble.outputs(features, "lac"), sets.to_mask())
+    membership = ensemble.steadied(outputs(ensemble.members, "membership"), proba)
+    found = {"lac": proba, "membership": membership}
     sizes = held_out.set_sizes(found, candidates, alpha)
     ensemble.best_score = held_out.best_score(sizes)
     return sizes
+
+
+def _companions(proba: Array, mask: Array) -> Tensor:
+    weights = (proba + 1e-300) * mask
+    weights /= weights.sum(axis=1, keepdims=True)
+    # A hundredth of a row keeps every rate strictly between 0 and 1.
+    return torch.tensor((weights.T @ mask + 1e-3) / (weights.sum(axis=0)[:, None] + 1e-2))

@@ -20,7 +20,7 @@ from partialcp._inputs.classes import Classes, as_names
 from partialcp.torch._ensemble import Ensemble
 
 FORMAT = "partialcp.model"
-VERSION = 2
+VERSION = 3
 
 
 def save(ensemble: Ensemble, path: Path) -> None:
@@ -74,6 +74,7 @@ def _ensemble(description: dict[str, Any], tensors: dict[str, Tensor]) -> Ensemb
     ensemble = Ensemble(features, classes, *shape)
     if "seen" in tensors:
         ensemble.seen = tensors.pop("seen").numpy().view(np.uint64)
+    ensemble.companions = tensors.get("companions")
     ensemble.load_state_dict(tensors)
     ensemble.best_score = description["best_score"]
     ensemble.shallow_share = description.get("shallow_share", 0.0)

@@ -15,7 +15,7 @@ from partialcp.torch._losses import membership_losses, softmax_weights
 from partialcp.torch._stack import Stack
 
 BATCH_ROWS = 128
-_WORST_CANDIDATE = 8.0
+_WORST_CANDIDATE = 12.0
 # How far one batch moves the running share of each class.
 _SHARE_STEP = 0.05
 
@@ -23,12 +23,14 @@ _SHARE_STEP = 0.05
 @dataclass(frozen=True)
 class Design:
     hidden: tuple[int, ...]
-    membership: bool
-    dropout: float
     #: The deviation of the noise on features, over the root of features per row.
     noise: float
-    learning_rate: float
     weight_decay: float
+    membership: bool = True
+    dropout: float = 0.0
+    learning_rate: float = 0.01
+    #: About how many to take, unless the user sets the epochs.
+    steps: int = 700
 
 
 class StackTrainer:
