@@ -31,7 +31,7 @@ def api() -> Iterator[str]:
 def commands() -> Iterator[str]:
     yield "# Command line"
     for name, command in typer.main.get_command(app).commands.items():
-        context = command.context_class(command, info_name=f"partialcp {name}", terminal_width=96)
+        context = command.context_class(command, info_name=f"partialcp {name}", terminal_width=80)
         yield f"## {name}\n\n```text\n{command.get_help(context)}\n```"
 
 

@@ -25,9 +25,9 @@ class Column(NamedTuple):
     usual_names: tuple[str, ...] = ()
 
 
-def _optional(column: Column | None = None, *, predicts: bool = False) -> Any:
+def _about(column: Column | None = None, *, predicts: bool = False) -> dict[str, Any]:
     """`predicts` says that prediction takes the field too."""
-    return field(default=None, metadata={"column": column, "predicts": predicts})
+    return {"column": column, "predicts": predicts}
 
 
 @dataclass
@@ -37,20 +37,38 @@ class Batch:
     __module__ = "partialcp"
 
     proba: Any
-    candidates: Any = _optional(
-        Column("candidates", "sets", "The candidate sets", ("candidates",)), predicts=True
+    candidates: Any = field(
+        default=None,
+        metadata=_about(
+            Column("candidates", "sets", "The candidate sets", ("candidates",)), predicts=True
+        ),
     )
-    weights: Any = _optional(
-        Column("weights", "number per class", "For weighted: a list of weights", ("weights",))
+    weights: Any = field(
+        default=None,
+        metadata=_about(
+            Column("weights", "number per class", "For weighted: a list of weights", ("weights",))
+        ),
     )
-    groups: Any = _optional(
-        Column("group", "group", "Each row's group", ("group", "groups")), predicts=True
+    groups: Any = field(
+        default=None,
+        metadata=_about(
+            Column("group", "group", "Each row's group", ("group", "groups")), predicts=True
+        ),
     )
-    ids: Any = _optional(Column("ids", "id", "A row's id", ("id", "ids")), predicts=True)
-    draws: Any = _optional(predicts=True)
-    verified: Any = _optional(Column("verified", "label", "Verified labels, empty elsewhere"))
-    sample_weight: Any = _optional(
-        Column("sample_weight", "number", "Each row's ratio of test to calibration density")
+    ids: Any = field(
+        default=None,
+        metadata=_about(Column("ids", "id", "A row's id", ("id", "ids")), predicts=True),
+    )
+    draws: Any = field(default=None, metadata=_about(predicts=True))
+    verified: Any = field(
+        default=None,
+        metadata=_about(Column("verified", "label", "Verified labels, empty elsewhere")),
+    )
+    sample_weight: Any = field(
+        default=None,
+        metadata=_about(
+            Column("sample_weight", "number", "Each row's ratio of test to calibration density")
+        ),
     )
 
 

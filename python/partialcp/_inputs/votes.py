@@ -42,8 +42,8 @@ class Votes:
     """Each item's votes. They serve wherever candidates do, and as the weights of `weighted`.
 
     An item's candidates are the labels with a vote. Votes with ids are joined on the predictions'
-    index or `ids`; others pair by position. Each constructor takes `classes`, the label of each of the model's
-    columns, for predictions that do not name them.
+    index or `ids`; others pair by position. Each constructor takes `classes`, the label of each
+    of the model's columns, for predictions that do not name them.
     """
 
     __module__ = "partialcp"
