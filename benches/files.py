@@ -127,9 +127,10 @@ def nested_keys(n: int) -> str:
 
 
 def classes(n: int) -> str:
-    names, row = ",".join(f"c{at}" for at in range(n)), f"1{',0' * (n - 1)},c0\n"
-    Path("a.csv").write_text(f"{names},label\n{row * 20}")
-    pcp.calibrate(np.eye(20, n), [0] * 20, classes=names.split(",")).save("cal.json")
+    """500 rows of CSV."""
+    names, row = ",".join(f"c{at}" for at in range(n)), f"1{',0.000000' * (n - 1)},c0\n"
+    Path("a.csv").write_text(f"{names},label\n{row * 500}")
+    pcp.calibrate(np.eye(20, n), ["c0"] * 20, classes=names.split(",")).save("cal.json")
     return "evaluate cal.json a.csv"
 
 

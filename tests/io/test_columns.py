@@ -295,3 +295,23 @@ def test_groups_that_are_uuids():
     groups = pa.array([bytes(16)] * 80, pa.uuid())
     pq.write_table(pa.table(frame()).append_column("group", groups), "a.parquet")
     assert [*calibrated("a.parquet").thresholds] == ["00000000-0000-0000-0000-000000000000"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_many_columns_do_not_shrink_the_batches(name, monkeypatch):
+    monkeypatch.setattr(_lines, "BLOCK", 20_000)
+    monkeypatch.setattr("partialcp.io._columnar.BATCH_CELLS", 2000)
+    table = pd.DataFrame(np.eye(300, 1100)).rename(columns=str)
+    getattr(pd.concat([table, pd.Series(0, table.index, name="label")], axis=1), f"to_{name[2:]}")(
+        name
+    )
+    sizes = [batch.proba.n_rows for batch in read_batches(name)]
+    assert sum(sizes) == 300
+    assert 1 < len(sizes) <= 3
+
+
+def test_a_block_of_blank_json_lines(monkeypatch):
+    monkeypatch.setattr(_lines, "BLOCK", 300)
+    text = frame(list).to_json(orient="records", lines=True)
+    Path("a.jsonl").write_text("\n" * 700 + text.replace("\n", "\n" * 700, 5))
+    assert calibrated("a.jsonl") == EXPECTED

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from partialcp._errors import InputError
 from partialcp.io._files import File
 from partialcp.io._layout import Layout
-from partialcp.io._raw import BATCH_CELLS, Choose, RawBatch, by_row, plain_array
+from partialcp.io._raw import BATCH_CELLS, LEAST_ROWS, Choose, RawBatch, by_row, plain_array
 
 # Without a buffer, Arrow holds a whole row group's bytes, however large its writer made it.
 # A small one lets whole pages bypass it, which saves copying them; a store wants few requests.
@@ -58,7 +58,8 @@ def read_parquet(
         if metadata.num_rows:
             group = metadata.row_group(int(np.argmax(_sizes(metadata))))
             cells = sum(group.column(at).num_values for at in range(group.num_columns))
-            size = max(1, BATCH_CELLS * group.num_rows // max(cells, 1))
+            least = min(LEAST_ROWS, len(needed))
+            size = max(1, least, BATCH_CELLS * group.num_rows // max(cells, 1))
             batches = parquet.iter_batches(size, None if groups is None else list(groups), needed)
             yield from _read_ahead(_raw_batches(batches, needed, ranges, file, first_row))
 

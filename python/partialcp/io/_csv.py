@@ -21,7 +21,7 @@ from partialcp.io import _lines
 from partialcp.io._files import File
 from partialcp.io._layout import MAX_COLUMNS, Layout, require_few_columns
 from partialcp.io._lines import Block, at_line
-from partialcp.io._raw import Choose, RawBatch, in_parallel, plain_array
+from partialcp.io._raw import Choose, RawBatch, in_parallel, least_bytes, plain_array
 from partialcp.io._spelling import loose
 
 _DELIMITERS = "\t;,|"
@@ -118,7 +118,8 @@ def read_blocks(
     floats = {*roles.numbers} - {name for own in roles.columns.values() for name in own}
     parser = _Parser(source, delimiter, len(names), needed, set() if roles.packed else floats)
     held = Block(0, b"")
-    for block, table in in_parallel(parser.regular, chain([_from_line(first, end_line)], blocks)):
+    rest = _lines.merged(chain([_from_line(first, end_line)], blocks), least_bytes(len(names)))
+    for block, table in in_parallel(parser.regular, rest):
         if held.data:  # A quoted cell ran on into this block, so its parse is void.
             block, held = Block(held.line, held.data + block.data), Block(0, b"")
             table = parser.regular(block)

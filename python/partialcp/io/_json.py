@@ -20,7 +20,7 @@ from partialcp.io import _label_studio, _lines
 from partialcp.io._files import File
 from partialcp.io._layout import Layout, Roles
 from partialcp.io._lines import Block, at_line
-from partialcp.io._raw import Choose, RawBatch, by_row, in_parallel, plain_array
+from partialcp.io._raw import Choose, RawBatch, by_row, in_parallel, least_bytes, plain_array
 from partialcp.io._spelling import loose
 
 _SAMPLED_ROWS = 100
@@ -52,16 +52,18 @@ def _read_array(data: bytes, file: File, choose: Choose) -> Iterator[RawBatch]:
 
 
 def _read_lines(file: File, layout: Layout, choose: Choose) -> Iterator[RawBatch]:
-    blocks = (block for block in _lines.blocks(file, layout.encoding) if not block.data.isspace())
-    if (first := next(blocks, None)) is None:
+    blocks = _lines.blocks(file, layout.encoding)
+    if (first := next((block for block in blocks if not block.data.isspace()), None)) is None:
         return
     parser = _Parser(file, layout, choose, first)
     # The first block may still add columns, so the others wait for it.
-    parsed = chain([(first, parser.regular(first))], in_parallel(parser.regular, blocks))
+    rest = _lines.merged(blocks, least_bytes(len(parser.needed)))
+    parsed = chain([(first, parser.regular(first))], in_parallel(parser.regular, rest))
     for block, table in parsed:
         table = parser.irregular(block) if table is None else table
         columns = {name: plain_array(table[name]) for name in parser.needed}
-        yield RawBatch(columns, table.num_rows, partial(_place, file, block), from_text=True)
+        if table.num_rows:
+            yield RawBatch(columns, table.num_rows, partial(_place, file, block), from_text=True)
 
 
 class _Parser:

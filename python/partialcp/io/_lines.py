@@ -53,6 +53,17 @@ def blocks(file: File, encoding: str | None) -> Iterator[Block]:
         line += _count_lines(whole)
 
 
+def merged(blocks: Iterable[Block], least_bytes: int) -> Iterator[Block]:
+    held: list[Block] = []
+    for block in blocks:
+        held.append(block)
+        if sum(len(each.data) for each in held) >= least_bytes:
+            yield Block(held[0].line, b"".join(each.data for each in held))
+            held = []
+    if held:
+        yield Block(held[0].line, b"".join(each.data for each in held))
+
+
 def _count_lines(data: bytes) -> int:
     codes = np.frombuffer(data, np.uint8)
     ends = codes == ord("\n")

@@ -14,6 +14,8 @@ from partialcp.io._layout import Layout, Roles
 
 #: About this many cells make a batch: enough for threads, and some tens of megabytes at most.
 BATCH_CELLS = 1 << 22
+#: Each column of a batch has a fixed cost, which fewer rows would make quadratic in the columns.
+LEAST_ROWS = 128
 _MOST_THREADS = 8
 
 _Item = TypeVar("_Item")
@@ -43,6 +45,11 @@ class Choose(Protocol):
 
 
 Reader: TypeAlias = Callable[[File, Layout, Choose], Iterator[RawBatch]]
+
+
+def least_bytes(n_columns: int) -> int:
+    """The size of `LEAST_ROWS` rows as text, where a usual block would hold fewer."""
+    return 8 * LEAST_ROWS * n_columns if n_columns > 1024 else 0
 
 
 def by_row(source: object, first_row: int) -> Callable[[int | None], str]:
