@@ -88,7 +88,7 @@ def as_packed(column: Any, what: str) -> Matrix:
     if isinstance(column, np.ndarray):
         return as_matrix(column.reshape(len(column), -1) if column.ndim > 2 else column, what)
     if pa.types.is_struct((column := as_arrow(column)).type):
-        if (names := [field.name for field in column.type]) == _SPARK_VECTOR:
+        if sorted(names := [field.name for field in column.type]) == sorted(_SPARK_VECTOR):
             return _spark_vectors(column, what)
         return as_matrix(pa.record_batch(column.flatten(), names), what)
     return as_matrix(as_lists(column, what), what)
@@ -124,7 +124,7 @@ def whole_numbers(lists: pa.Array) -> pa.Array:
 
 def _spark_vectors(column: Any, what: str) -> Matrix:
     """Spark ML stores each row dense or sparse, whichever is smaller."""
-    kinds, sizes, indices, values = column.flatten()
+    kinds, sizes, indices, values = (pc.struct_field(column, name) for name in _SPARK_VECTOR)
     if not pc.any(is_sparse := pc.equal(kinds, 0)).as_py():
         return as_matrix(values, what)
     sparse, offsets = is_sparse.fill_null(False).to_numpy(False), arrow_offsets(values)
