@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partialcp import _core
-from partialcp._native import Draws, Groups, Ragged, Rows, Rule, Scoring
+from partialcp._native import Draws, Groups, Ragged, Rows, Rule, Scoring, SparseWeights
 
 SCORES = ["lac", "lac", "aps", "raps", "saps", "margin", "membership"]
 
@@ -18,7 +18,7 @@ SCORES = ["lac", "lac", "aps", "raps", "saps", "margin", "membership"]
 def cases(draw):
     """Rows with ties, `-inf`, and huge and tiny logits; and the general path's fit of each cell."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n, width = 300, rng.choice([1, 2, 9, 10, 17, 32, 33, 70])
+    n, width = 300, rng.choice([1, 2, 9, 10, 17, 32, 33, 70, 300])
     values = rng.normal(size=(n, width)) * rng.choice([0, 1e-9, 2, 2, 8, 400])
     values = values.round(rng.choice([0, 20, 20]))
     values[:, 1:][rng.random((n, width - 1)) < rng.choice([0, 0.3])] = -math.inf
@@ -77,6 +77,8 @@ def test_votes(case, most):
     # One unit more or less in any row would move one of these two.
     exact = shares[fits >= reaching(fits, shares, Fraction(200 * _core.ROW_WEIGHT))].sum()
     targets = [exact, min(exact + 1, shares.sum())]
+    if rng.integers(2):
+        votes = SparseWeights(votes[mask], *_core.to_offsets(mask.view(np.uint8)), mask.shape[1])
     rows = rows._replace(weights=votes if most > 1 else None)
     found = search(rows, scoring, Rule("weighted"), [(0, target) for target in targets])
     assert found == [reaching(fits, shares, target) for target in targets]

@@ -71,11 +71,20 @@ def test_p_values_and_the_count_of_rows_that_list_their_label(kernels):
     assert found.tolist() == [((own <= fit).sum() + 1) / 41 for fit in fits.flat]
 
 
-def test_padding_and_a_repeated_token_change_nothing_and_ties_go_to_the_lower_class():
-    logs = [[-1, -2, -1, math.nan, -math.inf, -2]]
+def test_padding_and_a_repeated_token_change_nothing():
+    logs = [[-1, -3, -1, math.nan, -math.inf, -2]]
     listed = TopK(np.array([[3, 2, 3, -1, 0, 1]], np.int16), np.array(logs), 4, 2)
     expected = [-math.inf, math.exp(-2), -math.inf, math.exp(-1)]
     assert every_fit(listed, (1, 4), "lac")[0] == pytest.approx(expected)
+
+
+def test_a_tie_at_the_last_place_is_unlisted_in_calibration_alone():
+    """The tied token may be the true one, appended by a server that would not have listed it."""
+    listed = TopK(np.array([[3, 2, 1]]), np.log([[0.5, 0.25, 0.25]]), 4, 2)
+    assert every_fit(listed, (1, 4), "lac")[0] == pytest.approx([-math.inf] * 3 + [0.5])
+    rows = Rows(listed, None, None, None, None)
+    indices, _ = _core.predict_ragged(rows, scoring("lac"), np.zeros(1), False, True, None)
+    assert indices.tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(

@@ -112,24 +112,26 @@ pub fn to_lists<'py>(
     if labels.is_some_and(|labels| labels.len() != sets.n_classes()) {
         return Err(PyValueError::new_err("one label per class is needed"));
     }
-    let RaggedSets { indices, offsets } = detached(py, None, |runtime| to_ragged(&sets, runtime))?;
-    let row = |ends: &[i64]| {
-        let members = &indices[ends[0] as usize..ends[1] as usize];
-        match labels {
-            Some(labels) => PyList::new(
-                py,
-                members
-                    .iter()
-                    .map(|&index| labels.get_item(index as usize).ok()),
-            ),
-            None => PyList::new(py, members),
-        }
+    let parts = detached(py, None, |runtime| to_ragged(&sets, runtime))?;
+    let rows = parts.iter().flat_map(|RaggedSets { indices, offsets }| {
+        offsets
+            .windows(2)
+            .map(|ends| &indices[ends[0] as usize..ends[1] as usize])
+    });
+    let list = |members: &[i32]| match labels {
+        Some(labels) => PyList::new(
+            py,
+            members
+                .iter()
+                .map(|&index| labels.get_item(index as usize).ok()),
+        ),
+        None => PyList::new(py, members),
     };
     // The collector would walk the new lists again and again, and none of them is garbage.
     let gc = py.import("gc")?;
     let was_enabled = gc.call_method0("isenabled")?.is_truthy()?;
     gc.call_method0("disable")?;
-    let rows = offsets.windows(2).map(row).collect::<PyResult<Vec<_>>>();
+    let rows = rows.map(list).collect::<PyResult<Vec<_>>>();
     let lists = rows.and_then(|rows| PyList::new(py, rows));
     if was_enabled {
         gc.call_method0("enable")?;

@@ -91,6 +91,11 @@ impl Summary {
         py.detach(|| self.0.sorted_fits(stratum)).into_pyarray(py)
     }
 
+    fn anticipate(&mut self, py: Python, targets: Vec<(usize, u128)>) -> PyResult<()> {
+        py.detach(|| self.0.anticipate(&self::targets(targets)))
+            .map_err(raise)
+    }
+
     fn bracket(&mut self, py: Python, targets: Vec<(usize, u128)>) -> PyResult<Plan> {
         py.detach(|| self.0.bracket(&self::targets(targets)))
             .map(Plan)

@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
-use partialcp_core::{self as core, Cuts, Scoring};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
+use partialcp_core::{self as core, Cuts, RaggedSets, Scoring};
 use pyo3::prelude::*;
 
 use crate::arguments::{self, Rows, SetsArgument, with_batch};
@@ -11,8 +11,16 @@ use crate::call::{detached, raise};
 
 pub type Ragged<'py> = (Bound<'py, PyArray1<i32>>, Bound<'py, PyArray1<i64>>);
 
-fn as_arrays(py: Python, sets: core::RaggedSets) -> Ragged {
-    (sets.indices.into_pyarray(py), sets.offsets.into_pyarray(py))
+fn as_arrays(py: Python, parts: Vec<RaggedSets>) -> PyResult<Ragged> {
+    let (n_indices, n_offsets) = RaggedSets::lengths(&parts);
+    let arrays = (
+        PyArray1::zeros(py, n_indices, false),
+        PyArray1::zeros(py, n_offsets, false),
+    );
+    let (mut indices, mut offsets) = (arrays.0.readwrite(), arrays.1.readwrite());
+    let (indices, offsets) = (indices.as_slice_mut()?, offsets.as_slice_mut()?);
+    py.detach(|| RaggedSets::join(parts, indices, offsets));
+    Ok(arrays)
 }
 
 fn as_cuts(cuts: &[f64], per_class: bool) -> Cuts<'_> {
@@ -55,16 +63,16 @@ pub fn predict_ragged<'py>(
     let sets = with_batch!(rows, batch => detached(py, threads, |runtime| {
         core::predict_ragged(batch, scoring, cuts, allow_empty, runtime)
     }))?;
-    Ok(as_arrays(py, sets))
+    as_arrays(py, sets)
 }
 
 #[pyfunction]
 pub fn to_offsets<'py>(py: Python<'py>, sets: SetsArgument) -> PyResult<Ragged<'py>> {
     let sets = sets.borrow()?;
-    Ok(as_arrays(
+    as_arrays(
         py,
         detached(py, None, |runtime| core::to_ragged(&sets, runtime))?,
-    ))
+    )
 }
 
 #[pyfunction]

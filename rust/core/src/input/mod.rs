@@ -17,3 +17,4 @@ pub use ids::{Ids, smallest_keys, text_id, text_ids};
 pub use matrix::Matrix;
 pub use sets::Sets;
 pub use weights::Weights;
+pub(crate) use weights::as_count;

@@ -34,10 +34,9 @@ impl<'a> Weights<'a> {
         stored: Matrix<'a, U>,
         widen: impl Fn(U) -> f64 + Copy + Send + Sync + 'a,
     ) -> Self {
-        let narrow = move |weight| {
-            let weight = widen(weight);
-            let is_exact = size_of::<U>() <= 2 || f64::from(weight as f32) == weight;
-            if is_exact { weight as f32 } else { f32::NAN }
+        let narrow = move |weight| match size_of::<U>() {
+            ..=2 => widen(weight) as f32,
+            _ => as_count(widen(weight)),
         };
         Self::Dense {
             values: stored.clone().map(widen),
@@ -53,5 +52,15 @@ impl<'a> Weights<'a> {
                 offsets, n_classes, ..
             } => Some((offsets.len().saturating_sub(1), *n_classes)),
         }
+    }
+}
+
+/// The weight as a float32, or NaN if that would round it.
+#[inline(always)]
+pub(crate) fn as_count(weight: f64) -> f32 {
+    if f64::from(weight as f32) == weight {
+        weight as f32
+    } else {
+        f32::NAN
     }
 }

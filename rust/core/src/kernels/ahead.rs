@@ -28,10 +28,14 @@ impl Ahead {
         }
     }
 
-    pub fn halves(self) -> (Self, Self) {
-        let len = self.len / 2;
-        let address = self.address.wrapping_add(len);
-        (Self { len, ..self }, Self { address, len })
+    /// The first of `n_parts`, and the rest.
+    pub fn split(self, n_parts: usize) -> (Self, Self) {
+        let len = self.len / n_parts;
+        let rest = Self {
+            address: self.address.wrapping_add(len),
+            len: self.len - len,
+        };
+        (Self { len, ..self }, rest)
     }
 
     /// Consecutive parts that cover these bytes.

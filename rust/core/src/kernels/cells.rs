@@ -67,7 +67,6 @@ fn mask_cells<S: Simd>(
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
     let mut count = 0;
-    let mut base = u32x8::splat(simd, 0);
     let mut ahead = ahead.over(words.len());
     for (index, word) in words.iter_mut().enumerate() {
         let bytes = whole.get(index).unwrap_or(&last);
@@ -76,12 +75,20 @@ fn mask_cells<S: Simd>(
         let bytes = u8x64::from_slice(simd, bytes);
         let bits = !bytes.simd_eq(u8x64::splat(simd, 0)).to_bitmask();
         *word = (bits, count);
-        // In shorter rows an empty word is too hard to foresee.
-        if width >= 512 && bits == 0 {
-            base += 64;
+        let (out, n_members) = (&mut cells[count as usize..][..64], bits.count_ones());
+        // Long rows are mostly sparse. In shorter ones these branches are too hard to foresee.
+        if width >= 256 && n_members <= 4 {
+            if width < 8192 || bits != 0 {
+                let mut rest = bits;
+                for cell in &mut out[..4] {
+                    *cell = 64 * index as u32 + rest.trailing_zeros();
+                    rest &= rest.wrapping_sub(1);
+                }
+            }
+            count += n_members;
             continue;
         }
-        let out = &mut cells[count as usize..][..64];
+        let mut base = u32x8::splat(simd, 64 * index as u32);
         let mut written = 0;
         for byte in bits.to_le_bytes() {
             let positions = u32x8::from_slice(simd, &BIT_POSITIONS[usize::from(byte)]) + base;

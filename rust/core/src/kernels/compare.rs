@@ -41,17 +41,15 @@ impl Kernels {
         dispatch!(self.0, simd => largest(simd, values))
     }
 
-    /// Marks the values from `low` up.
-    pub(crate) fn mark_reaching<T: Real>(self, values: &[T], low: T, marks: &mut [u8]) {
-        self.compile(
-            #[inline(always)]
-            || {
-                marks
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(mark, &value)| *mark = u8::from(value >= low));
-            },
-        );
+    /// Marks the values from `sure` up, and returns whether any other reaches `doubtful`.
+    pub(crate) fn mark_reaching<T: Real>(
+        self,
+        values: &[T],
+        sure: T,
+        doubtful: T,
+        marks: &mut [u8],
+    ) -> bool {
+        dispatch!(self.0, simd => mark_reaching(simd, values, sure, doubtful, marks))
     }
 
     /// The sum of `values`, in one order on every instruction set.
@@ -175,24 +173,63 @@ fn mark_within<S: Simd, T: Real>(
 }
 
 #[inline(always)]
+fn mark_reaching<S: Simd, T: Real>(
+    simd: S,
+    values: &[T],
+    sure: T,
+    doubtful: T,
+    marks: &mut [u8],
+) -> bool {
+    let (one, zero) = (u8x64::splat(simd, 1), u8x64::splat(simd, 0));
+    let lowest = T::Wide::<S>::splat(simd, -T::INFINITY);
+    let (Some(last), mut best_other) = (values.len().checked_sub(64), lowest) else {
+        marks
+            .iter_mut()
+            .zip(values)
+            .for_each(|(mark, &value)| *mark = u8::from(value >= sure));
+        return values.iter().any(|value| (doubtful..sure).contains(value));
+    };
+    // The last run overlaps the one before it.
+    for start in (0..values.len()).step_by(64).map(|start| start.min(last)) {
+        let mut bits = 0;
+        for (part, run) in values[start..][..64]
+            .chunks_exact(T::Wide::<S>::LEN)
+            .enumerate()
+        {
+            let lanes = T::Wide::<S>::from_slice(simd, run);
+            let reached = lanes.simd_ge(sure);
+            best_other = reached.select(best_other, best_other.max(lanes));
+            bits |= reached.to_bitmask() << (part * run.len());
+        }
+        mask8x64::from_bitmask(simd, bits)
+            .select(one, zero)
+            .store_slice(&mut marks[start..][..64]);
+    }
+    doubtful < sure && best_other.reduce_max() >= doubtful
+}
+
+#[inline(always)]
 fn sift<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T, inside: &mut Vec<u32>) -> u64 {
-    let (n_lanes, mut count) = (T::Wide::<S>::LEN, 0);
+    // The lanes count exactly up to 2^24.
+    let (n_lanes, mut counts, mut count) = (
+        T::Wide::<S>::LEN,
+        T::Wide::<S>::splat(simd, T::default()),
+        0,
+    );
     for (word, base) in values.chunks(64).zip((0..).step_by(64)) {
-        let (mut above, mut reached) = (0, 0);
-        let n_whole = word.len() / n_lanes * n_lanes;
+        let (n_whole, mut bits) = (word.len() / n_lanes * n_lanes, 0);
         for start in (0..64).step_by(n_lanes) {
             if let Some(run) = word.get(start..start + n_lanes) {
                 let lanes = T::Wide::<S>::from_slice(simd, run);
-                above |= lanes.simd_gt(high).to_bitmask() << start;
-                reached |= lanes.simd_ge(low).to_bitmask() << start;
+                let above = lanes.simd_gt(high);
+                counts = above.select(counts + T::from(1u8), counts);
+                bits |= (lanes.simd_ge(low) & !above).to_bitmask() << start;
             }
         }
         for (&value, bit) in word[n_whole..].iter().zip(n_whole..) {
-            above |= u64::from(value > high) << bit;
-            reached |= u64::from(value >= low) << bit;
+            count += u64::from(value > high);
+            bits |= u64::from((low <= value) & (value <= high)) << bit;
         }
-        count += u64::from(above.count_ones());
-        let mut bits = reached & !above;
         if bits.count_ones() > 3 {
             // How many there are is too hard to foresee.
             let mut positions = u32x16::from_fn(simd, |lane| lane as u32) + base;
@@ -212,5 +249,5 @@ fn sift<S: Simd, T: Real>(simd: S, values: &[T], low: T, high: T, inside: &mut V
             bits &= bits - 1;
         }
     }
-    count
+    count + counts.reduce_sum().into() as u64
 }

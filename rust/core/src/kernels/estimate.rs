@@ -4,12 +4,12 @@
 //! at -80, as much from reducing it, and 3e-6 from the polynomial. A sum errs by that and 40
 //! roundings. So a probability errs by under 3e-5 of itself, or by the `e^-80` of the cut-off.
 
-use fearless_simd::{Simd, dispatch, f32x16, mask32x16, prelude::*};
+use fearless_simd::{Simd, dispatch, f32x16, mask32x16, prelude::*, u32x16};
 
 use super::ahead::fetch_past;
 use super::compare::largest;
-use super::strip::TILE;
-use super::{Ahead, Kernels, Real, Strip};
+use super::strip::{Column, TILE};
+use super::{Ahead, Kernels, Real, STRIP_ROWS, Strip};
 
 /// Twice the most that an estimate errs by, relative to itself.
 const RELATIVE: f64 = 6e-5;
@@ -59,7 +59,46 @@ impl Kernels {
     /// Estimates each row's softmax. False where [`Kernels::normaliser`] would fail.
     pub(crate) fn estimate_softmax<T: Real>(self, logits: &Strip<T>, out: &mut Strip<f32>) -> bool {
         out.follow(logits);
-        dispatch!(self.0, simd => estimate_softmax(simd, logits, out))
+        let ahead = out.ahead.take();
+        dispatch!(self.0, simd => for_each_tile(simd, logits, ahead, #[inline(always)] |tile| {
+            let mut total = f32x16::splat(simd, 0.0);
+            for (column, out) in logits.columns().iter().zip(out.columns_mut()) {
+                let term = tile.term(column);
+                term.store_array(&mut out.0.as_chunks_mut().0[tile.index]);
+                total += term;
+            }
+            let scale = f32x16::splat(simd, 1.0) / total;
+            for out in out.columns_mut() {
+                let terms = &mut out.0.as_chunks_mut().0[tile.index];
+                (f32x16::load_array_ref(simd, terms) * scale).store_array(terms);
+            }
+        }))
+    }
+
+    /// The same for each row's smallest probability among the classes of its word, or its largest.
+    pub(crate) fn estimate_extremes<T: Real>(
+        self,
+        logits: &Strip<T>,
+        members: &[u32],
+        smallest: bool,
+        out: &mut [f64; STRIP_ROWS],
+    ) -> bool {
+        let mut words = [0; STRIP_ROWS];
+        words[..members.len()].copy_from_slice(members);
+        let sign = if smallest { 1.0 } else { -1.0 };
+        dispatch!(self.0, simd => for_each_tile(simd, logits, logits.ahead.take(), #[inline(always)] |tile| {
+            let words = u32x16::load_array_ref(simd, &words.as_chunks().0[tile.index]);
+            let (mut total, mut least) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 2.0));
+            let mut bit = u32x16::splat(simd, 1);
+            for column in logits.columns() {
+                let term = tile.term(column);
+                least = (words & bit).simd_ne(0).select(least.min(term * sign), least);
+                (total, bit) = (total + term, bit + bit);
+            }
+            let (low, high) = (least * sign / total).widen();
+            low.store_slice(&mut out[tile.index * TILE..][..TILE / 2]);
+            high.store_slice(&mut out[tile.index * TILE + TILE / 2..][..TILE / 2]);
+        }))
     }
 }
 
@@ -117,38 +156,56 @@ fn normaliser<S: Simd, T: Real>(simd: S, logits: &[T], ahead: Ahead) -> Option<N
     })
 }
 
+/// Sixteen rows of a strip of logits.
+struct Tile<S: Simd, T> {
+    index: usize,
+    tops: [T; TILE],
+    probe: f32x16<S>,
+}
+
+impl<S: Simd, T: Real> Tile<S, T> {
+    /// A class's `exp(x - top)`.
+    #[inline(always)]
+    fn term(&mut self, column: &Column<T>) -> f32x16<S> {
+        let simd = self.probe.token();
+        let x = T::differences(simd, &column.0.as_chunks().0[self.index], &self.tops);
+        self.probe += x;
+        rough_exp(simd, x)
+    }
+}
+
+/// `visit` takes every term. False if a row is bad.
 #[inline(always)]
-fn estimate_softmax<S: Simd, T: Real>(simd: S, logits: &Strip<T>, out: &mut Strip<f32>) -> bool {
-    let (zero, n_tiles) = (f32x16::splat(simd, 0.0), logits.n_padded() / TILE);
-    let (mut probe, mut ahead) = (zero, out.ahead.take().over(n_tiles));
-    let n_lanes = T::Wide::<S>::LEN;
-    for tile in 0..n_tiles {
+fn for_each_tile<S: Simd, T: Real>(
+    simd: S,
+    logits: &Strip<T>,
+    ahead: Ahead,
+    mut visit: impl FnMut(&mut Tile<S, T>),
+) -> bool {
+    let (n_tiles, n_lanes) = (logits.n_padded() / TILE, T::Wide::<S>::LEN);
+    let mut tile = Tile {
+        index: 0,
+        tops: [T::default(); TILE],
+        probe: f32x16::splat(simd, 0.0),
+    };
+    let mut ahead = ahead.over(n_tiles);
+    for index in 0..n_tiles {
         ahead.fetch();
-        let mut tops = [T::default(); TILE];
-        for (part, tops) in tops.chunks_mut(n_lanes).enumerate() {
+        tile.index = index % (STRIP_ROWS / TILE);
+        for (part, tops) in tile.tops.chunks_exact_mut(n_lanes).enumerate() {
+            let first = index % (STRIP_ROWS / TILE) * TILE + part * n_lanes;
             let mut top = T::Wide::<S>::splat(simd, -T::INFINITY);
             for column in logits.columns() {
                 top = top.max(T::Wide::<S>::from_slice(
                     simd,
-                    &column.0[tile * TILE + part * n_lanes..][..n_lanes],
+                    &column.0[first..][..n_lanes],
                 ));
             }
             top.store_slice(tops);
         }
-        let mut total = zero;
-        for (column, out) in logits.columns().iter().zip(out.columns_mut()) {
-            let x = T::differences(simd, &column.0.as_chunks().0[tile], &tops);
-            let term = rough_exp(simd, x);
-            (probe, total) = (probe + x, total + term);
-            term.store_array(&mut out.0.as_chunks_mut().0[tile]);
-        }
-        let scale = f32x16::splat(simd, 1.0) / total;
-        for out in out.columns_mut() {
-            let terms = &mut out.0.as_chunks_mut().0[tile];
-            (f32x16::load_array_ref(simd, terms) * scale).store_array(terms);
-        }
+        visit(&mut tile);
     }
-    probe.simd_le(zero).all_true()
+    tile.probe.simd_le(0.0).all_true()
 }
 
 #[cfg(test)]
@@ -201,6 +258,16 @@ mod tests {
                 let (mut strip, mut out) = Default::default();
                 kernels.transpose(row, 1, row.len(), Ahead::default(), &mut strip);
                 assert!(kernels.estimate_softmax(&strip, &mut out));
+                for (class, &p) in exact.iter().enumerate() {
+                    let mut found = [0.0; STRIP_ROWS];
+                    assert!(kernels.estimate_extremes(
+                        &strip,
+                        &[1 << class],
+                        class % 2 == 0,
+                        &mut found
+                    ));
+                    assert!(near(p, found[0]));
+                }
                 assert!((0..row.len()).all(|class| near(exact[class], out.at(0, class).into())));
             }
         }

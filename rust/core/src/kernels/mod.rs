@@ -32,7 +32,7 @@ pub(crate) use real::{Buffers, Floats, room};
 pub(crate) use reduce::RowFits;
 pub(crate) use standing::{Formula, InRow, Known, Number, Standing};
 pub(crate) use steps::SHORT_LANES;
-pub(crate) use strip::{Bounds, STRIP_ROWS, Strip};
+pub(crate) use strip::{Bounds, Places, STRIP_ROWS, Strip};
 pub(crate) use tree::NODE;
 
 /// The width of a row's vector. A kernel may read or write this far past its data where it says so.

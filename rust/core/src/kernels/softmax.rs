@@ -5,7 +5,7 @@ use fearless_simd::{Simd, dispatch, f64x8, prelude::*};
 use super::ahead::{DISTANCE, fetch_past};
 use super::compare::largest;
 use super::exp::exp;
-use super::{Kernels, LANES, Real, Strip, load};
+use super::{Kernels, LANES, Real, Strip, load, room};
 
 /// From this width on, a row's additions wait on each other for longer than its exponentials take.
 const LONG_ROW: usize = 64;
@@ -26,7 +26,8 @@ impl Kernels {
                 if top == f64::NEG_INFINITY {
                     return Err(row);
                 } else if width >= LONG_ROW {
-                    long_softmax(simd, logits, top, out);
+                    let total = long_terms(simd, logits, top, out);
+                    out.iter_mut().for_each(|p| *p /= total);
                 } else {
                     out.iter_mut().zip(logits).for_each(|(out, &logit)| *out = logit.into() - top);
                 }
@@ -46,6 +47,23 @@ impl Kernels {
             );
         }
         Ok(())
+    }
+
+    /// One sound row's softmax before its division: writes the terms, and returns their total.
+    pub(crate) fn softmax_terms<T: Real>(self, logits: &[T], terms: &mut Vec<f64>) -> f64 {
+        let terms = room(terms, logits.len().next_multiple_of(LANES));
+        dispatch!(self.0, simd => {
+            let top: f64 = largest(simd, logits).into();
+            if logits.len() >= LONG_ROW {
+                return long_terms(simd, logits, top, &mut terms[..logits.len()]);
+            }
+            terms.iter_mut().zip(logits).for_each(|(term, &logit)| *term = logit.into() - top);
+            for run in terms.chunks_exact_mut(LANES) {
+                // Spare lanes hold old terms, which must not grow without end.
+                exp(simd, f64x8::from_slice(simd, run).min(0.0)).store_slice(run);
+            }
+            terms[..logits.len()].iter().sum()
+        })
     }
 
     /// The sigmoid of each of `logits`.
@@ -96,7 +114,7 @@ impl Kernels {
 }
 
 #[inline(always)]
-fn long_softmax<S: Simd, T: Real>(simd: S, logits: &[T], top: f64, out: &mut [f64]) {
+fn long_terms<S: Simd, T: Real>(simd: S, logits: &[T], top: f64, out: &mut [f64]) -> f64 {
     /// Additions trail the exponentials by this many vectors, so that neither waits for the other.
     const LAG: usize = 4;
     let ((runs, rest), (outs, last)) = (logits.as_chunks::<LANES>(), out.as_chunks_mut::<LANES>());
@@ -111,10 +129,9 @@ fn long_softmax<S: Simd, T: Real>(simd: S, logits: &[T], top: f64, out: &mut [f6
     last.iter_mut()
         .zip(rest)
         .for_each(|(out, &logit)| *out = libm::exp(logit.into() - top));
-    let total = out[(runs.len() - LAG) * LANES..]
+    out[(runs.len() - LAG) * LANES..]
         .iter()
-        .fold(total, |total, term| total + term);
-    out.iter_mut().for_each(|p| *p /= total);
+        .fold(total, |total, term| total + term)
 }
 
 #[inline(always)]
@@ -164,6 +181,8 @@ mod tests {
                 let mut found = vec![0.0; row.len()];
                 prop_assert_eq!(kernels.softmax(&row, row.len(), &mut found), Ok(()));
                 prop_assert_eq!(&found, &expected);
+                let total = kernels.softmax_terms(&row, &mut found);
+                prop_assert_eq!((&found[..row.len()], total), (&terms[..], terms.iter().sum()));
                 if row.len() <= FEW_CLASSES {
                     let (mut strip, mut out) = Default::default();
                     kernels.transpose(&row, 1, row.len(), Ahead::default(), &mut strip);

@@ -48,6 +48,24 @@ impl<T: Real> Strip<T> {
         }
     }
 
+    /// Fills the strip with zeros, and these `(row, class, value)`.
+    pub fn scatter(
+        &mut self,
+        n_rows: usize,
+        width: usize,
+        entries: impl Iterator<Item = (usize, usize, T)>,
+    ) -> Option<()> {
+        self.reshape(n_rows, width);
+        let columns = self.columns_mut();
+        columns
+            .iter_mut()
+            .for_each(|column| column.0.fill(T::default()));
+        for (row, class, value) in entries {
+            columns.get_mut(class)?.0[row % STRIP_ROWS] = value;
+        }
+        Some(())
+    }
+
     #[inline(always)]
     pub fn n_rows(&self) -> usize {
         self.n_rows.min(STRIP_ROWS)
@@ -90,6 +108,26 @@ impl<T: Real> Strip<T> {
     }
 }
 
+/// Where a strip's candidates lie against a window.
+pub(crate) struct Places {
+    /// A word for each row.
+    pub above: [u32; STRIP_ROWS],
+    pub inside: [u32; STRIP_ROWS],
+    /// By class: all its candidates, and those above. Each is counted for the rows that have other
+    /// candidates too, and for those that have none.
+    pub counts: [[[u16; 2]; 2]; FEW_CLASSES],
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self {
+            above: [0; STRIP_ROWS],
+            inside: [0; STRIP_ROWS],
+            counts: Default::default(),
+        }
+    }
+}
+
 /// The smallest value that counts.
 #[derive(Clone, Copy)]
 pub(crate) enum Bounds<'a, T> {
@@ -109,7 +147,7 @@ impl Kernels {
         strip: &mut Strip<T>,
     ) {
         strip.reshape(n_rows, width);
-        let (now, later) = ahead.halves();
+        let (now, later) = ahead.split(3);
         strip.ahead.set(later);
         dispatch!(self.0, simd => transpose(simd, values, now, strip));
     }
@@ -168,6 +206,47 @@ impl Kernels {
                         for (word, &value) in cells {
                             *word |= bit(value >= bound);
                         }
+                    },
+                );
+            },
+        );
+    }
+
+    /// Places each row's `members` against their class's window, whose `ends` are its smallest
+    /// value and the smallest above it.
+    pub(crate) fn strip_place<T: Real>(
+        self,
+        strip: &Strip<T>,
+        members: &[u32],
+        ends: &[[T; 2]],
+        out: &mut Places,
+    ) {
+        self.compile(
+            #[inline(always)]
+            || {
+                let mut units = [0; STRIP_ROWS];
+                for (unit, &own) in units.iter_mut().zip(members) {
+                    *unit = if own & own.wrapping_sub(1) == 0 {
+                        1 << 16
+                    } else {
+                        1
+                    };
+                }
+                (out.above, out.inside) = ([0; STRIP_ROWS], [0; STRIP_ROWS]);
+                strip.for_each_column(
+                    #[inline(always)]
+                    |class, values| {
+                        let counts = place(
+                            values,
+                            members,
+                            &units,
+                            1 << class,
+                            ends[class],
+                            &mut out.above,
+                            &mut out.inside,
+                        );
+                        out.counts[class] =
+                            counts.map(|count| [count as u16, (count >> 16) as u16]);
                     },
                 );
             },
@@ -241,6 +320,29 @@ impl Kernels {
 }
 
 #[inline(always)]
+fn place<T: Real>(
+    values: &[T],
+    members: &[u32],
+    units: &[u32],
+    bit: u32,
+    [low, high]: [T; 2],
+    above: &mut [u32],
+    inside: &mut [u32],
+) -> [u32; 2] {
+    let (mut n_all, mut n_above) = (0, 0);
+    for ((((&value, own), &unit), above), inside) in
+        values.iter().zip(members).zip(units).zip(above).zip(inside)
+    {
+        let over = if value >= high { own & bit } else { 0 };
+        let reaching = if value >= low { own & bit } else { 0 };
+        (*above, *inside) = (*above | over, *inside | (over ^ reaching));
+        n_all += if own & bit != 0 { unit } else { 0 };
+        n_above += if over != 0 { unit } else { 0 };
+    }
+    [n_all, n_above]
+}
+
+#[inline(always)]
 fn extremes<T: Real>(
     strip: &Strip<T>,
     members: &[u32],
@@ -267,7 +369,11 @@ fn check<S: Simd, T: Real>(simd: S, strip: &Strip<T>, low: T, high: T) -> (bool,
         Within::<S, T>::new(simd, low),
         T::Wide::<S>::splat(simd, T::default()),
     );
+    let (now, later) = strip.ahead.get().split(2);
+    strip.ahead.set(later);
+    let mut ahead = now.over(strip.n_padded() / n_lanes);
     for first in (0..strip.n_padded()).step_by(n_lanes) {
+        ahead.fetch();
         let mut excess = T::Wide::<S>::splat(simd, T::from(-1i8));
         for column in strip.columns() {
             let lanes = T::Wide::<S>::from_slice(simd, &column.0[first..][..n_lanes]);

@@ -1,5 +1,7 @@
 //! Scores that rank a row's labels, for eight rows at a time, with the bits of [`super::InRow`].
 
+use std::cell::Cell;
+
 use fearless_simd::{Select, Simd, dispatch, f64x8, mask64x8, prelude::*, u64x8};
 
 use super::strip::Column;
@@ -16,13 +18,24 @@ impl Kernels {
     ) {
         fits.follow(strip);
         let mut ahead = fits.ahead.take().over(strip.n_padded() / LANES);
-        dispatch!(self.0, simd => for first in (0..strip.n_padded()).step_by(LANES) {
-            ahead.fetch();
-            let rows = Rows { simd, columns: strip.columns(), first };
-            let u = f64x8::from_slice(simd, &draws[first..][..LANES]);
-            for (label, (own, out)) in strip.columns().iter().zip(fits.columns_mut()).enumerate() {
-                let fit = formula.fit(&InLanes { rows, label, probability: rows.load(own) }, u);
-                fit.store_slice(&mut out.0[first..][..LANES]);
+        dispatch!(self.0, simd => {
+            let (formula, blank) = (formula, f64x8::splat(simd, 0.0));
+            let cells = vec![[Cell::new(blank), Cell::new(blank)]; strip.columns().len()];
+            for first in (0..strip.n_padded()).step_by(LANES) {
+                ahead.fetch();
+                let rows = Rows { simd, columns: strip.columns(), first };
+                let u = f64x8::from_slice(simd, &draws[first..][..LANES]);
+                for (column, [key, term]) in rows.columns.iter().zip(&cells) {
+                    let probability = rows.load(column).abs();
+                    term.set(probability);
+                    key.set(probability);
+                }
+                for (own, out) in cells.iter().zip(fits.columns_mut()) {
+                    let label = InTurn { cells: &cells, own, probability: own[1].get() };
+                    formula.fit(&label, u).store_slice(&mut out.0[first..][..LANES]);
+                    own[0].set(next_up(label.probability));
+                    own[1].set(label.probability);
+                }
             }
         });
     }
@@ -74,7 +87,7 @@ impl<'a, S: Simd> Rows<'a, S> {
     }
 
     #[inline(always)]
-    fn extreme(self, words: u64x8<S>, lowest: bool) -> InLanes<'a, S, u64x8<S>> {
+    fn extreme(self, words: u64x8<S>, lowest: bool) -> InLanes<'a, S> {
         let sign = if lowest { 1.0 } else { -1.0 };
         let (mut least, absent) = (f64x8::splat(self.simd, 2.0), f64x8::splat(self.simd, 3.0));
         let (mut label, mut bit) = (u64x8::splat(self.simd, 0), u64x8::splat(self.simd, 1));
@@ -99,84 +112,73 @@ impl<'a, S: Simd> Rows<'a, S> {
     }
 }
 
-/// The label of each lane: one index for all, or each its own, as a bit.
-trait Label<S: Simd>: Copy {
-    /// `earlier` in the lanes where `class` comes before the label, and `later` in the others.
-    fn by_index(self, class: usize, earlier: f64x8<S>, later: f64x8<S>) -> f64x8<S>;
-
-    /// `own` in the lanes where `class` is the label, and `other` in the others.
-    fn if_own(self, class: usize, own: f64x8<S>, other: f64x8<S>) -> f64x8<S>;
+/// For values from +0 up.
+#[inline(always)]
+fn next_up<S: Simd>(values: f64x8<S>) -> f64x8<S> {
+    f64x8::from_bits(values.to_bits() + 1)
 }
 
-impl<S: Simd> Label<S> for usize {
-    #[inline(always)]
-    fn by_index(self, class: usize, earlier: f64x8<S>, later: f64x8<S>) -> f64x8<S> {
-        if class < self { earlier } else { later }
+/// Adds in the order in which one row's vector would: each eighth class, and then by halves.
+#[inline(always)]
+fn in_order<S: Simd, C>(
+    zero: f64x8<S>,
+    classes: &[C],
+    add: impl Fn(f64x8<S>, usize, &C) -> f64x8<S>,
+) -> f64x8<S> {
+    let (mut sums, (runs, rest)) = ([zero; LANES], classes.as_chunks::<LANES>());
+    for (index, run) in runs.iter().enumerate() {
+        for lane in 0..LANES {
+            sums[lane] = add(sums[lane], index * LANES + lane, &run[lane]);
+        }
     }
-
-    #[inline(always)]
-    fn if_own(self, class: usize, own: f64x8<S>, other: f64x8<S>) -> f64x8<S> {
-        if class == self { own } else { other }
+    for (lane, sum) in sums.iter_mut().enumerate() {
+        let Some(class) = rest.get(lane) else { break };
+        *sum = add(*sum, runs.len() * LANES + lane, class);
     }
+    let [a, b, c, d, e, f, g, h] = sums;
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
 }
 
-impl<S: Simd> Label<S> for u64x8<S> {
-    #[inline(always)]
-    fn by_index(self, class: usize, earlier: f64x8<S>, later: f64x8<S>) -> f64x8<S> {
-        self.simd_gt(1 << class).select(earlier, later)
-    }
-
-    #[inline(always)]
-    fn if_own(self, class: usize, own: f64x8<S>, other: f64x8<S>) -> f64x8<S> {
-        self.simd_eq(1 << class).select(own, other)
-    }
-}
-
-struct InLanes<'a, S: Simd, L> {
+/// A label of each lane's own.
+struct InLanes<'a, S: Simd> {
     rows: Rows<'a, S>,
-    label: L,
+    /// As a bit.
+    label: u64x8<S>,
     probability: f64x8<S>,
 }
 
-impl<S: Simd, L: Label<S>> InLanes<'_, S, L> {
-    /// The lanes in which `class`, which is not the label, ranks before it or else after it.
+impl<S: Simd> InLanes<'_, S> {
+    /// The lanes in which `class` ranks before the label.
     #[inline(always)]
-    fn ranks<const BEFORE: bool>(&self, class: usize, other: f64x8<S>) -> mask64x8<S> {
-        // A tie counts on one side of the label, where the bound is therefore a step further out.
+    fn precedes(&self, class: usize, other: f64x8<S>) -> mask64x8<S> {
+        // A tie counts for the earlier classes, whose bound is therefore a step lower.
         let p = self.probability.abs();
-        match BEFORE {
-            true => {
-                let below = p.if_above(0.0, f64x8::from_bits(p.to_bits() - 1), p - 1.0);
-                other.simd_gt(self.label.by_index(class, below, p))
-            }
-            false => other.simd_lt(self.label.by_index(
-                class,
-                p,
-                f64x8::from_bits(p.to_bits() + 1),
-            )),
-        }
+        let below = p.if_above(0.0, f64x8::from_bits(p.to_bits() - 1), p - 1.0);
+        other.simd_gt(self.label.simd_gt(1 << class).select(below, p))
     }
 
-    /// Adds in the order in which one row's vector would: each eighth class, then by halves.
     #[inline(always)]
     fn mass<const BEFORE: bool>(&self, own: f64x8<S>) -> f64x8<S> {
         let zero = f64x8::splat(self.rows.simd, 0.0);
-        let mut sums = [zero; LANES];
-        for start in (0..self.rows.columns.len()).step_by(LANES) {
-            for (lane, sum) in sums.iter_mut().enumerate() {
-                if let Some(column) = self.rows.columns.get(start + lane) {
-                    let (class, other) = (start + lane, self.rows.load(column));
-                    let term = self.ranks::<BEFORE>(class, other).select(other, zero);
-                    *sum += self.label.if_own(class, own, term);
-                }
-            }
-        }
-        let [a, b, c, d, e, f, g, h] = sums;
-        ((a + e) + (c + g)) + ((b + f) + (d + h))
+        in_order(
+            zero,
+            self.rows.columns,
+            #[inline(always)]
+            |sum, class, column| {
+                let other = self.rows.load(column);
+                let precedes = self.precedes(class, other);
+                let term = if BEFORE {
+                    precedes.select(other, zero)
+                } else {
+                    precedes.select(zero, other)
+                };
+                sum + self.label.simd_eq(1 << class).select(own, term)
+            },
+        )
     }
 }
 
-impl<S: Simd, L: Label<S>> Standing for InLanes<'_, S, L> {
+impl<S: Simd> Standing for InLanes<'_, S> {
     type Number = f64x8<S>;
 
     #[inline(always)]
@@ -199,7 +201,7 @@ impl<S: Simd, L: Label<S>> Standing for InLanes<'_, S, L> {
         let mut rank = f64x8::splat(self.rows.simd, 1.0);
         for (class, column) in self.rows.columns.iter().enumerate() {
             rank = self
-                .ranks::<true>(class, self.rows.load(column))
+                .precedes(class, self.rows.load(column))
                 .select(rank + 1.0, rank);
         }
         rank
@@ -207,11 +209,87 @@ impl<S: Simd, L: Label<S>> Standing for InLanes<'_, S, L> {
 
     #[inline(always)]
     fn rival(&self) -> f64x8<S> {
-        let mut rival = f64x8::splat(self.rows.simd, 0.0);
+        let zero = f64x8::splat(self.rows.simd, 0.0);
+        let mut rival = zero;
         for (class, column) in self.rows.columns.iter().enumerate() {
-            rival = self
-                .label
-                .if_own(class, rival, rival.max(self.rows.load(column)));
+            rival = rival.max(
+                self.label
+                    .simd_eq(1 << class)
+                    .select(zero, self.rows.load(column)),
+            );
+        }
+        rival
+    }
+}
+
+/// One class as the label of all lanes, while the classes take turns in rising order.
+///
+/// Each class has a key and a term. The key is its probability, and a step more once its turn has
+/// passed, so one comparison ranks it, ties and all.
+struct InTurn<'a, S: Simd> {
+    cells: &'a [[Cell<f64x8<S>>; 2]],
+    own: &'a [Cell<f64x8<S>>; 2],
+    probability: f64x8<S>,
+}
+
+impl<S: Simd> InTurn<'_, S> {
+    #[inline(always)]
+    fn mass<const BEFORE: bool>(&self, own: f64x8<S>) -> f64x8<S> {
+        let p = self.probability;
+        self.own[0].set(if BEFORE { next_up(p) } else { p });
+        self.own[1].set(own);
+        in_order(
+            f64x8::splat(p.token(), 0.0),
+            self.cells,
+            #[inline(always)]
+            |sum, _, [key, term]| {
+                let counts = if BEFORE {
+                    key.get().simd_gt(p)
+                } else {
+                    key.get().simd_le(p)
+                };
+                counts.select(sum + term.get(), sum)
+            },
+        )
+    }
+}
+
+impl<S: Simd> Standing for InTurn<'_, S> {
+    type Number = f64x8<S>;
+
+    #[inline(always)]
+    fn probability(&self) -> f64x8<S> {
+        self.probability
+    }
+
+    #[inline(always)]
+    fn mass_before(&self, own: f64x8<S>) -> f64x8<S> {
+        self.mass::<true>(own)
+    }
+
+    #[inline(always)]
+    fn mass_after(&self, own: f64x8<S>) -> f64x8<S> {
+        self.mass::<false>(own)
+    }
+
+    #[inline(always)]
+    fn rank(&self) -> f64x8<S> {
+        let p = self.probability;
+        self.own[0].set(next_up(p));
+        let mut rank = u64x8::splat(p.token(), 0);
+        for [key, _] in self.cells {
+            rank = key.get().simd_gt(p).select(rank + 1, rank);
+        }
+        // A small whole number, as the last bits of 2^52.
+        f64x8::from_bits(rank | 0x4330 << 48) - (1u64 << 52) as f64
+    }
+
+    #[inline(always)]
+    fn rival(&self) -> f64x8<S> {
+        let mut rival = f64x8::splat(self.probability.token(), 0.0);
+        self.own[1].set(rival);
+        for [_, term] in self.cells {
+            rival = rival.max(term.get());
         }
         rival
     }

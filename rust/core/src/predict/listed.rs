@@ -26,7 +26,7 @@ impl<'a> ListedSets<'a> {
     pub fn for_each(&mut self, block: &Listed, mut take: impl FnMut(&[u32])) {
         let (width, set) = (block.width as u32, &mut self.set);
         let mut candidates = block.candidates.map(Candidates::rows);
-        for (index, listed) in block.listing.rows().enumerate() {
+        for (index, (classes, fits)) in block.listing.rows().enumerate() {
             let (group, first_cell) = (block.group(index), index as u32 * width);
             let cut = |class: u32| match self.cuts {
                 Cuts::PerGroup(cuts) => cuts[group],
@@ -50,15 +50,18 @@ impl<'a> ListedSets<'a> {
                     set.extend(&*self.unlisted[group].get_or_insert_with(find));
                 }
             }
-            let admitted = listed.iter().filter(|label| label.fit >= cut(label.class));
+            let admitted = classes
+                .iter()
+                .zip(fits)
+                .filter(|&(&class, &fit)| fit >= cut(class));
             set.extend(
                 admitted
-                    .map(|label| label.class)
+                    .map(|(&class, _)| class)
                     .filter(|class| !is_open(class) && allowed(class)),
             );
             set.sort_unstable();
             if set.is_empty() && !self.allow_empty {
-                let best = listed.iter().map(|label| label.class).find(allowed);
+                let best = classes.iter().copied().find(allowed);
                 set.extend(best.or(cells.map(|cells| cells[0] - first_cell)));
             }
             take(set);

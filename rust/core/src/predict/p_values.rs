@@ -112,15 +112,15 @@ impl Visitor for Ranker<'_, '_> {
 
     fn visit_listed(&mut self, block: Listed) -> Result<()> {
         let out = take_front(&mut self.out, block.rows.len() * block.width);
-        for (index, (row, listed)) in out
+        for (index, (row, (classes, fits))) in out
             .chunks_mut(block.width)
             .zip(block.listing.rows())
             .enumerate()
         {
             let reference = self.trees[block.group(index)].fits;
             row.fill(p_value(reference, f64::NEG_INFINITY));
-            for label in listed {
-                row[label.class as usize] = p_value(reference, label.fit);
+            for (&class, &fit) in classes.iter().zip(fits) {
+                row[class as usize] = p_value(reference, fit);
             }
         }
         Ok(())

@@ -50,7 +50,7 @@ impl RankedSets {
             self.space.each_mut().map(T::buffer),
             &mut admits,
         );
-        kernels.mark_reaching(row, least, set);
+        kernels.mark_reaching(row, least, least, set);
         left_out
             .iter()
             .for_each(|&label: &u32| set[label as usize] = 0);

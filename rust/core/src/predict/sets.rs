@@ -53,14 +53,14 @@ pub fn predict<T: Real>(
     fill(batch, sets, runtime, new_predictor, Predictor::mark)
 }
 
-/// The same sets as lists of labels, in memory that follows their sizes.
+/// The same sets as lists of labels, in memory that follows their sizes, in consecutive parts.
 pub fn predict_ragged<T: Real>(
     batch: &Batch<T>,
     scoring: Scoring,
     cuts: Cuts,
     allow_empty: bool,
     runtime: &Runtime,
-) -> Result<RaggedSets> {
+) -> Result<Vec<RaggedSets>> {
     batch.check_shapes()?;
     cuts.check(batch)?;
     let (kernels, width) = (runtime.kernels, batch.n_classes());
@@ -72,7 +72,7 @@ pub fn predict_ragged<T: Real>(
         )
     };
     let tasks = runtime.row_tasks(batch.n_rows(), batch.row_cost());
-    let parts = runtime.map(tasks, new_state, |(predictor, mask, members), rows| {
+    runtime.map(tasks, new_state, |(predictor, mask, members), rows| {
         let mut part = RaggedSets::default();
         if batch.top_k.is_some() {
             predictor.read(rows, Output::Lists(&mut part))?;
@@ -85,8 +85,7 @@ pub fn predict_ragged<T: Real>(
             part.push_block(members, width, kernels);
         }
         Ok(part)
-    })?;
-    Ok(RaggedSets::join(parts))
+    })
 }
 
 /// One thread's state.

@@ -21,7 +21,6 @@ pub(super) struct Shortcuts<'a, 'data, T> {
     bits: RowBits,
     candidates: Candidates,
     copied: Vec<T>,
-    near: Vec<u32>,
     /// Counted within the block.
     pub unclear: Vec<usize>,
 }
@@ -57,7 +56,6 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
             bits: RowBits::default(),
             candidates: Candidates::default(),
             copied: Vec::new(),
-            near: Vec::new(),
             unclear: Vec::new(),
         })
     }
@@ -165,11 +163,8 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
         for (index, ((row, set), ahead)) in parts.enumerate() {
             let cut = cuts[groups.map_or(0, |codes| codes[index] as usize)];
             let (low, high) = kernels.normaliser(row, ahead)?.logits_around(cut);
-            let (low, sure) = (T::at_least(low), T::at_least(high));
-            kernels.mark_reaching(row, sure, set);
-            if low < sure {
-                kernels.sift(row, low, T::at_most(high), &mut self.near);
-                self.unclear.extend(self.near.first().map(|_| index));
+            if kernels.mark_reaching(row, T::at_least(high), T::at_least(low), set) {
+                self.unclear.push(index);
             }
         }
         if let Some(candidates) = &self.batch.candidates {

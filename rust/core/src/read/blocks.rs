@@ -236,7 +236,7 @@ impl<'a, 'data, T: Real> Reader<'a, 'data, T> {
         let mut candidates = None;
         if let Some(sets) = &batch.candidates {
             let now;
-            (now, ahead) = ahead.halves();
+            (now, ahead) = ahead.split(2);
             self.candidates.load(sets, rows.clone(), kernels, now)?;
             self.candidates.require_members(rows.start)?;
             candidates = Some(&mut self.candidates);

@@ -56,37 +56,39 @@ impl RaggedSets {
         );
     }
 
-    /// Frees each part as soon as it is copied.
-    pub(crate) fn join(parts: Vec<Self>) -> Self {
-        let mut whole = Self::default();
-        whole
-            .indices
-            .reserve_exact(parts.iter().map(|part| part.indices.len()).sum());
-        whole
-            .offsets
-            .reserve_exact(parts.iter().map(|part| part.offsets.len() - 1).sum());
+    /// The numbers of indices and of offsets in all `parts` together.
+    pub fn lengths(parts: &[Self]) -> (usize, usize) {
+        let n_rows: usize = parts.iter().map(|part| part.offsets.len() - 1).sum();
+        (
+            parts.iter().map(|part| part.indices.len()).sum(),
+            n_rows + 1,
+        )
+    }
+
+    /// Copies `parts` to outputs of their [`RaggedSets::lengths`], and frees each as it goes.
+    pub fn join(parts: Vec<Self>, indices: &mut [i32], offsets: &mut [i64]) {
+        let (mut start, mut row) = (0, 0);
+        offsets[0] = 0;
         for part in parts {
-            let start = whole.indices.len() as i64;
-            whole
-                .offsets
-                .extend(part.offsets[1..].iter().map(|end| start + end));
-            whole.indices.extend(part.indices);
+            indices[start..][..part.indices.len()].copy_from_slice(&part.indices);
+            for (out, end) in offsets[row..].iter_mut().zip(&part.offsets) {
+                *out = start as i64 + end;
+            }
+            (start, row) = (start + part.indices.len(), row + part.offsets.len() - 1);
         }
-        whole
     }
 }
 
-/// Lists the members of any sets.
-pub fn to_ragged(sets: &Sets, runtime: &Runtime) -> Result<RaggedSets> {
+/// Lists the members of any sets, in consecutive parts.
+pub fn to_ragged(sets: &Sets, runtime: &Runtime) -> Result<Vec<RaggedSets>> {
     let (width, kernels) = (sets.checked_classes()?, runtime.kernels);
     let tasks = runtime.row_tasks(sets.n_rows(), width);
-    let parts = runtime.map(tasks, Candidates::default, |members, rows| {
+    runtime.map(tasks, Candidates::default, |members, rows| {
         let mut part = RaggedSets::default();
         for rows in split(rows, block_rows(width)) {
             members.load(sets, rows, kernels, Ahead::default())?;
             part.push_block(members, width, kernels);
         }
         Ok(part)
-    })?;
-    Ok(RaggedSets::join(parts))
+    })
 }

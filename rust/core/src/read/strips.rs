@@ -31,7 +31,7 @@ pub(crate) struct StripReader<'a, 'data, T> {
 }
 
 /// Fills `strip` with `rows` of `matrix`.
-pub(crate) fn load_strip<T: Real>(
+pub(super) fn load_strip<T: Real>(
     matrix: &Matrix<T>,
     rows: Range<usize>,
     kernels: Kernels,
@@ -92,6 +92,18 @@ impl<'a, 'data, T: Real> StripReader<'a, 'data, T> {
             .kernels
             .estimate_softmax(&self.stored, &mut self.estimates);
         sound.then_some(&self.estimates)
+    }
+
+    /// The same for each row's worst member alone, or its best.
+    pub fn estimate_extremes(
+        &self,
+        members: &[u32],
+        worst: bool,
+        out: &mut [f64; STRIP_ROWS],
+    ) -> Option<()> {
+        self.kernels
+            .estimate_extremes(&self.stored, members, worst, out)
+            .then_some(())
     }
 
     /// The fit of every cell. Ask once for each strip.

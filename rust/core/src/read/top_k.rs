@@ -5,19 +5,11 @@ use std::ops::Range;
 use super::Candidates;
 use crate::error::{Problem, Result, ensure};
 use crate::input::{Batch, TopK};
-use crate::kernels::{Formula, Kernels, Known, Real, room};
+use crate::kernels::{Ahead, Formula, Kernels, Known, Real, room};
 use crate::score::Score;
 
 /// Servers compute log-probabilities in half precision, so they may stray this far past 1 in sum.
 const EXCESS: f64 = 0.03;
-
-/// A class that a row lists.
-#[derive(Clone, Copy)]
-pub(crate) struct Label {
-    pub class: u32,
-    pub fit: f64,
-    probability: f64,
-}
 
 /// Consecutive rows, scored.
 pub(crate) struct Listed<'a> {
@@ -36,22 +28,36 @@ impl Listed<'_> {
     }
 }
 
-/// The labels of a block's rows, each row's in the order of their ranks.
+/// The classes of a block's rows and their fits, each row's in the order of their ranks.
 #[derive(Default)]
 pub(crate) struct Listing {
-    labels: Vec<Label>,
+    classes: Vec<u32>,
+    /// Probabilities, until they are scored.
+    fits: Vec<f64>,
     bounds: Vec<usize>,
-    classes: Vec<i64>,
-    probabilities: Vec<f64>,
-    /// For each class, its last place in `labels`, which may be stale.
-    places: Vec<u32>,
+    /// How many of each row's classes do not tie with one that was dropped.
+    n_certain: Vec<usize>,
+    copied: Vec<i64>,
+    /// For each class, the number of the last row that listed it.
+    seen: Vec<u32>,
+    n_seen: u32,
+    entries: Vec<(u32, f64)>,
+    masses: Vec<f64>,
 }
 
 impl Listing {
-    pub fn rows(&self) -> impl Iterator<Item = &[Label]> {
-        self.bounds
-            .windows(2)
-            .map(|ends| &self.labels[ends[0]..ends[1]])
+    pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
+        let spans = self.bounds.windows(2).map(|ends| ends[0]..ends[1]);
+        spans.map(|span| (&self.classes[span.clone()], &self.fits[span]))
+    }
+
+    /// Each row without the classes that only a tie kept among its best `k`.
+    ///
+    /// Calibration counts those as unlisted. One may be the true token, which the server appended
+    /// and would not have listed for a new row.
+    pub fn certain_rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
+        let rows = self.rows().zip(&self.n_certain);
+        rows.map(|((classes, fits), &len)| (&classes[..len], &fits[..len]))
     }
 
     /// Replaces the contents by `rows` of `batch`, whose values are `logs`.
@@ -76,86 +82,143 @@ impl Listing {
             score != Score::Margin || k >= 2,
             "`score=margin` needs the top 2 classes or more",
         )?;
-        let width = classes.n_columns();
-        let classes = classes.rows(rows.clone(), kernels, &mut self.classes)?;
-        let probabilities = room(&mut self.probabilities, logs.len());
-        probabilities
-            .iter_mut()
-            .zip(logs)
-            .for_each(|(p, &log)| *p = log.into());
-        kernels.exp_all(probabilities);
-        if self.places.is_empty() {
-            self.places = vec![0; n_classes];
+        let (width, mut copied) = (classes.n_columns(), std::mem::take(&mut self.copied));
+        let indices = classes.rows(rows.clone(), kernels, &mut copied)?;
+        let (classes, fits) = (
+            room(&mut self.classes, logs.len()),
+            room(&mut self.fits, logs.len()),
+        );
+        let is_plain = kernels.compile(
+            #[inline(always)]
+            || widen(indices, logs, n_classes, classes, fits),
+        );
+        kernels.exp_all(fits);
+        if self.seen.is_empty() {
+            self.seen = vec![0; n_classes];
         }
-        self.labels.clear();
         self.bounds.clear();
         self.bounds.push(0);
+        self.n_certain.clear();
+        let mut aheads =
+            [Ahead::after(indices), Ahead::after(logs)].map(|ahead| ahead.over(rows.len()));
         for (index, row) in rows.enumerate() {
-            let start = self.labels.len();
-            for cell in index * width..(index + 1) * width {
-                let (class, log, probability) =
-                    (classes[cell], logs[cell].into(), probabilities[cell]);
-                if class == -1 || log == f64::NEG_INFINITY {
-                    continue;
+            aheads.iter_mut().for_each(Ahead::fetch);
+            let (start, cells) = (self.bounds[index], index * width..(index + 1) * width);
+            let len = match is_plain && start == cells.start && self.is_in_order(cells.clone()) {
+                true => width,
+                false => {
+                    let tidied = self.tidy(
+                        &indices[cells.clone()],
+                        &logs[cells.clone()],
+                        cells.start,
+                        start,
+                    );
+                    tidied.map_err(|problem| problem.in_row(row))?
                 }
-                let unknown = || {
-                    Problem::UnknownIndex {
-                        index: class,
-                        n_classes,
-                    }
-                    .in_row(row)
-                };
-                let place = self.places.get_mut(class as usize).ok_or_else(unknown)?;
-                if log.is_nan() {
-                    return Err(Problem::NotANumber.in_row(row));
-                } else if probability > 1.0 + EXCESS {
-                    return Err(Problem::NotALogProbability(log).in_row(row));
-                }
-                let earlier = self.labels[start..].get((*place as usize).wrapping_sub(start));
-                match earlier.filter(|label| i64::from(label.class) == class) {
-                    // Some servers list the token that they sampled once more.
-                    Some(label) if label.probability == probability => continue,
-                    Some(_) => return Err(Problem::ListedTwice(class).in_row(row)),
-                    None => *place = self.labels.len() as u32,
-                }
-                self.labels.push(Label {
-                    class: class as u32,
-                    fit: 0.0,
-                    probability,
-                });
-            }
-            let rank = |label: &Label| (!label.probability.to_bits(), label.class);
-            self.labels[start..].sort_unstable_by_key(rank);
-            self.labels.truncate(start.saturating_add(k));
-            self.bounds.push(self.labels.len());
-            let scored = score_row(&mut self.labels[start..], score, batch.draws.at(row));
-            scored.map_err(|problem| problem.in_row(row))?;
+            };
+            let (fits, dropped) = self.fits[start..][..len].split_at_mut(len.min(k));
+            let n_above = |tie: &f64| fits.partition_point(|probability| probability > tie);
+            self.n_certain
+                .push(dropped.first().map_or(fits.len(), n_above));
+            self.bounds.push(start + fits.len());
+            score_row(fits, score, || batch.draws.at(row), &mut self.masses)
+                .map_err(|problem| problem.in_row(row))?;
         }
+        self.copied = copied;
         Ok(())
+    }
+
+    /// Whether a row's probabilities fall and its classes are distinct. False may be wrong.
+    fn is_in_order(&mut self, cells: Range<usize>) -> bool {
+        self.n_seen = self.n_seen.wrapping_add(1);
+        let (seen, number, fits) = (&mut self.seen[..], self.n_seen, &self.fits[cells.clone()]);
+        let mut is_tidy = fits
+            .iter()
+            .zip(&fits[1..])
+            .fold(true, |falls, (a, b)| falls & (a > b));
+        for &class in &self.classes[cells] {
+            is_tidy &= std::mem::replace(&mut seen[class as usize], number) != number;
+        }
+        is_tidy
+    }
+
+    /// Checks and ranks the row at `from`, moves it down `to` another place without its padding
+    /// and repeats, and returns its new length.
+    fn tidy<T: Real>(
+        &mut self,
+        indices: &[i64],
+        logs: &[T],
+        from: usize,
+        to: usize,
+    ) -> std::result::Result<usize, Problem> {
+        let (entries, n_classes) = (&mut self.entries, self.seen.len());
+        entries.clear();
+        for ((&index, &log), &probability) in indices.iter().zip(logs).zip(&self.fits[from..]) {
+            match log.into() {
+                log if index == -1 || log == f64::NEG_INFINITY => {}
+                _ if index as u64 >= n_classes as u64 => {
+                    return Err(Problem::UnknownIndex { index, n_classes });
+                }
+                log if log.is_nan() => return Err(Problem::NotANumber),
+                log if log > EXCESS => return Err(Problem::NotALogProbability(log)),
+                _ => entries.push((index as u32, probability)),
+            }
+        }
+        entries.sort_unstable_by_key(|&(class, probability)| (!probability.to_bits(), class));
+        // Some servers list the token that they sampled once more.
+        entries.dedup();
+        self.n_seen = self.n_seen.wrapping_add(1);
+        for (at, &(class, probability)) in entries.iter().enumerate() {
+            let was_seen =
+                std::mem::replace(&mut self.seen[class as usize], self.n_seen) == self.n_seen;
+            if was_seen && entries[..at].iter().any(|entry| entry.0 == class) {
+                return Err(Problem::ListedTwice(class.into()));
+            }
+            (self.classes[to + at], self.fits[to + at]) = (class, probability);
+        }
+        Ok(entries.len())
     }
 }
 
-fn score_row(labels: &mut [Label], score: Score, u: f64) -> std::result::Result<(), Problem> {
-    let top = labels.first().ok_or(Problem::NothingListed)?.probability;
-    let second = labels.get(1).map_or(0.0, |label| label.probability);
-    // Until a label has its fit, that field holds the mass before it.
-    let mut total = 0.0;
-    for label in &mut *labels {
-        label.fit = total;
-        total += label.probability;
+/// Copies a block, and returns whether it is sound and has no padding.
+#[inline(always)]
+fn widen<T: Real>(
+    indices: &[i64],
+    logs: &[T],
+    n_classes: usize,
+    classes: &mut [u32],
+    out: &mut [f64],
+) -> bool {
+    let mut is_plain = true;
+    for (((&index, &log), class), out) in indices.iter().zip(logs).zip(classes).zip(out) {
+        (*class, *out) = (index as u32, log.into());
+        is_plain &= ((index as u64) < n_classes as u64) & (f64::MIN <= *out) & (*out <= EXCESS);
+    }
+    is_plain
+}
+
+/// Turns falling probabilities into fits.
+fn score_row(
+    fits: &mut [f64],
+    score: Score,
+    draw: impl Fn() -> f64,
+    masses: &mut Vec<f64>,
+) -> std::result::Result<(), Problem> {
+    let top = *fits.first().ok_or(Problem::NothingListed)?;
+    let (before, mut total) = (room(masses, fits.len()), 0.0);
+    for (before, probability) in before.iter_mut().zip(&*fits) {
+        (*before, total) = (total, total + probability);
     }
     if score.rows_sum_to_one() && total > 1.0 + EXCESS {
         return Err(Problem::ListedSum(total));
+    } else if score.is_cellwise() {
+        return Ok(());
     }
+    let (second, u) = (fits.get(1).copied().unwrap_or_default(), draw());
     let mut after = (1.0 - total).max(0.0);
-    for (index, label) in labels.iter_mut().enumerate().rev() {
-        let Label {
-            probability,
-            fit: before,
-            ..
-        } = *label;
-        let (rank, rival) = (index + 1, if index == 0 { second } else { top });
-        label.fit = score.fit(
+    for (index, (fit, &before)) in fits.iter_mut().zip(&*before).enumerate().rev() {
+        let (probability, rank, rival) = (*fit, index + 1, if index == 0 { second } else { top });
+        *fit = score.fit(
             &Known {
                 probability,
                 before,

@@ -3,14 +3,18 @@
 use std::ops::Range;
 
 use super::Candidates;
+use super::strips::load_strip;
 use crate::error::{Problem, Result};
-use crate::input::Weights;
-use crate::kernels::Kernels;
+use crate::input::{Sets, Weights, as_count};
+use crate::kernels::{Ahead, FEW_CLASSES, Kernels, Strip, room};
 
 /// One thread's space.
 #[derive(Default)]
 pub(crate) struct Votes {
     copied: Vec<f64>,
+    counts: Vec<f32>,
+    /// The cells that have a stored weight.
+    stored: Candidates,
 }
 
 impl Votes {
@@ -107,7 +111,79 @@ impl Votes {
         earliest.map_or(Ok(()), Err)
     }
 
-    /// The same without a search, for weights that are dense and sound; false for others.
+    /// Fills `strip` with the weights, or NaN where a float32 would round one.
+    pub fn load_strip(
+        &mut self,
+        weights: &Weights,
+        rows: Range<usize>,
+        kernels: Kernels,
+        strip: &mut Strip<f32>,
+    ) -> Option<()> {
+        if let Weights::Dense { counts, .. } = weights {
+            return load_strip(counts, rows, kernels, &mut self.counts, strip);
+        }
+        let mut counts = std::mem::take(&mut self.counts);
+        let (cells, values) = self.sparse(weights, rows.clone(), FEW_CLASSES, kernels)?;
+        let narrowed = room(&mut counts, values.len());
+        kernels.compile(
+            #[inline(always)]
+            || {
+                narrowed
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(out, &weight)| *out = as_count(weight))
+            },
+        );
+        let entry = |(&cell, &count): (&u32, &f32)| {
+            (
+                cell as usize / FEW_CLASSES,
+                cell as usize % FEW_CLASSES,
+                count,
+            )
+        };
+        strip.scatter(
+            rows.len(),
+            weights.shape()?.1,
+            cells.iter().zip(&*narrowed).map(entry),
+        )?;
+        self.counts = counts;
+        Some(())
+    }
+
+    /// The cells of sparse weights in rows of this `width`, and their values, if they are in order.
+    fn sparse<'a>(
+        &'a mut self,
+        weights: &'a Weights,
+        rows: Range<usize>,
+        width: usize,
+        kernels: Kernels,
+    ) -> Option<(&'a [u32], &'a [f64])> {
+        let &Weights::Sparse {
+            ref values,
+            indices,
+            offsets,
+            ..
+        } = weights
+        else {
+            return None;
+        };
+        let span = offsets[rows.start] as usize..offsets[rows.end] as usize;
+        let sets = Sets::Ragged {
+            indices,
+            offsets,
+            n_classes: width,
+        };
+        self.stored
+            .load(&sets, rows, kernels, Ahead::default())
+            .ok()?;
+        (span.end <= values.n_rows()).then_some(())?;
+        Some((
+            self.stored.cells(),
+            values.rows(span, kernels, &mut self.copied).ok()?,
+        ))
+    }
+
+    /// As [`Votes::of_candidates`] without a search, for weights that are plainly sound.
     fn gather(
         &mut self,
         weights: &Weights,
@@ -117,7 +193,13 @@ impl Votes {
         out: &mut [f64],
     ) -> bool {
         let Weights::Dense { values: matrix, .. } = weights else {
-            return false;
+            let width = weights.shape().map_or(0, |shape| shape.1);
+            let stored = self.sparse(weights, rows, width, kernels);
+            let Some((_, values)) = stored.filter(|(cells, _)| *cells == candidates.cells()) else {
+                return false;
+            };
+            out.copy_from_slice(values);
+            return kernels.all_within(out, 0.0, f64::MAX);
         };
         let Ok(cells) = matrix.rows(rows, kernels, &mut self.copied) else {
             return false;

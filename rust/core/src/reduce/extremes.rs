@@ -73,10 +73,9 @@ pub(super) struct Extremes<'a, 'data, T> {
     candidates: Candidates,
     copied: Vec<T>,
     stored: Vec<T>,
-    estimates: Vec<f32>,
     values: Box<[f64; STRIP_ROWS]>,
     unclear: Vec<u32>,
-    probabilities: Vec<f64>,
+    terms: Vec<f64>,
 }
 
 impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
@@ -108,10 +107,9 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
             candidates: Candidates::default(),
             copied: Vec::new(),
             stored: Vec::new(),
-            estimates: Vec::new(),
             values: Box::new([0.0; STRIP_ROWS]),
             unclear: Vec::new(),
-            probabilities: Vec::new(),
+            terms: Vec::new(),
         })
     }
 
@@ -142,24 +140,13 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
             strips.extreme_fits(members, worst, &mut self.values)?;
             return Some(Found::Values);
         }
-        let values = &mut self.values[..rows.len()];
         if !matches!(self.exactly, Exactly::All) {
-            let estimates = room(&mut self.estimates, rows.len());
-            kernels.strip_extremes(strips.estimates()?, members, worst, estimates);
-            kernels.compile(
-                #[inline(always)]
-                || {
-                    values
-                        .iter_mut()
-                        .zip(&*estimates)
-                        .for_each(|(value, &e)| *value = e.into())
-                },
-            );
+            strips.estimate_extremes(members, worst, &mut self.values)?;
+            let values = &mut self.values[..rows.len()];
             self.exactly
                 .list(values, groups, kernels, &mut self.unclear);
             // A whole strip costs as much as an eighth of its rows would, one at a time.
             if self.unclear.len() <= rows.len() / 8 {
-                let probabilities = room(&mut self.probabilities, self.batch.n_classes());
                 for index in self.unclear.iter().map(|&index| index as usize) {
                     let row = rows.start + index;
                     let logits = self
@@ -167,11 +154,9 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
                         .values
                         .rows(row..row + 1, kernels, &mut self.copied)
                         .ok()?;
-                    kernels.softmax(logits, logits.len(), probabilities).ok()?;
-                    values[index] = extreme(
-                        classes_of(members[index]).map(|class| probabilities[class]),
-                        worst,
-                    );
+                    let total = kernels.softmax_terms(logits, &mut self.terms);
+                    let terms = classes_of(members[index]).map(|class| self.terms[class]);
+                    values[index] = extreme(terms, worst) / total;
                 }
                 return Some(Found::Values);
             }
@@ -182,7 +167,7 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
                 Found::Stored
             }
             Fits::Computed(fits) => {
-                kernels.strip_extremes(fits, members, worst, values);
+                kernels.strip_extremes(fits, members, worst, &mut self.values[..rows.len()]);
                 Found::Values
             }
         })
@@ -212,16 +197,11 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
         }
         self.exactly
             .list(values, groups, kernels, &mut self.unclear);
-        let probabilities = room(&mut self.probabilities, width);
         for index in self.unclear.iter().map(|&index| index as usize) {
-            kernels
-                .softmax(&logits[index * width..][..width], width, probabilities)
-                .ok()?;
+            let total = kernels.softmax_terms(&logits[index * width..][..width], &mut self.terms);
             let cells = self.candidates.rows().nth(index)?.iter();
-            values[index] = extreme(
-                cells.map(|&cell| probabilities[cell as usize - index * width]),
-                self.worst,
-            );
+            let terms = cells.map(|&cell| self.terms[cell as usize - index * width]);
+            values[index] = extreme(terms, self.worst) / total;
         }
         Some(Found::Values)
     }

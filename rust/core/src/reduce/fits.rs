@@ -109,12 +109,20 @@ impl<R: Receiver> Visitor for Scorer<R> {
             f64::buffer(&mut self.fits),
             candidates.cells().len() + LANES,
         );
-        for (index, (span, listed)) in candidates.spans().zip(listing.rows()).enumerate() {
+        for (index, (span, (classes, listed))) in
+            candidates.spans().zip(listing.certain_rows()).enumerate()
+        {
             let (cells, fits) = (&candidates.cells()[span.clone()], &mut fits[span]);
+            let first = (index * width) as u32;
+            if let [cell] = *cells {
+                let at = classes.iter().position(|&class| first + class == cell);
+                fits[0] = at.map_or(f64::NEG_INFINITY, |at| listed[at]);
+                continue;
+            }
             fits.fill(f64::NEG_INFINITY);
-            for label in listed {
-                if let Ok(at) = cells.binary_search(&((index * width) as u32 + label.class)) {
-                    fits[at] = label.fit;
+            for (&class, &fit) in classes.iter().zip(listed) {
+                if let Ok(at) = cells.binary_search(&(first + class)) {
+                    fits[at] = fit;
                 }
             }
         }

@@ -124,6 +124,8 @@ pub(super) struct Reducer<'a, 'data> {
     kernels: Kernels,
     pub summary: Summary,
     gates: Gates,
+    /// Values that wait for more, because each addition visits every window.
+    waiting: Buffers,
     values: Buffers,
     shares: Shares,
     strata: Vec<u32>,
@@ -216,6 +218,7 @@ impl<'a, 'data> Reducer<'a, 'data> {
             kernels,
             summary,
             gates: Gates::default(),
+            waiting: Buffers::default(),
             values: Buffers::default(),
             shares: Shares::default(),
             strata: Vec::new(),
@@ -224,8 +227,18 @@ impl<'a, 'data> Reducer<'a, 'data> {
     }
 
     pub fn finish(mut self) -> Summary {
+        self.add_waiting::<f32>();
+        self.add_waiting::<f64>();
         self.gates.settle(&mut self.summary);
         self.summary
+    }
+
+    fn add_waiting<T: Real>(&mut self) {
+        let waiting = T::buffer(&mut self.waiting);
+        if !waiting.is_empty() {
+            self.summary.add(Entries::new(waiting, None), self.kernels);
+            waiting.clear();
+        }
     }
 
     /// Adds one value for each of `rows`.
@@ -243,6 +256,13 @@ impl<'a, 'data> Reducer<'a, 'data> {
         self.summary.count_rows(rows.len(), groups);
         match &mut self.shift {
             Some(shift) => shift.add(rows, entries, self.kernels, &mut self.summary)?,
+            None if groups.is_none() && self.summary.tallies(0).len() > 2 => {
+                let waiting = T::buffer(&mut self.waiting);
+                waiting.extend_from_slice(values);
+                if waiting.len() >= 4096 {
+                    self.add_waiting::<T>();
+                }
+            }
             None => self.summary.add(entries, self.kernels),
         }
         Ok(())

@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::Rule;
-use crate::input::{Batch, Matrix, Sets, Weights};
-use crate::kernels::{Bounds, FEW_CLASSES, Kernels, Real, STRIP_ROWS, Strip, classes_of};
-use crate::read::{Fits, ROW_WEIGHT, RowBits, Scoring, StripReader, load_strip, share_of};
+use crate::input::{Batch, Sets, Weights};
+use crate::kernels::{FEW_CLASSES, Kernels, Places, Real, STRIP_ROWS, Strip, classes_of};
+use crate::read::{Fits, ROW_WEIGHT, RowBits, Scoring, StripReader, Votes, share_of};
 use crate::select::{Plan, Summary, Tally};
 
 /// One thread's state. It gives the summary that the general path would.
@@ -24,9 +24,10 @@ struct Placer<'a, 'data> {
     width: usize,
     kernels: Kernels,
     /// `None` gives each candidate one vote.
-    all_votes: Option<&'a Matrix<'data, f32>>,
+    all_votes: Option<&'a Weights<'data>>,
     votes: Strip<f32>,
-    copied: Vec<f32>,
+    reader: Votes,
+    places: Box<Places>,
 }
 
 impl<'a, 'data, T: Real> StripShortcut<'a, 'data, T> {
@@ -39,25 +40,26 @@ impl<'a, 'data, T: Real> StripShortcut<'a, 'data, T> {
         kernels: Kernels,
     ) -> Option<Self> {
         let all_votes = match (rule, &batch.weights) {
-            (Rule::Weighted, Weights::Dense { counts, .. }) => Some(counts),
             (Rule::Weighted, Weights::Equal) | (Rule::All | Rule::PerClass(_), _) => None,
+            (Rule::Weighted, votes) => Some(votes),
             _ => return None,
         };
         if !plan.is_narrow() || batch.groups.is_some() {
             return None;
         }
-        let (votes, copied, width) = (Strip::default(), Vec::new(), batch.n_classes());
+        let (votes, reader, places) = Default::default();
         Some(Self {
             sets: batch.candidates.as_ref()?,
             strips: StripReader::new(batch, scoring, kernels)?,
             bits: RowBits::default(),
             placer: Placer {
                 rule,
-                width,
+                width: batch.n_classes(),
                 kernels,
                 all_votes,
                 votes,
-                copied,
+                reader,
+                places,
             },
         })
     }
@@ -77,9 +79,6 @@ impl<'a, 'data, T: Real> StripShortcut<'a, 'data, T> {
     }
 }
 
-/// A word for each row of a strip.
-type Words = [u32; STRIP_ROWS];
-
 impl Placer<'_, '_> {
     fn add<T: Real>(
         &mut self,
@@ -96,13 +95,8 @@ impl Placer<'_, '_> {
         let (n_members, mut totals) = (kernels.n_bits(members), [1.0; STRIP_ROWS]);
         let weighted = matches!(self.rule, Rule::Weighted);
         if let Some(votes) = self.all_votes {
-            load_strip(
-                votes,
-                rows.clone(),
-                kernels,
-                &mut self.copied,
-                &mut self.votes,
-            )?;
+            self.reader
+                .load_strip(votes, rows.clone(), kernels, &mut self.votes)?;
             kernels.are_votes(&self.votes, members).then_some(())?;
         }
         if weighted {
@@ -115,16 +109,22 @@ impl Placer<'_, '_> {
             n_members.into()
         };
         for tally in summary.count_placed(0, n_members, weight) {
-            let (above, inside) = self.place(fits, members, &[ends_of(Some(tally)); FEW_CLASSES]);
+            kernels.strip_place(
+                fits,
+                members,
+                &[ends_of(Some(tally)); FEW_CLASSES],
+                &mut self.places,
+            );
+            let Places { above, inside, .. } = &*self.places;
             tally.before += match weighted {
                 true => {
                     let mut parts = [0.0; STRIP_ROWS];
                     self.count_votes(&above[..rows.len()], &mut parts);
                     kernels.total_of_shares(&parts, &totals, ROW_WEIGHT)
                 }
-                false => kernels.n_bits(&above).into(),
+                false => kernels.n_bits(above).into(),
             };
-            for_each_cell(&inside, kernels, |row, class| {
+            for_each_cell(inside, kernels, |row, class| {
                 let weight = if weighted {
                     self.share(fits, row, class, members[row], totals[row])
                 } else {
@@ -137,60 +137,36 @@ impl Placer<'_, '_> {
     }
 
     fn add_by_class<T: Real>(
-        &self,
+        &mut self,
         fits: &Strip<T>,
         members: &[u32],
         levels: &[(u64, u64)],
         summary: &mut Summary,
     ) {
-        let (kernels, width) = (self.kernels, self.width);
-        // By class: how many of these bits there are, and how many are their row's only candidate.
-        let count = |words: &[u32]| {
-            let (mut counts, mut sole) = ([[0; FEW_CLASSES]; 2], [0; STRIP_ROWS]);
-            kernels.compile(
-                #[inline(always)]
-                || {
-                    for ((sole, &word), &own) in sole.iter_mut().zip(words).zip(members) {
-                        *sole = if own & own.wrapping_sub(1) == 0 {
-                            word
-                        } else {
-                            0
-                        };
-                    }
-                },
-            );
-            kernels.count_bits(words, &mut counts[0][..width]);
-            kernels.count_bits(&sole, &mut counts[1][..width]);
-            counts
-        };
-        let of_members = count(members);
+        let (kernels, width, places) = (self.kernels, self.width, &mut self.places);
+        let mut ends = [[T::NAN; 2]; FEW_CLASSES];
         for (level, &(shared, sole)) in levels.iter().enumerate() {
-            let weigh = |[all, n_sole]: &[[u64; FEW_CLASSES]; 2], class: usize| {
-                u128::from(all[class] - n_sole[class]) * u128::from(shared)
-                    + u128::from(n_sole[class]) * u128::from(sole)
+            let weigh = |[n_shared, n_sole]: [u16; 2]| {
+                u128::from(n_shared) * u128::from(shared) + u128::from(n_sole) * u128::from(sole)
             };
-            let (first, mut n_windows) = (level * width, 0);
-            for class in 0..width {
-                let tallies = summary.count_placed(
-                    first + class,
-                    of_members[0][class],
-                    weigh(&of_members, class),
-                );
-                n_windows = n_windows.max(tallies.len());
-            }
+            let first = level * width;
+            let n_windows = (first..first + width)
+                .map(|stratum| summary.tallies(stratum).len())
+                .fold(1, usize::max);
             for window in 0..n_windows {
-                let mut ends = [ends_of(None); FEW_CLASSES];
                 for (class, ends) in ends[..width].iter_mut().enumerate() {
                     *ends = ends_of(summary.tallies(first + class).get(window));
                 }
-                let (above, inside) = self.place(fits, members, &ends);
-                let of_above = count(&above);
-                for class in 0..width {
-                    if let Some(tally) = summary.tallies(first + class).get_mut(window) {
-                        tally.before += weigh(&of_above, class);
+                kernels.strip_place(fits, members, &ends, places);
+                for (class, &[all, above]) in places.counts[..width].iter().enumerate() {
+                    let new = if window == 0 { all } else { [0; 2] };
+                    let tallies =
+                        summary.count_placed(first + class, (new[0] + new[1]).into(), weigh(new));
+                    if let Some(tally) = tallies.get_mut(window) {
+                        tally.before += weigh(above);
                     }
                 }
-                for_each_cell(&inside, kernels, |row, class| {
+                for_each_cell(&places.inside, kernels, |row, class| {
                     let weight = if members[row] == 1 << class {
                         sole
                     } else {
@@ -201,29 +177,6 @@ impl Placer<'_, '_> {
                 });
             }
         }
-    }
-
-    /// The members above their class's window, and those inside it.
-    fn place<T: Real>(
-        &self,
-        fits: &Strip<T>,
-        members: &[u32],
-        ends: &[[T; 2]; FEW_CLASSES],
-    ) -> (Words, Words) {
-        let [mut inside, mut above] = [[0; STRIP_ROWS]; 2];
-        for (end, words) in [&mut inside, &mut above].into_iter().enumerate() {
-            self.kernels
-                .strip_reaching(fits, Bounds::ByClass(&ends.map(|ends| ends[end])), words);
-        }
-        self.kernels.compile(
-            #[inline(always)]
-            || {
-                for ((inside, above), own) in inside.iter_mut().zip(&mut above).zip(members) {
-                    (*inside, *above) = (*inside & !*above & own, *above & own);
-                }
-            },
-        );
-        (above, inside)
     }
 
     /// Writes each row's votes for the classes of its word.
@@ -272,7 +225,7 @@ fn ends_of<T: Real>(tally: Option<&Tally>) -> [T; 2] {
     ends.map(T::at_least)
 }
 
-fn for_each_cell(words: &Words, kernels: Kernels, mut visit: impl FnMut(usize, usize)) {
+fn for_each_cell(words: &[u32; STRIP_ROWS], kernels: Kernels, mut visit: impl FnMut(usize, usize)) {
     for row in kernels.rows_with_bits(words) {
         classes_of(words[row]).for_each(|class| visit(row, class));
     }

@@ -8,7 +8,7 @@ use super::window::key;
 use crate::kernels::{Real, room};
 
 /// Enough that each of thousands of groups gets a run of them.
-const MOST_WAITING: usize = 1 << 18;
+const MOST_WAITING: usize = 1 << 19;
 
 #[derive(Clone, Copy)]
 struct Gate {

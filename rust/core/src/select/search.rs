@@ -121,13 +121,33 @@ impl Summary {
         }
         Ok(Plan::with_windows(Memory::Array, windows))
     }
+
+    /// Early in a stream's first pass: takes the rows so far for a sample, and from now on also
+    /// keeps the merged values near each target.
+    ///
+    /// If the rows come in no order, that saves the second pass. If not, it costs none.
+    pub fn anticipate(&mut self, targets: &[Target]) -> Result<()> {
+        let plan = self.bracket(targets)?;
+        for (stratum, windows) in self.strata.iter_mut().zip(&plan.windows) {
+            // Every merged value meets every guess, so more would cost what they save.
+            if let Some(all) = stratum.all_values().filter(|_| windows.len() <= 4) {
+                let guess = |&window| {
+                    let mut guess = Tally::new(window, plan.room);
+                    guess.add_listed(all);
+                    guess
+                };
+                stratum.guesses = windows.iter().map(guess).collect();
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Stratum {
     /// The narrowest known window around a target: within a tally, or the gap between two.
     fn locate(&mut self, target: u128) -> Result<Window> {
         let mut gap = Window::WHOLE;
-        for tally in &mut self.tallies {
+        for tally in self.guesses.iter_mut().chain(&mut self.tallies) {
             if target <= tally.before {
                 gap.last = gap.last.min(tally.window.first - 1);
             } else if target > tally.through() {
@@ -235,6 +255,39 @@ mod tests {
             }
             let expected = targets.iter().map(|target| by_sorting(&entries, target.weight));
             prop_assert_eq!(search.answers(), Some(expected.collect()));
+        }
+    }
+
+    #[test]
+    fn anticipating_saves_a_pass_unless_the_rows_are_in_order() {
+        let shuffled = Vec::from_iter((0..20_000).map(|row| (f64::from(row * 7919 % 20_000), 1)));
+        let sorted = Vec::from_iter((0..20_000).map(|row| (f64::from(row), 1)));
+        let weighted = Vec::from_iter(shuffled.iter().map(|&(fit, _)| (fit, fit as u64 % 3)));
+        let plan = Plan::first(Memory::Stream, 1).cramped(3000, 2);
+        for (entries, saves) in [(shuffled, true), (weighted, true), (sorted, false)] {
+            let mut chunks = entries.chunks(2000).map(|chunk| pass(chunk, &plan, None));
+            let mut total = chunks.next().unwrap();
+            total
+                .anticipate(&[Target {
+                    stratum: 0,
+                    weight: 1400,
+                }])
+                .unwrap();
+            chunks.for_each(|chunk| total.merge(&chunk, None).unwrap());
+            let mut search = Search::new(
+                &total,
+                vec![Target {
+                    stratum: 0,
+                    weight: 14_000,
+                }],
+            )
+            .unwrap();
+            let next = search.advance(&mut total).unwrap();
+            assert_eq!(next.is_none(), saves);
+            if let Some(plan) = next {
+                search.advance(&mut pass(&entries, &plan, None)).unwrap();
+            }
+            assert_eq!(search.answers(), Some(vec![by_sorting(&entries, 14_000)]));
         }
     }
 

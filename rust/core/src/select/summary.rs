@@ -66,6 +66,9 @@ impl Squares {
 pub(super) struct Stratum {
     pub counts: Counts,
     pub tallies: Vec<Tally>,
+    /// Narrow windows that see every key merged into the only tally; see [`Summary::anticipate`].
+    #[serde(skip)]
+    pub guesses: Vec<Tally>,
 }
 
 /// The result of a pass over some rows. Summaries of one plan merge in any order.
@@ -91,6 +94,7 @@ impl Summary {
             tallies: (plan.windows_of(index).iter())
                 .map(|&window| Tally::new(window, plan.room))
                 .collect(),
+            guesses: Vec::new(),
         };
         Ok(Self {
             memory: plan.memory,
@@ -166,7 +170,9 @@ impl Summary {
         n_values: u64,
         weight: u128,
     ) -> &mut [Tally] {
-        let Stratum { counts, tallies } = &mut self.strata[stratum];
+        let Stratum {
+            counts, tallies, ..
+        } = &mut self.strata[stratum];
         counts.values += n_values;
         counts.weight += weight;
         tallies
@@ -174,7 +180,9 @@ impl Summary {
 
     /// Adds weight that no threshold but the infinite one covers.
     pub(crate) fn add_to_total(&mut self, stratum: usize, weight: u64) {
-        let Stratum { counts, tallies } = &mut self.strata[stratum];
+        let Stratum {
+            counts, tallies, ..
+        } = &mut self.strata[stratum];
         counts.weight += u128::from(weight);
         tallies
             .iter_mut()
@@ -200,7 +208,9 @@ impl Summary {
         let checksum = |index: usize| checksum_of(fits[index].into(), weight_at(index));
         if let Some(strata) = entries.strata {
             for (index, &stratum) in strata.iter().enumerate() {
-                let Stratum { counts, tallies } = &mut self.strata[stratum as usize];
+                let Stratum {
+                    counts, tallies, ..
+                } = &mut self.strata[stratum as usize];
                 let (key, weight) = (key(fits[index].into()), weight_at(index));
                 counts.values += 1;
                 counts.weight += u128::from(weight);
@@ -211,7 +221,9 @@ impl Summary {
             }
             return;
         }
-        let Stratum { counts, tallies } = &mut self.strata[0];
+        let Stratum {
+            counts, tallies, ..
+        } = &mut self.strata[0];
         counts.values += fits.len() as u64;
         counts.weight += weights.map_or(fits.len() as u128, |weights| kernels.total(weights));
         if summed {
@@ -229,18 +241,16 @@ impl Summary {
         }
         let mut near = std::mem::take(T::buffer(&mut self.near));
         let (mut fits, mut n_above_all) = (fits, 0);
-        let is_thinned = tallies.len() > 2 && weights.is_none();
-        if is_thinned {
-            // Most fits lie clear of all windows, and need not meet each. NaN lies in none.
+        if tallies.len() > 2 && weights.is_none() {
+            // Most fits lie clear of all windows, and need not meet each.
             let (low, high) = range(tallies);
             n_above_all = kernels.sift(fits, T::at_least(low), T::at_most(high), &mut self.inside);
             near.clear();
             near.extend(self.inside.iter().map(|&index| fits[index as usize]));
-            near.resize(near.len().next_multiple_of(16), T::NAN);
             fits = &near;
         }
         for tally in tallies {
-            if tally.window == Window::WHOLE && weights.is_none() && !is_thinned {
+            if tally.window == Window::WHOLE && weights.is_none() {
                 kernels.compile(
                     #[inline(always)]
                     || tally.insert_all(fits.iter().map(|&fit| key(fit.into()))),
@@ -351,7 +361,15 @@ impl Stratum {
         Self {
             counts: Counts::default(),
             tallies: Vec::new(),
+            guesses: Vec::new(),
         }
+    }
+
+    /// The tally that lists every value, if there is one.
+    pub fn all_values(&self) -> Option<&Tally> {
+        self.tallies
+            .first()
+            .filter(|tally| tally.window == Window::WHOLE && tally.is_listed())
     }
 
     fn is_blank(&self) -> bool {
@@ -370,6 +388,13 @@ impl Stratum {
         ours.values = ours.values.wrapping_add(theirs.values);
         ours.weight = ours.weight.wrapping_add(theirs.weight);
         ours.checksum = ours.checksum.wrapping_add(theirs.checksum);
+        match other.all_values() {
+            Some(all) => self
+                .guesses
+                .iter_mut()
+                .for_each(|guess| guess.add_listed(all)),
+            None => self.guesses.clear(),
+        }
         for (ours, theirs) in self.tallies.iter_mut().zip(&other.tallies) {
             if ours.matches(theirs) {
                 ours.merge(theirs);

@@ -70,6 +70,27 @@ impl Tally {
         }
     }
 
+    /// Adds the keys that `other` lists, from anywhere.
+    pub fn add_listed(&mut self, other: &Self) {
+        if !other.weights.is_empty() {
+            return other
+                .listed()
+                .for_each(|(key, weight)| self.add(key, weight));
+        }
+        let (Window { first, last }, mut n_before) = (self.window, 0u64);
+        for &key in &other.keys {
+            n_before += u64::from(key < first);
+            if key.wrapping_sub(first) <= last - first {
+                self.insert(key, 1);
+            }
+        }
+        self.before += u128::from(n_before);
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.bins.is_empty()
+    }
+
     /// Adds a key that lies in the window.
     #[inline]
     pub fn insert(&mut self, key: u64, weight: u64) {

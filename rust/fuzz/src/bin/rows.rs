@@ -1,4 +1,4 @@
-//! Any cells, masks and offsets: no panic, and the same result with SIMD and without.
+//! Any cells, masks and offsets: no panic, and one result from every path and instruction set.
 
 #![no_main]
 
@@ -6,8 +6,10 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use ndarray::Array2;
 use partialcp_core::{
-    Batch, Cuts, Kernels, Matrix, Memory, Plan, Result, Rule, RuleOptions, Runtime, Score, Scoring,
-    Search, Sets, Target, Weights, canonical, debiased_sums, predict, scan,
+    Batch, Cuts, Evidence, Groups, Half, Kernels, Labels, Matrix, Memory, Plan, RaggedSets, Result,
+    Rule, RuleOptions, Runtime, Score, Scoring, Search, Sets, Target, TopK, Weights,
+    candidate_fits, canonical, code_integers, count_sets, debiased_sums, p_values, predict,
+    predict_ragged, scan, text_ids,
 };
 
 /// The lists repeat to fill the rows, so that a short input is still a whole batch.
@@ -19,7 +21,10 @@ struct Input {
     rule: u8,
     score: u8,
     logits: bool,
-    weighted: bool,
+    /// Which optional parts the batch has, as bits.
+    parts: u8,
+    votes: u8,
+    cut: u16,
     /// A cell of any value among the probabilities.
     stray: Option<(u16, f32)>,
     cells: Vec<u8>,
@@ -51,6 +56,37 @@ fn threshold(batch: &Batch<f32>, scoring: Scoring, rule: &Rule, run: &Runtime) -
     Ok(found[0])
 }
 
+/// Predicts with one of the candidates' fits as the cut, and checks the sets against those fits.
+fn sets(
+    batch: &Batch<f32>,
+    scoring: Scoring,
+    pick: u16,
+    allow_empty: bool,
+    run: &Runtime,
+) -> Result<Vec<u8>> {
+    let fits = candidate_fits(batch, scoring, run)?;
+    let cuts = vec![cycled(&fits, pick.into()); batch.groups.map_or(1, |groups| groups.count)];
+    let mut mask = vec![0; batch.n_rows() * batch.n_classes()];
+    predict(
+        batch,
+        scoring,
+        Cuts::PerGroup(&cuts),
+        allow_empty,
+        &mut mask,
+        run,
+    )?;
+    let parts = predict_ragged(batch, scoring, Cuts::PerGroup(&cuts), allow_empty, run).unwrap();
+    let n_members = mask.iter().filter(|&&member| member == 1).count();
+    assert_eq!(RaggedSets::lengths(&parts), (n_members, batch.n_rows() + 1));
+    if allow_empty && batch.top_k.is_none() {
+        assert_eq!(
+            n_members,
+            fits.iter().filter(|&&fit| fit >= cuts[0]).count()
+        );
+    }
+    Ok(mask)
+}
+
 fuzz_target!(|input: Input| {
     let (n_rows, n_classes) = (usize::from(input.n_rows), usize::from(input.width % 70));
     let matrix = |bytes| {
@@ -59,6 +95,9 @@ fuzz_target!(|input: Input| {
         })
     };
     let mut values = matrix(&input.cells).mapv(|cell| f32::from(cell) / 255.0);
+    if input.logits {
+        values.mapv_inplace(|cell| 90.0 * cell.ln());
+    }
     if let Some((at, stray)) = input.stray {
         values
             .iter_mut()
@@ -91,51 +130,119 @@ fuzz_target!(|input: Input| {
             n_classes,
         },
     };
-    let mut batch = Batch::new(Matrix::new(values.view()), Some(candidates));
-    if input.weighted {
-        batch.weights = Weights::dense(Matrix::new(mask.view()), f64::from);
+    let has = |part: u8| input.parts >> part & 1 == 1;
+    let mut batch = Batch::new(Matrix::new(values.view()), Some(candidates.clone()));
+    let halves = values.mapv(|value| (value.to_bits() >> 16) as u16);
+    if has(0) {
+        let format = if has(1) {
+            Half::Float16
+        } else {
+            Half::BFloat16
+        };
+        batch.values = Matrix::new(halves.view()).widened(format);
     }
+    let listed = Array2::from_shape_fn(values.dim(), |(row, at)| {
+        at as i64 + i64::from(cycled(&input.indices, row + at) / 64)
+    });
+    if has(2) && has(3) {
+        let (classes, k) = (Matrix::new(listed.view()), usize::from(input.cut % 80));
+        batch.top_k = Some(TopK {
+            classes,
+            n_classes,
+            k,
+        });
+    }
+    let mut codes = vec![0; n_rows];
+    let n_groups = code_integers(&indices[..n_rows], &mut codes, &Runtime::default())
+        .unwrap()
+        .len();
+    batch.groups = (has(4) && n_rows > 0).then_some(Groups {
+        codes: &codes,
+        count: n_groups,
+    });
+    let row_weights =
+        Vec::from_iter((0..n_rows).map(|row| f64::from(cycled(&input.cells, row)).powi(9)));
+    batch.sample_weight = (has(5) && has(6)).then_some(&row_weights);
+    let stored =
+        Array2::from_shape_fn((n_indices, 1), |(at, _)| f64::from(cycled(&input.mask, at)));
+    batch.weights = match (input.votes % 3, &candidates) {
+        (0, _) => Weights::Equal,
+        (
+            1,
+            &Sets::Ragged {
+                indices, offsets, ..
+            },
+        ) => Weights::Sparse {
+            values: Matrix::new(stored.view()),
+            indices,
+            offsets,
+            n_classes,
+        },
+        _ => Weights::dense(Matrix::new(mask.view()), f64::from),
+    };
 
     let rules = ["max", "min", "mean", "mix", "all", "weighted", "per_class"];
     let options = RuleOptions {
         mu: 0.3,
         levels: vec![(1, 2)],
-        max_weight: None,
+        max_weight: batch.sample_weight.map(|_| 255f64.powi(9)),
     };
     let saps = Score::Saps { penalty: 0.2 };
     let scores = [
         Score::Lac,
         Score::Precomputed,
         Score::Aps,
+        Score::Raps {
+            penalty: 0.01,
+            free_ranks: 1,
+        },
         saps,
+        Score::Membership,
         Score::Margin,
     ];
-    let rule = &Rule::named(rules[usize::from(input.rule) % rules.len()], options).unwrap();
+    let Ok(rule) = &Rule::named(rules[usize::from(input.rule) % rules.len()], options) else {
+        return;
+    };
     let mut scoring = Scoring::new(scores[usize::from(input.score) % scores.len()]);
     scoring.logits = input.logits && scoring.score != Score::Precomputed;
     scoring.sum_tolerance = f64::INFINITY;
 
-    let [simd, portable] = [Kernels::best(), Kernels::portable()].map(|kernels| {
+    let outcomes = Kernels::all().into_iter().map(|kernels| {
         let run = Runtime {
             kernels,
             ..Runtime::default()
         };
         let sums = debiased_sums(&batch, scoring, &[-0.5, 0.1, 0.5], &run);
-        let mut sets = vec![0; n_rows * n_classes];
-        let predicted = predict(
-            &batch,
-            scoring,
-            Cuts::PerGroup(&[0.1]),
-            false,
-            &mut sets,
-            &run,
+        let evidence = Evidence {
+            labels: has(6).then_some(Labels::Narrow(&indices[..n_rows])),
+            candidates: Some(candidates.clone()),
+            allow_empty: has(7),
+            votes: batch.weights.clone(),
+            groups: batch.groups,
+        };
+        let (references, mut ranks) = (
+            vec![&[-0.5, 0.1][..]; n_groups.max(1)],
+            vec![0.0; values.len()],
         );
-        let cut = threshold(&batch, scoring, rule, &run);
         (
-            cut.ok(),
+            threshold(&batch, scoring, rule, &run).ok(),
             sums.ok().map(|sums| sums.to_bytes()),
-            predicted.ok().map(|()| sets),
+            sets(&batch, scoring, input.cut, has(7), &run).ok(),
+            p_values(&batch, scoring, &references, &mut ranks, &run)
+                .ok()
+                .map(|()| ranks),
+            count_sets(
+                &Sets::Mask(Matrix::new(mask.view()).into_mask()),
+                &evidence,
+                &run,
+            )
+            .ok(),
+            count_sets(&Sets::Mask(Matrix::new(mask.view())), &evidence, &run).ok(),
+            text_ids(&input.cells, &offsets, &run).ok(),
         )
     });
-    assert_eq!(simd, portable);
+    outcomes.reduce(|first, next| {
+        assert_eq!(first, next);
+        first
+    });
 });
