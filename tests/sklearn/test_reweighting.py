@@ -1,5 +1,6 @@
 """Training the user's own estimator."""
 
+import itertools
 import pickle
 import subprocess
 import sys
@@ -123,3 +124,16 @@ for model in trained, PartialLabelClassifier(LogisticRegression().fit(X, y)):
 print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[[7]] [[7]] False\n"
+
+
+def test_a_copy_that_diverged_is_dropped():
+    weighted_fits = itertools.count(1)
+
+    class Erratic(GaussianNB):
+        def fit(self, X, y, sample_weight=None):
+            diverges = sample_weight is not None and next(weighted_fits) > 6
+            return super().fit(X, (y + 1) % 4 if diverges else y, sample_weight)
+
+    found = PartialLabelClassifier(Erratic()).fit(FEATURES, MASK)
+    expected = PartialLabelClassifier(GaussianNB(), epochs=2).fit(FEATURES, MASK)
+    assert np.array_equal(found.predict_proba(FEATURES), expected.predict_proba(FEATURES))

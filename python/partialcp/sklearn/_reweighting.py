@@ -28,6 +28,8 @@ _NEGLIGIBLE = 0.02
 _LEAST_PROBABILITY = 1e-9
 # Fewer examples teach little, and break estimators that split their rows.
 _FEWEST_EXAMPLES = 5
+# Boosting can diverge on a rare class. A copy with less of the best one's hit rate is dropped.
+_LEAST_OF_BEST = 0.85
 
 
 class Trained(NamedTuple):
@@ -61,25 +63,30 @@ def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, se
         return Trained([clone(estimator).fit(X, labels)], [], {})
     prior, weights = targets.shares(), targets.shares()
     folds = _folds(columns[offsets[:-1]], seed)
-    proba = np.empty((len(sets), classes.count))
-    estimators: list[Any] = []
-    for held in folds * rounds:
+    mask, proba = sets.to_mask(), np.empty((len(sets), classes.count))
+    estimators: dict[int, Any] = {}
+    best_hits = 0.0
+    for fold, held in [*enumerate(folds)] * rounds:
         largest = np.maximum.reduceat(weights, offsets[:-1])[owners]
         kept = ~held[owners] & (weights >= _NEGLIGIBLE * largest)
         keywords = {str(weight_keyword(estimator)): within_rows(weights[kept], owners[kept])}
         fitted = clone(estimator).fit(_safe_indexing(X, owners[kept]), labels[kept], **keywords)
-        estimators = [*estimators, fitted][-_FOLDS:]
-        proba[held] = class_proba([fitted], _rows(X, held), classes)
+        found = class_proba([fitted], _rows(X, held), classes)
+        hits = mask[held, found.argmax(axis=1)].mean()
+        best_hits = max(best_hits, hits)
+        if fold in estimators and hits < _LEAST_OF_BEST * best_hits:
+            continue
+        estimators[fold], proba[held] = fitted, found
         balance = (np.bincount(columns, weights) / len(sets) + LEAST_SHARE) ** BALANCE
         own = held[owners]
         fresh = (proba[owners[own], columns[own]] + _LEAST_PROBABILITY) / balance[columns[own]]
         weights[own] = within_rows(prior[own] * fresh, owners[own])
-    mask, memberships = sets.to_mask(), np.empty_like(proba)
+    memberships = np.empty_like(proba)
     membership = [_fit_membership(estimator, _rows(X, ~held), mask[~held]) for held in folds]
     for per_class, held in zip(membership, folds, strict=True):
         memberships[held] = membership_proba([per_class], _rows(X, held))
     sizes = held_out.set_sizes({"lac": proba, "membership": memberships}, sets, alpha)
-    return Trained(estimators, membership, sizes)
+    return Trained([*estimators.values()], membership, sizes)
 
 
 def class_proba(estimators: Sequence[Any], X: Any, classes: Classes) -> Array:
