@@ -20,7 +20,6 @@ from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 from partialcp.io import _not_classes
-from partialcp.io._labels import as_arrow_vector
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Roles
 from partialcp.io._numbers import (
     as_lists,
@@ -31,6 +30,7 @@ from partialcp.io._numbers import (
     whole_numbers,
 )
 from partialcp.io._raw import RawBatch
+from partialcp.io._vectors import as_arrow_vector
 
 if TYPE_CHECKING:
     from partialcp.io._table import Table

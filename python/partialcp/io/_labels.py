@@ -1,10 +1,10 @@
-"""Columns of candidates, labels, votes and groups, also where they are typed as text."""
+"""Columns of candidates, labels and votes, also where they are typed as text."""
 
 from __future__ import annotations
 
 import ast
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -21,12 +21,13 @@ from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
+from partialcp._inputs.vectors import as_text
 from partialcp._inputs.votes import Votes, aligned_counts, counts_of, refined, votes_of
 from partialcp._native import Array, Ragged, Sets
 from partialcp.io._layout import Layout
 from partialcp.io._numbers import as_packed, is_text
 from partialcp.io._spelling import Spelling, loose, split_labels
+from partialcp.io._vectors import label_array, label_vector, map_distinct
 
 _FOR_COUNTS = Message("for counts of votes, name the column with ", Keyword("votes"))
 
@@ -73,11 +74,11 @@ class Labels:
         if plain and pa.types.is_integer(column.type):
             with suppress(InputError):
                 return self.nodes.encode(column, "labels")
-        codes, nodes = _map_distinct(column, self._node)
+        codes, nodes = map_distinct(column, self._node)
         return np.array(nodes, np.int32)[codes]
 
     def _classes(self, column: Any) -> Array:
-        indices = self._nodes(_arrow(column))
+        indices = self._nodes(label_vector(column))
         if indices.max(initial=0) >= self.classes.count:
             row = int(np.argmax(indices >= self.classes.count))
             raise self.classes.unknown(self.nodes.labels[indices[row]], row)
@@ -101,11 +102,15 @@ class Labels:
 
     def one_label_sets(self, column: Any) -> LabelSets:
         """Precise labels, unless some are coarse or missing."""
-        return self._of_classes(_without_blanks(self._nodes(_arrow(column)), None, self.nodes))
+        return self._of_classes(
+            _without_blanks(self._nodes(label_vector(column)), None, self.nodes)
+        )
 
     def sets(self, column: Any) -> LabelSets:
         if not (is_matrix := isinstance(column, np.ndarray) and column.ndim != 1):
-            is_matrix = pa.types.is_struct((column := _unwrapped_choices(_arrow(column))).type)
+            is_matrix = pa.types.is_struct(
+                (column := _unwrapped_choices(label_vector(column))).type
+            )
         if is_matrix or (is_arrow_list(column) and self._holds_numbers(column)):
             sets = as_sets(column, self.nodes)
             n_listed = 0 if is_matrix or not isinstance(sets, Ragged) else len(column.flatten())
@@ -144,7 +149,7 @@ class Labels:
 
     def listed(self, column: Any) -> Ragged:
         """Each cell's nodes as it lists them, with repeats."""
-        column = _unwrapped_choices(_arrow(column))
+        column = _unwrapped_choices(label_vector(column))
         if is_arrow_list(column):
             offsets = set_forms.arrow_offsets(column)
             try:
@@ -156,7 +161,7 @@ class Labels:
             encoded = column.dictionary_encode()
             codes, distinct = encoded.indices, self._bar_separated(encoded.dictionary)
         if distinct is None:
-            codes, lists = _map_distinct(column, self._parse)
+            codes, lists = map_distinct(column, self._parse)
             distinct = pa.array(lists, pa.list_(pa.int32()))
         if (np.diff(set_forms.arrow_offsets(distinct)) == 1).all():
             return Ragged(distinct.flatten().take(codes).to_numpy(), None, self.nodes.count)
@@ -191,7 +196,7 @@ class Labels:
     def votes(self, column: Any) -> Votes:
         """From a count per class, or counts by label."""
         if is_text(column) and pc.any(pc.match_substring_regex(column, r"^\s*\{")).as_py():
-            codes, counts = _map_distinct(column, self._counts_by_label)
+            codes, counts = map_distinct(column, self._counts_by_label)
             votes = Votes.from_counts(counts, classes=self.nodes.labels)[codes.astype(np.int64)]
         elif pa.types.is_map(getattr(column, "type", pa.null())):
             votes = Votes.from_counts(column)
@@ -237,74 +242,18 @@ def _unwrapped_choices(column: pa.Array) -> pa.Array:
     return column.flatten()[0] if is_wrapped else column
 
 
-def label_array(labels: Sequence[Any]) -> pa.Array:
-    one_type = len(set(map(type, labels))) == 1
-    return pa.array(labels if one_type else [*map(as_text, labels)])
-
-
-def as_arrow_vector(column: Any) -> pa.Array:
-    if not isinstance(column, np.ndarray):
-        return column
-    if column.shape[1:] not in ((), (1,)):
-        raise InputError(f"this must have one value per row, but has shape {column.shape}")
-    try:
-        return pa.array(column.ravel().astype(column.dtype.newbyteorder("="), copy=False))
-    except (pa.ArrowException, UnicodeError):
-        raise InputError(f"this must hold text or numbers, not {column.dtype}") from None
-
-
-def _arrow(column: Any) -> pa.Array:
-    """A vector of labels. NumPy's bytes are text."""
-    is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
-    return as_arrow_vector(np.char.decode(column, errors="replace") if is_bytes else column)
-
-
-def _map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
-    """Reads each distinct value's text once. An error gets the first row that has the value."""
-    column = column.to_pylist() if isinstance(column, pa.ExtensionArray) else column
-    codes, distinct = distinct_values(column, "this column")
-    results = []
-    for code, value in enumerate(distinct):
-        try:
-            results.append(read("" if is_missing(value) else as_text(value)))
-        except InputError as error:
-            raise InputError(error.problem, first_row_of(codes, code)) from None
-    return codes, results
-
-
-class GroupNames:
-    """Reads groups as text, so that every format names them alike."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self._by_loose: dict[str, str] = {}
-
-    def __call__(self, column: Any) -> pa.Array:
-        codes, names = _map_distinct(_arrow(column), self._name)
-        return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
-
-    def _name(self, text: str) -> str:
-        if text not in self._names:
-            if not (name := text.strip()):
-                raise InputError("the group is missing; fill it in or drop the row")
-            if (other := self._by_loose.setdefault(loose(name).rstrip("."), name)) != name:
-                warn(f"{brief(other)} and {brief(name)} are two groups; spell them alike if one")
-            self._names[text] = name
-        return self._names[text]
-
-
 def discover(columns: Iterable[Any], layout: Layout) -> Classes:
     """The classes that some columns of candidates mention, in order."""
     found: set[str] = set()
     for column in columns:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return Classes(column.shape[1])
-        if is_arrow_list(column := _unwrapped_choices(_arrow(column))):
+        if is_arrow_list(column := _unwrapped_choices(label_vector(column))):
             if pa.types.is_boolean(column.type.value_type):
                 return Classes(len(column[0]))
-            found.update(_map_distinct(column.flatten(), str)[1])
+            found.update(map_distinct(column.flatten(), str)[1])
         else:
-            found.update(*_map_distinct(column, split_labels)[1])
+            found.update(*map_distinct(column, split_labels)[1])
     abstentions = Spelling(layout.abstain)
     found = {text for text in found if text.strip() and abstentions.find(text) is None}
     numbered = all(text.isdecimal() and str(int(text)) == text for text in found)

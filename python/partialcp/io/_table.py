@@ -15,9 +15,10 @@ from partialcp._inputs.label_sets import as_classes
 from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._formats import reader
-from partialcp.io._labels import GroupNames, Labels
+from partialcp.io._labels import Labels
 from partialcp.io._layout import FIELD_OF, Layout, Roles, has_name, resolve
 from partialcp.io._raw import Choose, RawBatch
+from partialcp.io._vectors import GroupNames
 
 
 class Table:

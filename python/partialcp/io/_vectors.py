@@ -1,0 +1,70 @@
+"""Columns with one value per row: ids, groups and single labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from partialcp._errors import InputError, brief, warn
+from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
+from partialcp._native import Array
+from partialcp.io._spelling import loose
+
+
+def label_array(labels: Sequence[Any]) -> pa.Array:
+    one_type = len(set(map(type, labels))) == 1
+    return pa.array(labels if one_type else [*map(as_text, labels)])
+
+
+def as_arrow_vector(column: Any) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.shape[1:] not in ((), (1,)):
+        raise InputError(f"this must have one value per row, but has shape {column.shape}")
+    try:
+        return pa.array(column.ravel().astype(column.dtype.newbyteorder("="), copy=False))
+    except (pa.ArrowException, UnicodeError):
+        raise InputError(f"this must hold text or numbers, not {column.dtype}") from None
+
+
+def label_vector(column: Any) -> pa.Array:
+    """A vector of labels. NumPy's bytes are text."""
+    is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
+    return as_arrow_vector(np.char.decode(column, errors="replace") if is_bytes else column)
+
+
+def map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
+    """Reads each distinct value's text once. An error gets the first row that has the value."""
+    column = column.to_pylist() if isinstance(column, pa.ExtensionArray) else column
+    codes, distinct = distinct_values(column, "this column")
+    results = []
+    for code, value in enumerate(distinct):
+        try:
+            results.append(read("" if is_missing(value) else as_text(value)))
+        except InputError as error:
+            raise InputError(error.problem, first_row_of(codes, code)) from None
+    return codes, results
+
+
+class GroupNames:
+    """Reads groups as text, so that every format names them alike."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._by_loose: dict[str, str] = {}
+
+    def __call__(self, column: Any) -> pa.Array:
+        codes, names = map_distinct(label_vector(column), self._name)
+        return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
+
+    def _name(self, text: str) -> str:
+        if text not in self._names:
+            if not (name := text.strip()):
+                raise InputError("the group is missing; fill it in or drop the row")
+            if (other := self._by_loose.setdefault(loose(name).rstrip("."), name)) != name:
+                warn(f"{brief(other)} and {brief(name)} are two groups; spell them alike if one")
+            self._names[text] = name
+        return self._names[text]
