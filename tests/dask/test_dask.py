@@ -14,7 +14,7 @@ import partialcp as pcp
 import partialcp.dask
 import samples
 from partialcp.dask import _partitions
-from tables import DATA, EXPECTED, NAMES, frame, output, refusal
+from tables import DATA, EXPECTED, NAMES, frame, output, refusal, run
 
 pytestmark = pytest.mark.usefixtures("folder")
 PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 6000)
@@ -105,6 +105,13 @@ def test_a_workers_error_names_the_place(client):
         pcp.dask.calibrate(da.from_array(table[NAMES].to_numpy(), 10), DATA.mask)
 
 
+def test_a_workers_warning_reaches_the_command_line(client):
+    pcp.calibrate(DATA.proba, DATA.mask, 0.5, classes=NAMES, groups=["a"] * 80).save("cal.json")
+    frame(group="b").to_parquet("a.parquet")
+    done = run(f"predict cal.json a.parquet --scheduler {client.scheduler.address}")
+    assert "warning: calibration saw no rows of the groups 'b'" in done.stderr
+
+
 def test_a_worker_killed_in_mid_job_changes_nothing(client, folder):
     marker = folder / "killed"
 
@@ -154,6 +161,8 @@ def test_votes_are_joined_to_arrays_and_frames():
     assert pcp.dask.calibrate(proba, votes, 0.5, classes=NAMES, ids=ids) == EXPECTED
     table = dd.from_pandas(frame().set_index("id")[NAMES], npartitions=3)
     assert pcp.dask.calibrate(table, votes, 0.5) == EXPECTED
+    narrowed = pcp.dask.predict(EXPECTED, proba, candidates=votes, ids=ids).compute()
+    assert np.array_equal(narrowed, EXPECTED.predict(DATA.proba, candidates=DATA.mask))
     with pytest.raises(pcp.InputError, match="have no order"):
         pcp.dask.calibrate(proba, votes, classes=NAMES)
 

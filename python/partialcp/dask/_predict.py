@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from partialcp._errors import collected_warnings, warn
 from partialcp._inputs.batch import Batch
 from partialcp._native import Array
 from partialcp._predict.calibration import Calibration, predictor_of
@@ -131,9 +132,12 @@ def predict_files(
     """The sets in order, fetched a few partitions at a time."""
     partitions = _partitions.of_files(files, table)
     with connected(scheduler) as running:
-        tasks = _tasks(_parts, calibration, partitions, options, running)
+        tasks = _tasks(_parts_and_warnings, calibration, partitions, options, running)
         for at in range(0, len(tasks), _PARTITIONS_IN_FLIGHT):
-            for parts in dask.compute(*tasks[at : at + _PARTITIONS_IN_FLIGHT], scheduler=running):
+            some = tasks[at : at + _PARTITIONS_IN_FLIGHT]
+            for parts, warnings in dask.compute(*some, scheduler=running):
+                for message in warnings:
+                    warn(message)
                 yield from parts
 
 
@@ -180,6 +184,12 @@ def _parts(
 ) -> list[Predicted]:
     own = replace(predictor_of(calibration), drawn=DrawCounter(drawn))
     return list(predict_batches(own, read(*inputs), first_row=first_row, **options))
+
+
+def _parts_and_warnings(*arguments: Any) -> tuple[list[Predicted], list[str]]:
+    """A worker's own warnings would not reach the user."""
+    with collected_warnings() as warnings:
+        return _parts(*arguments), [*warnings]
 
 
 def _schema(parts: list[Predicted]) -> pa.Schema | None:
