@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-from importlib.abc import MetaPathFinder
 from typing import Annotated
 
-import pyarrow as pa
 import typer
 
 import partialcp
@@ -55,15 +52,5 @@ def _root(
     """
 
 
-class _WithoutPandas(MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
 def main() -> None:
-    # PyArrow looks for pandas once, and loading it takes longer than most commands' work.
-    sys.meta_path.insert(0, _WithoutPandas())
-    pa.array([0])
-    sys.meta_path.pop(0)
     app(prog_name="partialcp")
