@@ -17,7 +17,9 @@ mod standing;
 mod steps;
 mod strip;
 mod strip_ranks;
+mod transpose;
 mod tree;
+mod votes;
 
 use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 

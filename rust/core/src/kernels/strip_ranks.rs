@@ -118,6 +118,16 @@ fn next_up<S: Simd>(values: f64x8<S>) -> f64x8<S> {
     f64x8::from_bits(values.to_bits() + 1)
 }
 
+/// Likewise. It compares bits, because a process may have set its floats to take the step above 0
+/// for 0.
+#[inline(always)]
+fn is_above<S: Simd>(values: f64x8<S>, bound: f64x8<S>) -> mask64x8<S> {
+    values
+        .to_bits()
+        .cast_signed()
+        .simd_gt(bound.to_bits().cast_signed())
+}
+
 /// Adds in the order in which one row's vector would: each eighth class, and then by halves.
 #[inline(always)]
 fn in_order<S: Simd, C>(
@@ -243,12 +253,12 @@ impl<S: Simd> InTurn<'_, S> {
             self.cells,
             #[inline(always)]
             |sum, _, [key, term]| {
-                let counts = if BEFORE {
-                    key.get().simd_gt(p)
+                let (precedes, added) = (is_above(key.get(), p), sum + term.get());
+                if BEFORE {
+                    precedes.select(added, sum)
                 } else {
-                    key.get().simd_le(p)
-                };
-                counts.select(sum + term.get(), sum)
+                    precedes.select(sum, added)
+                }
             },
         )
     }
@@ -278,7 +288,7 @@ impl<S: Simd> Standing for InTurn<'_, S> {
         self.own[0].set(next_up(p));
         let mut rank = u64x8::splat(p.token(), 0);
         for [key, _] in self.cells {
-            rank = key.get().simd_gt(p).select(rank + 1, rank);
+            rank = is_above(key.get(), p).select(rank + 1, rank);
         }
         // A small whole number, as the last bits of 2^52.
         f64x8::from_bits(rank | 0x4330 << 48) - (1u64 << 52) as f64
