@@ -1,4 +1,4 @@
-"""Other libraries on precise labels. Each returns the threshold on `1 - p` at alpha 0.1."""
+"""Other libraries. Those that calibrate precise labels return the threshold at alpha 0.1."""
 
 import sys
 import types
@@ -16,7 +16,7 @@ import peers
 sys.modules["torchcp.graph"] = types.ModuleType("torchcp.graph")
 
 from torchcp.classification.predictor import SplitPredictor  # noqa: E402
-from torchcp.classification.score import LAC  # noqa: E402
+from torchcp.classification.score import APS, LAC, RAPS  # noqa: E402
 
 
 class _Given(ClassifierMixin, BaseEstimator):
@@ -50,3 +50,9 @@ def torchcp(proba: np.ndarray, labels: np.ndarray) -> float:
     predictor = SplitPredictor(LAC(score_type="identity"))
     predictor.calculate_threshold(torch.from_numpy(proba), torch.from_numpy(labels), 0.1)
     return float(predictor.q_hat)
+
+
+def torchcp_sets(proba: np.ndarray, score: str, threshold: float) -> np.ndarray:
+    options = {"score_type": "identity", "randomized": False}
+    scores = APS(**options) if score == "aps" else RAPS(**options, penalty=0.01, kreg=1)
+    return (scores(torch.from_numpy(proba)) <= threshold).numpy()

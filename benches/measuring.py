@@ -9,11 +9,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-def best_times(calls: dict[str, Callable[[], object]], repeats: int = 5) -> dict[str, float]:
-    """Seconds. The calls take turns, so that a noisy moment falls on all alike."""
+def best_times(
+    calls: dict[str, Callable[[], object]], repeats: int = 5, patience: float = math.inf
+) -> dict[str, float]:
+    """Seconds. The calls take turns, so that a noisy moment falls on all alike.
+
+    A call that takes longer than `patience` is made only once.
+    """
     best = dict.fromkeys(calls, math.inf)
-    for _ in range(repeats):
+    for turn in range(repeats):
         for name, call in calls.items():
+            if turn and best[name] > patience:
+                continue
             time.sleep(0.02)  # Lets a peer's idle threads stop spinning.
             spent = 0.0
             while spent < 0.01:

@@ -11,7 +11,7 @@ from numba import njit, prange
 
 THREADS = 2
 numba.set_num_threads(THREADS)
-parallel = njit(parallel=True, fastmath={"nnan", "nsz", "reassoc"})
+parallel = njit(parallel=True, fastmath={"nnan", "nsz", "reassoc"}, cache=True)
 
 
 def rank(n: int) -> int:
@@ -105,7 +105,7 @@ def _mix(proba: np.ndarray, mask: np.ndarray, out: np.ndarray) -> None:
 
 @parallel
 def _gather(proba: np.ndarray, mask: np.ndarray, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Every candidate's probability, and its row's size. Each thread fills its own part."""
+    """Every candidate's probability, and its share of the row. Each thread fills its own part."""
     edges = np.arange(THREADS + 1) * len(proba) // THREADS
     counts = np.zeros(THREADS + 1, np.int64)
     for part in prange(THREADS):
@@ -114,7 +114,8 @@ def _gather(proba: np.ndarray, mask: np.ndarray, weighted: bool) -> tuple[np.nda
             count += cell
         counts[part + 1] = count
     starts = counts.cumsum()
-    fits, sizes = np.empty(starts[-1], proba.dtype), np.empty(starts[-1] * weighted, np.uint8)
+    fits, shares = np.empty(starts[-1], proba.dtype), np.empty(starts[-1] * weighted, np.uint16)
+    share_of = _ROW_WEIGHT // np.maximum(np.arange(proba.shape[1] + 1), 1)
     for part in prange(THREADS):
         at, end = starts[part], starts[part + 1]
         for row in range(edges[part], edges[part + 1]):
@@ -125,9 +126,9 @@ def _gather(proba: np.ndarray, mask: np.ndarray, weighted: bool) -> tuple[np.nda
                 if at < end:
                     fits[at] = proba[row, label]
                     if weighted:
-                        sizes[at] = size
+                        shares[at] = share_of[size]
                 at += mask[row, label]
-    return fits, sizes
+    return fits, shares
 
 
 #: A multiple of every size up to 10.
@@ -135,31 +136,40 @@ _ROW_WEIGHT = 2520
 
 
 @parallel
-def _select_weighted(bits: np.ndarray, sizes: np.ndarray, missing: int) -> int:
+def _select_weighted(bits: np.ndarray, weights: np.ndarray, missing: int) -> int:
     """Radix selection on float32 bits, from the largest down."""
-    shares, found = _ROW_WEIGHT // np.maximum(np.arange(11), 1), 0
+    found = 0
     for shift in (16, 0):
         bins = np.zeros((THREADS, 1 << 16), np.int64)
         for part in prange(THREADS):
             for at in range(part * len(bits) // THREADS, (part + 1) * len(bits) // THREADS):
                 if np.int64(bits[at]) >> (shift + 16) == found:
-                    bins[part, (bits[at] >> shift) & 0xFFFF] += shares[sizes[at]]
-        weights, digit = bins.sum(axis=0), 0xFFFF
-        while weights[digit] < missing:
-            missing -= weights[digit]
+                    bins[part, (bits[at] >> shift) & 0xFFFF] += weights[at]
+        totals, digit = bins.sum(axis=0), 0xFFFF
+        while totals[digit] < missing:
+            missing -= totals[digit]
             digit -= 1
         found = found << 16 | digit
     return found
 
 
+def select_weighted(fits: np.ndarray, weights: np.ndarray, target: int) -> float:
+    return float(np.uint32(_select_weighted(fits.view(np.uint32), weights, target)).view("f4"))
+
+
+def worst_fits(proba: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    _worst(proba, mask.view(np.uint8), out := np.empty(len(proba), proba.dtype))
+    return out
+
+
 def numba_mask(proba: np.ndarray, mask: np.ndarray, rule: str = "max") -> float:
     cells = mask.view(np.uint8)
     if rule in ("all", "weighted"):
-        fits, sizes = _gather(proba, cells, rule == "weighted")
+        fits, shares = _gather(proba, cells, rule == "weighted")
         if rule == "all":
             return select(fits)
         target = 9 * (len(proba) + 1) * _ROW_WEIGHT // 10
-        return float(np.uint32(_select_weighted(fits.view(np.uint32), sizes, target)).view("f4"))
+        return select_weighted(fits, shares, target)
     out = np.empty(len(proba), proba.dtype if rule in ("max", "min") else float)
     {"max": _worst, "min": _best, "mean": _mean, "mix": _mix}[rule](proba, cells, out)
     return select(out)

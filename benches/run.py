@@ -1,21 +1,32 @@
 """Times each workload beside its peers and the read floor, and prints a Markdown table."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 import numba
 import numpy as np
 
+import outputs
 import peers
+import workloads
 from measuring import best_times, extra_megabytes
 from peers import THREADS
-from workloads import GROUPS, Workload
+from workloads import Workload
+
+GROUPS = workloads.GROUPS | outputs.GROUPS
+RUNS = 3
 
 
 def same(ours: object, theirs: object, tolerance: float) -> bool:
     if isinstance(ours, tuple):
         return all(map(np.array_equal, ours, theirs))
-    return abs(ours - theirs) <= tolerance if tolerance else np.array_equal(ours, theirs)
+    if isinstance(ours, list):
+        return ours == theirs
+    if isinstance(ours, float):
+        return abs(ours - theirs) <= tolerance
+    return np.shape(ours) == np.shape(theirs) and np.mean(np.asarray(ours) != theirs) <= tolerance
 
 
 def floor(workload: Workload, threads: int) -> None:
@@ -26,24 +37,28 @@ def floor(workload: Workload, threads: int) -> None:
 
 def measure(workload: Workload) -> list[str]:
     ours = partial(workload.ours, THREADS)
-    for name, peer in workload.peers.items():
-        if not same(found := ours(), theirs := peer(), workload.tolerance):
-            raise SystemExit(f"{workload.name}: we found {found}, and {name} {theirs}")
-    calls = {"ours": ours, **workload.peers}
+    calls: dict[str, Callable[[], object]] = {"ours": ours}
     if workload.inputs:
         calls["floor"] = partial(floor, workload, THREADS)
-        calls |= {
-            "ours alone": partial(workload.ours, 1),
-            "floor alone": partial(floor, workload, 1),
-        }
-    times = best_times(calls)
+        calls["ours alone"] = partial(workload.ours, 1)
+        calls["floor alone"] = partial(floor, workload, 1)
+    found = ours()
+    for name, peer in workload.peers.items():
+        if not same(found, theirs := peer(), workload.tolerance):
+            raise SystemExit(f"{workload.name}: we found {found}, and {name} {theirs}")
+    runs = [best_times(calls | workload.peers, 3, patience=0.5) for _ in range(RUNS)]
+
+    def ratio(above: str, below: str) -> float:
+        return median(times[above] / times[below] for times in runs)
+
     of_floor = scaling = "-"
     if workload.inputs:
-        of_floor = f"{times['ours'] / times['floor']:.2f}"
-        scaling = " / ".join(f"{times[f'{of} alone'] / times[of]:.2f}" for of in ("ours", "floor"))
-    gains = ", ".join(f"{name} {times[name] / times['ours']:.1f}x" for name in workload.peers)
+        of_floor = f"{ratio('ours', 'floor'):.2f}"
+        scaling = " / ".join(f"{ratio(f'{of} alone', of):.2f}" for of in ("ours", "floor"))
+    gains = ", ".join(f"{name} {ratio(name, 'ours'):.1f}x" for name in workload.peers)
+    milliseconds = 1000 * median(times["ours"] for times in runs)
     memory = f"{extra_megabytes(ours):.0f}"
-    return [workload.name, f"{1000 * times['ours']:.3g}", of_floor, gains, scaling, memory]
+    return [workload.name, f"{milliseconds:.3g}", of_floor, gains, scaling, memory]
 
 
 if __name__ == "__main__":

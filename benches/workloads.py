@@ -23,7 +23,7 @@ class Workload:
     ours: Callable[[int], object]
     peers: dict[str, Callable[[], object]]
     inputs: tuple[np.ndarray, ...] = field(default=())
-    #: How far a peer's answer may be from ours, where it rounds differently.
+    #: Where a peer rounds differently: how far its cut may be, or what share of cells may differ.
     tolerance: float = 0
 
 
@@ -44,9 +44,12 @@ def generate(n: int, width: int, size: float = 2.3) -> tuple[np.ndarray, np.ndar
     return proba, mask, labels
 
 
+def cuts(calibration: pcp.Calibration) -> np.ndarray:
+    return predictor_of(calibration).cuts.ravel()
+
+
 def cut(proba: object, candidates: object, threads: int, **options: object) -> float:
-    calibration = pcp.calibrate(proba, candidates, 0.1, threads=threads, **options)
-    return predictor_of(calibration).cuts.item()
+    return cuts(pcp.calibrate(proba, candidates, 0.1, threads=threads, **options)).item()
 
 
 def masked(name: str, proba: np.ndarray, mask: np.ndarray, rule: str = "max") -> Workload:
