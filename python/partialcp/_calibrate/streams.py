@@ -19,6 +19,9 @@ from partialcp._predict.calibration import Calibration
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+# So many rows place a threshold within a few thousandths of the ranks, if they come in no order.
+_TELLING_ROWS = 1 << 19
+
 ChunkSource = Callable[[], Iterable[Any]]
 _KEEP_ALL = Request("everything")
 _Result = TypeVar("_Result", Calibration, list[Calibration])
@@ -80,6 +83,9 @@ def total_chunks(
                 except InputError as error:
                     raise located(error, batch, first_row) from None
             first_row += own.n_rows
+            is_first_pass = request.memory == "stream" and request.plan is None
+            if is_first_pass and total.n_rows - own.n_rows < _TELLING_ROWS <= total.n_rows:
+                settings.rule.anticipate(total.summary, settings.goal)
     if total is not None:
         total.hold(warnings)
     return total

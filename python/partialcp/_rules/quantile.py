@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -53,12 +54,13 @@ class QuantileRule(Rule):
 
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
         """By group, then alpha, then class."""
-        totals = enumerate(zip(summary.rows(), summary.counts(), strict=True))
-        return [
-            (group, self._target(alpha, rows, values, weight, sample))
-            for group, (rows, (values, weight)) in totals
-            for alpha in goal.alphas
-        ]
+
+        @cache  # Among thousands of groups, many have the same totals.
+        def weights(rows: int, counts: tuple[int, int]) -> list[int]:
+            return [self._target(alpha, rows, *counts, sample) for alpha in goal.alphas]
+
+        by_group = enumerate(map(weights, summary.rows(), summary.counts()))
+        return [(group, weight) for group, own in by_group for weight in own]
 
     def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:
         # Without a bracket, every row of logits needs its exact softmax.
@@ -70,6 +72,9 @@ class QuantileRule(Rule):
         except InputError:
             return None  # The full pass finds the earliest bad row.
         return sample.bracket(self._targets(sample, goal, sample=True))
+
+    def anticipate(self, summary: _core.Summary, goal: Goal) -> None:
+        summary.anticipate(self._targets(summary, goal, sample=True))
 
     def summarise(
         self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None

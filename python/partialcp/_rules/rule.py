@@ -108,6 +108,10 @@ class Rule(ABC):
         """A first plan from a sample of rows that are all in memory, if one would save a pass."""
         return None
 
+    def anticipate(self, summary: Any, goal: Goal) -> None:
+        """Early in a stream's first pass: guesses where to look, in case that saves the second."""
+        return None
+
     @abstractmethod
     def summarise(self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None) -> Any:
         """What one pass needs of these rows. Summaries have `merge`, and pickle."""
