@@ -133,7 +133,7 @@ def test_counts_past_32_bits():
             totals.merge(pickle.loads(pickle.dumps(totals)))
         return totals
 
-    found = calibrate_in_passes(settings, run_pass, Request("cluster"))
+    [found] = calibrate_in_passes(settings, run_pass, Request("cluster"))
     assert (found.n_rows, found.threshold) == (1000 * 2**30, 900)
 
 

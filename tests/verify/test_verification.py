@@ -96,13 +96,15 @@ def test_a_budget_for_every_row_needs_no_pilot():
     assert len(pcp.Verification(PROBA[:99], MASK[:99], budget=99).rows) == 99
 
 
-def test_the_sample_does_not_depend_on_chunks_or_order():
+@pytest.mark.parametrize("early_cells", [0, 500, 10**6])
+def test_the_sample_does_not_depend_on_chunks_order_or_passes(early_cells, monkeypatch):
     ids, groups = np.arange(5000), np.arange(5000) % 3
     design, checked = make_design(0.1, 100, 0, True, {})
     parts = np.array_split(np.random.default_rng(0).permutation(5000), 7)
     batches = [Batch(PROBA[p], MASK[p], groups=groups[p], ids=ids[p]) for p in parts]
-    streamed = sample.drawn(lambda: batches, checked, design)
     job = pcp.Verification(PROBA, MASK, budget=100, groups=groups, ids=ids)
+    monkeypatch.setattr(sample, "_EARLY_CELLS", early_cells)
+    streamed = sample.drawn(lambda: batches, checked, design)
     assert streamed.fingerprint == job._job.sample.fingerprint
     assert sorted(streamed.ids) == job.rows.tolist()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 from partialcp._calibrate.converted import ConvertedBatch
-from partialcp._calibrate.passes import calibrations_in_passes
+from partialcp._calibrate.passes import calibrate_in_passes
 from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.totals import Request
 from partialcp._checks import Rate, Rates
@@ -135,10 +135,9 @@ def calibrate(
         threads=threads,
     )
     batch = Batch(proba, candidates, weights, groups, ids, draws, verified, sample_weight)
-    found = calibrate_batch(batch, settings)
-    return found if settings.many else found[0]
+    return settings.as_asked(calibrate_batch(batch, settings))
 
 
 def calibrate_batch(batch: Batch, settings: Settings) -> list[Calibration]:
     rows = ConvertedBatch(batch, settings)
-    return calibrations_in_passes(settings, rows.totals, Request("array", rows.bracket()))
+    return calibrate_in_passes(settings, rows.totals, Request("array", rows.bracket()))

@@ -15,13 +15,14 @@ from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import Matrix, as_matrix, readable
+from partialcp._inputs.arrays import readable
 from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, require_rows, take_rows, warn_if_probabilities
 from partialcp._inputs.ids import as_ids, sample_ids
 from partialcp._inputs.join import Matched, joined, votes_for
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import warn_of_repeated_names
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize, first_row_of

@@ -9,10 +9,11 @@ import numpy as np
 
 from partialcp._calibrate.settings import Settings
 from partialcp._errors import InputError, Keyword, Message, Wording, warn
-from partialcp._inputs.arrays import as_array, as_matrix, frame_columns
+from partialcp._inputs.arrays import as_array, frame_columns
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import repeats_labels
 from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.matrix import as_matrix
 from partialcp._native import Rows
 from partialcp._rules import require_taken
 

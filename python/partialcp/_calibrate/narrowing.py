@@ -9,7 +9,6 @@ import numpy as np
 from partialcp import _core
 from partialcp._errors import InputError, warn
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import (
     require_rows,
@@ -18,6 +17,7 @@ from partialcp._inputs.core_rows import (
     take_rows,
     weight_matrix,
 )
+from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array, Ragged, Rows, Scoring, Sets, SparseWeights
 from partialcp._rules.findings import Findings
 

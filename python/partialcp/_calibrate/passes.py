@@ -19,17 +19,7 @@ from partialcp._rules.rule import Passes
 RunPass = Callable[[Request], Totals | None]
 
 
-def calibrate_in_passes(
-    settings: Settings, run_pass: RunPass, first: Request
-) -> Calibration | list[Calibration]:
-    """As the user asked for them: one, or a list."""
-    found = calibrations_in_passes(settings, run_pass, first)
-    return found if settings.many else found[0]
-
-
-def calibrations_in_passes(
-    settings: Settings, run_pass: RunPass, first: Request
-) -> list[Calibration]:
+def calibrate_in_passes(settings: Settings, run_pass: RunPass, first: Request) -> list[Calibration]:
     totals = run_pass(first)
     if totals is None:
         raise InputError(NO_ROWS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from partialcp._inputs.classes import Names, as_names
 from partialcp._rules import make_rule, require_taken
 from partialcp._rules.rule import Goal, Rule
 from partialcp._scores import make_score
+
+_T = TypeVar("_T")
 
 
 class Options(TypedDict, total=False):
@@ -55,6 +57,9 @@ class Settings:
     many: bool
     full_check: bool = field(compare=False)
     threads: int | None = field(compare=False)
+
+    def as_asked(self, by_alpha: list[_T]) -> _T | list[_T]:
+        return by_alpha if self.many else by_alpha[0]
 
 
 def make_settings(alpha: Rate | Rates, **options: Any) -> Settings:

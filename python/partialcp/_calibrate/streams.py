@@ -54,6 +54,10 @@ def calibrate_chunks(
             "source must be a function that returns a fresh iterator, such as `lambda: chunks`; "
             "for data seen once, use Calibrator"
         )
+    return settings.as_asked(calibrate_stream(source, settings))
+
+
+def calibrate_stream(source: ChunkSource, settings: Settings) -> list[Calibration]:
     return calibrate_in_passes(
         settings, lambda request: total_chunks(source(), settings, request), Request("stream")
     )
@@ -96,7 +100,7 @@ def _is_empty(rows: Any) -> bool:
     return shape[0] == 0 if shape else hasattr(rows, "__len__") and shape is None and not len(rows)
 
 
-def calibrate_once(chunks: Iterable[Any], settings: Settings) -> Calibration | list[Calibration]:
+def calibrate_once(chunks: Iterable[Any], settings: Settings) -> list[Calibration]:
     """For rows that are too costly to make again. It keeps what a `Calibrator` keeps."""
     totals = total_chunks(chunks, settings, _KEEP_ALL)
     return calibrate_in_passes(settings, lambda _: totals, _KEEP_ALL)
@@ -177,9 +181,8 @@ class Calibrator(Generic[_Result]):
     def finish(self) -> _Result:
         """The calibration on the rows so far. More rows may follow."""
         with self._lock:
-            return calibrate_in_passes(  # type: ignore[return-value]
-                self._settings, lambda _: self._totals, _KEEP_ALL
-            )
+            found = calibrate_in_passes(self._settings, lambda _: self._totals, _KEEP_ALL)
+        return self._settings.as_asked(found)  # type: ignore[return-value]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}

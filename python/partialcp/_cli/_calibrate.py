@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from partialcp._calibrate.passes import calibrate_in_passes
 from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._calibrate.streams import calibrate_once, total_chunks
-from partialcp._calibrate.totals import Request, Totals
+from partialcp._calibrate.streams import calibrate_once, calibrate_stream
 from partialcp._checks import Rates
 from partialcp._cli._command import as_flags, print_json, refuse_overwriting
 from partialcp._cli._input import InputFiles, load_model
@@ -152,18 +150,10 @@ class CalibrationFiles:
             from partialcp.dask._calibrate import calibrate_files
 
             joined = files.joined()
-            found = calibrate_files(files.files, files.table, settings, self._scheduler, joined)
-        elif self.model is None:
-
-            def run_pass(request: Request) -> Totals | None:
-                return total_chunks(
-                    self._noting(files.calibration_batches(score)), settings, request
-                )
-
-            found = calibrate_in_passes(settings, run_pass, Request("stream"))
-        else:
+            return calibrate_files(files.files, files.table, settings, self._scheduler, joined)
+        if self.model is not None:
             return _calibrate_model(self.model, files, settings)
-        return found if isinstance(found, list) else [found]
+        return calibrate_stream(lambda: self._noting(files.calibration_batches(score)), settings)
 
     def _noting(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
@@ -183,8 +173,7 @@ def _calibrate_model(model: Ensemble, files: InputFiles, settings: Settings) -> 
                 overlap.add(calibrating.features())
             yield files.calibration_batch(rows, settings.goal.score.name)
 
-    found = calibrate_once(batches(), settings)
-    return [*map(overlap.judge, found if isinstance(found, list) else [found])]
+    return [*map(overlap.judge, calibrate_once(batches(), settings))]
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

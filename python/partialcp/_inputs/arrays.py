@@ -1,70 +1,18 @@
-"""Other libraries' containers as NumPy arrays. None of those libraries is imported here."""
+"""Other libraries' containers as NumPy arrays. Only Arrow is ever imported for that."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Set
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from partialcp._errors import InputError, brief
-from partialcp._native import Array, Half, TopK, Values
+from partialcp._native import Array
 
-_HALF, _SINGLE, _DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
-# NumPy has no bfloat16, so a `Matrix` holds its bits.
-_BFLOAT_BITS = np.dtype(np.uint16)
-
-# Room for fast softmax kernels. The core allows more where a row's values show that they were
-# rounded, or were once of half precision.
-_SUM_TOLERANCE = 1e-3
-
-
-class Matrix(NamedTuple):
-    """Floats that the core can read in place: of 16, 32 or 64 bits."""
-
-    values: Values
-    n_rows: int
-    n_columns: int
-    names: tuple[Hashable, ...] | None = None
-    sum_tolerance: float = _SUM_TOLERANCE
-    #: False where `names` serve only to match columns, and are not the classes' labels.
-    labelling: bool = True
-    #: For top-k outputs: the class of each of `values`, and how many count.
-    indices: Array | None = None
-    k: int | None = None
-
-    def columns(self) -> list[Array]:
-        return self.values if isinstance(self.values, list) else list(self.values.T)
-
-    def dense(self) -> Array:
-        """One array, of float32 or float64."""
-        if self.indices is not None:
-            raise InputError("this needs every class's probability, and not TopK")
-        cells = np.stack(self.values, axis=1) if isinstance(self.values, list) else self.values
-        if cells.dtype == _BFLOAT_BITS:
-            return (cells.astype(np.uint32) << 16).view(_SINGLE)
-        return cells.astype(_SINGLE) if cells.dtype == _HALF else cells
-
-    def native(self) -> Values | Half | TopK:
-        own, first = self.values, self.values[0] if isinstance(self.values, list) else self.values
-        values: Values | Half = own
-        if first.itemsize == 2:
-            bits = (
-                [c.view(np.uint16) for c in own] if isinstance(own, list) else own.view(np.uint16)
-            )
-            values = Half(bits, first.dtype == _BFLOAT_BITS)
-        if self.indices is None:
-            return values
-        return TopK(self.indices, values, self.n_columns, self.k or self.indices.shape[1])
-
-    def take(self, rows: slice | Array) -> Matrix:
-        values = self.values
-        taken = [column[rows] for column in values] if isinstance(values, list) else values[rows]
-        n_rows = len(taken[0] if isinstance(taken, list) else taken)
-        indices = None if self.indices is None else self.indices[rows]
-        return self._replace(values=taken, n_rows=n_rows, indices=indices)
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def is_a(value: object, module: str, *types: str) -> bool:
@@ -184,58 +132,6 @@ def _objects_as_floats(array: Array, what: str) -> Array:
         raise InputError(f"{what} must hold one number per cell") from None
 
 
-def as_matrix(value: Any, what: str = "proba") -> Matrix:
-    """Rows by classes, with the column names if `value` is a data frame."""
-    if type(value) is np.ndarray and value.ndim == 2:
-        return Matrix(_as_read(value, what), len(value), value.shape[1])
-    if isinstance(value, Matrix):
-        return value
-    if type(value) is not np.ndarray or value.dtype.names:
-        if hasattr(value, "__partialcp_matrix__"):
-            return cast(Matrix, value.__partialcp_matrix__())
-        if (bits := _half_tensor(value)) is not None:
-            return Matrix(bits, len(bits), bits.shape[1])
-        if frame := frame_columns(frame_of_rows(value := unwrapped(value))):
-            labelling = not isinstance(value, list | tuple)
-            return matrix_of_columns(*frame, what)._replace(labelling=labelling)
-        if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
-            value = _arrow_rows(arrow, what)
-    array = as_array(value, what)
-    if array.ndim == 1 and array.dtype.kind == "O" and len(array) and np.ndim(array[0]):
-        return as_matrix(array.tolist(), what)
-    if array.ndim != 2:
-        if array.size == 0:
-            raise InputError(f"{what} has no rows; pass a matrix of rows by classes")
-        mend = "write one row as [row], and a binary model's p as the two columns 1 - p and p"
-        if array.ndim > 2:
-            mend = "keep one position of each sequence, or reshape it to (-1, classes)"
-        raise InputError(
-            f"{what} must be a matrix of rows by classes, but has shape {array.shape}; {mend}"
-        )
-    return Matrix(_as_read(array, what), len(array), array.shape[1])
-
-
-def _as_read(array: Array, what: str) -> Array:
-    """As `as_floats`, but half precision stays as it is."""
-    if array.itemsize == 2 and array.flags.aligned:
-        if array.dtype == _HALF:
-            return array
-        if array.dtype.name == "bfloat16":
-            return array.view(_BFLOAT_BITS)
-    return as_floats(array, what)
-
-
-def _half_tensor(value: Any) -> Array | None:
-    """A torch matrix of half precision, not widened."""
-    if not (is_a(value, "torch", "Tensor") and value.ndim == 2):
-        return None
-    torch = sys.modules["torch"]
-    kind = {torch.float16: _HALF, torch.bfloat16: _BFLOAT_BITS}.get(value.dtype)
-    if kind is None:
-        return None
-    return np.asarray(value.detach().cpu().to_dense().view(torch.int16).numpy().view(kind))
-
-
 def frame_of_rows(rows: Any) -> Any:
     """A list of pandas series as a frame, which matches their labels. Anything else as it is."""
     if isinstance(rows, list | tuple) and rows and is_a(rows[0], "pandas", "Series"):
@@ -277,38 +173,3 @@ def index_columns(table: Any) -> list[str]:
     """The columns of an Arrow table that hold a pandas index."""
     described = (table.schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in described if name in table.column_names]
-
-
-def matrix_of_columns(
-    names: tuple[Hashable, ...] | None, columns: list[Array], what: str
-) -> Matrix:
-    if not columns:
-        raise InputError(f"{what} has no columns; give one per class")
-    if all(column.dtype == _HALF and column.flags.aligned for column in columns):
-        return Matrix(columns, len(columns[0]), len(columns), names)
-    floats = []
-    for name, column in zip(names or range(len(columns)), columns, strict=True):
-        try:
-            floats.append(as_floats(column, what))
-        except InputError as error:
-            raise InputError(error.problem, error.row, name) from None
-    if any(column.dtype != floats[0].dtype for column in floats):
-        floats = [column.astype(_DOUBLE, copy=False) for column in floats]
-    return Matrix(floats, len(floats[0]), len(floats), names)
-
-
-def _arrow_rows(lists: Any, what: str) -> Array:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if pa.types.is_fixed_size_list(lists.type) and not lists.null_count:
-        width = lists.type.list_size
-    else:
-        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-        width = int(lengths[0]) if len(lengths) else 0
-        if len(uneven := np.flatnonzero((lengths != width) | (lengths == 0))):
-            row = int(uneven[0])
-            problem = f"{what} has {lengths[row]} values here"
-            problem += f" but {width} in earlier rows" if row else ""
-            raise InputError(f"{problem}; give one value per class", row)
-    return np.asarray(lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), width))

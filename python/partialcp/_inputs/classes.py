@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from partialcp import _core
 from partialcp._errors import InputError, Keyword, Message, Wording, brief, preview
-from partialcp._inputs.arrays import Matrix, as_arrow, readable, unwrapped
+from partialcp._inputs.arrays import as_arrow, readable, unwrapped
+from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.vectors import (
     as_text,
     as_vector,

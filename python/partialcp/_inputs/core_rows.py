@@ -8,19 +8,12 @@ import numpy as np
 
 from partialcp._errors import InputError, Keyword, Message, warn
 from partialcp._inputs import set_forms, vote_forms
-from partialcp._inputs.arrays import (
-    Matrix,
-    as_array,
-    as_floats,
-    as_matrix,
-    is_a,
-    is_sparse,
-    readable,
-)
+from partialcp._inputs.arrays import as_array, as_floats, is_a, is_sparse, readable
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import as_ids
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.vectors import as_draws, as_numbers
 from partialcp._inputs.votes import Votes, aligned_counts, counted_sets
 from partialcp._native import (

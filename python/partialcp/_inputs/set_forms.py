@@ -73,6 +73,15 @@ def take(sets: Sets, rows: slice | Array) -> Sets:
     return Ragged(indices[places], taken, n_classes)
 
 
+def concatenated(parts: list[Sets]) -> Sets:
+    """Of masks alone, or of ragged sets alone."""
+    if not (ragged := [part for part in parts if isinstance(part, Ragged)]):
+        return np.concatenate([*map(np.asarray, parts)])
+    sizes = np.concatenate([*map(sizes_of, ragged)])
+    indices = np.concatenate([part.indices for part in ragged])
+    return Ragged(indices, offsets_of(sizes), ragged[0].n_classes)
+
+
 def replaced(sets: Sets, rows: Array, labels: Array | None) -> Sets:
     """A copy in which each of `rows` holds its one label, or without `labels` every class."""
     count = width(sets)

@@ -9,7 +9,8 @@ import numpy as np
 from partialcp._checks import as_count
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import Matrix, as_array, as_arrow, as_matrix, is_arrow_list, unwrapped
+from partialcp._inputs.arrays import as_array, as_arrow, is_arrow_list, unwrapped
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._native import Array
 
 _SNIFFED_ROWS = 4096

@@ -13,7 +13,6 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import (
     as_array,
     as_arrow,
-    as_matrix,
     as_table,
     frame_columns,
     is_a,
@@ -21,6 +20,7 @@ from partialcp._inputs.arrays import (
     is_sparse,
 )
 from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.vectors import as_numbers, as_text, distinct_values, is_missing, plain
 from partialcp._native import Array
 

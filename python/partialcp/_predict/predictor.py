@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 from partialcp import _core
 from partialcp._checks import as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, preview, warn
-from partialcp._inputs.arrays import as_matrix, readable
+from partialcp._inputs.arrays import readable
 from partialcp._inputs.batch import Batch, located, opened
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, warn_if_probabilities
 from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import factorize
 from partialcp._inputs.votes import Votes

@@ -6,7 +6,6 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 
 import numpy as np
 
@@ -54,13 +53,13 @@ class QuantileRule(Rule):
 
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
         """By group, then alpha, then class."""
-
-        @cache  # Among thousands of groups, many have the same totals.
-        def weights(rows: int, counts: tuple[int, int]) -> list[int]:
-            return [self._target(alpha, rows, *counts, sample) for alpha in goal.alphas]
-
-        by_group = enumerate(map(weights, summary.rows(), summary.counts()))
-        return [(group, weight) for group, own in by_group for weight in own]
+        totals = [*zip(summary.rows(), summary.counts(), strict=True)]
+        # Among thousands of groups, many have the same totals.
+        weights = {
+            (rows, counts): [self._target(alpha, rows, *counts, sample) for alpha in goal.alphas]
+            for rows, counts in set(totals)
+        }
+        return [(group, weight) for group, own in enumerate(totals) for weight in weights[own]]
 
     def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:
         # Without a bracket, every row of logits needs its exact softmax.

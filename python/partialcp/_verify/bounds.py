@@ -10,9 +10,9 @@ import numpy as np
 from partialcp._calibrate.arrays import calibrate_batch
 from partialcp._calibrate.settings import Settings
 from partialcp._errors import collected_warnings
-from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array
 from partialcp._predict.calibration import predictor_of
 from partialcp._predict.predictor import Predictor

@@ -13,17 +13,19 @@ from partialcp._calibrate.passes import group_order
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED
 from partialcp._errors import InputError, Message, Wording, collected_warnings
-from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of
 from partialcp._inputs.label_sets import label_sets
+from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify import budget as budgets
 from partialcp._verify.bounds import Ranges
 from partialcp._verify.first_rows import Columns, FirstRows, places_in_group
 from partialcp._verify.reading import Part, Reader, Source, fit_ranges
+
+_EARLY_GROUPS, _EARLY_CELLS = 8, 1 << 21
 
 
 class Design(NamedTuple):
@@ -62,32 +64,31 @@ def whole(batch: Batch, settings: Settings) -> Sample:
 
 
 def drawn(source: Source, settings: Settings, design: Design) -> Sample:
-    """A first pass finds a pilot, which sizes the sample. A second fetches the rows after it."""
+    """A pilot sizes the sample, which is the rows after it in the random order."""
     reader = Reader(source, settings, design.seed)
     pilot = FirstRows(lambda code: budgets.MOST_PILOT_ROWS)
-    sizes, checksum, findings = np.zeros(0, np.int64), 0, None
+    # The first rows are kept whole, in the hope that they hold the sample and save a pass.
+    early = FirstRows(lambda code: _early_rows(code, design.budget, reader))
+    sizes, checksum = np.zeros(0, np.int64), 0
+    findings: Findings | None = None
     with collected_warnings() as warnings:
         for part in reader.parts():
             checksum += int(part.fits().view(np.uint64).sum())
             own = np.bincount(part.codes, minlength=len(sizes))
             sizes = own + np.pad(sizes, (0, len(own) - len(sizes)))
-            findings = (
-                findings.merged(part.converted.findings) if findings else part.converted.findings
-            )
-            pilot.offer(part.keys(), part.codes, part.pilot_columns)
-    findings, n_rows = reader.reviewed(findings, int(sizes.sum()), warnings), reader.n_rows
+            seen = part.converted.findings
+            findings = seen if findings is None else findings.merged(seen)
+            pilot.offer(keys := part.keys(), part.codes, part.pilot_columns)
+            early.offer(keys, part.codes, part.sample_columns)
+    findings = reader.reviewed(findings, int(sizes.sum()), warnings)
     limits = _limits(design.budget, sizes, list(reader.groups))
-    skipped, wanted = _plan(pilot.held(), sizes.tolist(), limits, settings, design)
-    first = FirstRows(lambda code: skipped[code] + wanted[code] if code < len(sizes) else 0)
-    with collected_warnings():
-        for part in reader.parts():
-            first.offer(part.keys(), part.codes, part.sample_columns)
-    held = first.held()
-    if reader.n_rows != n_rows or len(held.get("keys", ())) != sum(skipped) + sum(wanted):
-        raise InputError(CHANGED)
-    _require_distinct(held["keys"])
-    codes = held["codes"]
-    kept = np.flatnonzero(places_in_group(codes) >= np.array(skipped)[codes])
+    starts, wanted = _plan(pilot.held(), sizes.tolist(), limits, settings, design)
+    held, ends, n_rows = early.held(), np.add(starts, wanted), reader.n_rows
+    if (np.bincount(held.get("codes", np.zeros(0, np.intp)), minlength=len(ends)) < ends).any():
+        held = _fetched(reader, ends)
+    codes, places = held["codes"], places_in_group(held["codes"])
+    _require_distinct(held["keys"][places < ends[codes]])
+    kept = np.flatnonzero((places >= np.array(starts)[codes]) & (places < ends[codes]))
     kept = kept[np.argsort(held["keys"][kept])]
     columns = {name: column[kept] for name, column in held.items()}
     matrix = part.matrix._replace(values=columns["values"], n_rows=len(kept))
@@ -97,6 +98,26 @@ def drawn(source: Source, settings: Settings, design: Design) -> Sample:
     rows = Rows(matrix.values, mask, None, None, draws, columns.get("sample_weight"))
     evidence = np.array([n_rows, checksum % 2**64], np.uint64)
     return _sample(part, matrix, rows, columns, reader, limits, findings, evidence)
+
+
+def _early_rows(code: int, budget: int | None, reader: Reader) -> int:
+    if budget is None:
+        return np.iinfo(np.int64).max
+    if code >= _EARLY_GROUPS or reader.classes is None:
+        return 0
+    return min(budgets.MOST_PILOT_ROWS + 50 * budget, _EARLY_CELLS // reader.classes.count)
+
+
+def _fetched(reader: Reader, counts: Array) -> Columns:
+    """So many first rows of each group, from another pass."""
+    first = FirstRows(lambda code: int(counts[code]) if code < len(counts) else 0)
+    n_rows = reader.n_rows
+    with collected_warnings():
+        for part in reader.parts():
+            first.offer(part.keys(), part.codes, part.sample_columns)
+    if reader.n_rows != n_rows or len((held := first.held()).get("keys", ())) != counts.sum():
+        raise InputError(CHANGED)
+    return held
 
 
 def _limits(budget: int | None, sizes: Array, groups: list[Hashable]) -> list[int]:

@@ -103,7 +103,9 @@ def calibrate(
         if _partitions.is_array(proba):
             if of_table:
                 raise InputError(f"{next(iter(of_table))} needs a table; see Votes and LabelSets")
-            return _calibrate(_joined.of_arrays(proba, running, **fields), settings, running)
+            return settings.as_asked(
+                _calibrate(_joined.of_arrays(proba, running, **fields), settings, running)
+            )
         votes = fields.pop("candidates") if isinstance(candidates, Votes) else None
         data, columns = named_columns(proba, fields)
         table = calibration_table(
@@ -116,17 +118,19 @@ def calibrate(
             **of_table,
         )
         if votes is None:
-            return _calibrate(_partitions.of_table(data, table), settings, running)
+            return settings.as_asked(
+                _calibrate(_partitions.of_table(data, table), settings, running)
+            )
         table.expect_votes()
         votes = require_joinable(votes, table.layout)
         ids = _partitions.of_table(data, table.of_ids())
         parts = _joined.by_ids(_partitions.of_table(data, table), ids, votes, running)
-        return _calibrate(parts, settings, running)
+        return settings.as_asked(_calibrate(parts, settings, running))
 
 
 def calibrate_files(
     files: list[File], table: Table, settings: Settings, scheduler: Any, join: Join | None
-) -> Calibration | list[Calibration]:
+) -> list[Calibration]:
     partitions = _partitions.of_files(files, table)
     with connected(scheduler) as running:
         if join is not None:
@@ -156,7 +160,7 @@ def named_columns(data: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, Any
 
 def _calibrate(
     partitions: Sequence[Partition[Any]], settings: Settings, scheduler: Any
-) -> Calibration | list[Calibration]:
+) -> list[Calibration]:
     # Dask already keeps every core busy.
     settings = replace(settings, threads=settings.threads or 1)
     starts = [0] * len(partitions)

@@ -8,9 +8,9 @@ import numpy as np
 
 from partialcp._checks import as_count, as_rate
 from partialcp._errors import InputError
-from partialcp._inputs.arrays import as_matrix
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.matrix import as_matrix
 
 
 def random_contamination(labels: Any, n_classes: int, p: float, *, seed: int = 0) -> LabelSets:

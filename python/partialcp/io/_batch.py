@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message
-from partialcp._inputs.arrays import Matrix, as_matrix, matrix_of_columns
 from partialcp._inputs.batch import Batch, PlacedBatch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Matched
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.matrix import Matrix, as_matrix, matrix_of_columns
 from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array

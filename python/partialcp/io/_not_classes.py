@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from partialcp._errors import InputError, Keyword, Message, brief, warn
-from partialcp._inputs.arrays import Matrix
+from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array
 from partialcp.io._layout import COLUMNS
 from partialcp.io._spelling import loose

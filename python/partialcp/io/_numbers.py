@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message, Wording, brief
-from partialcp._inputs.arrays import Matrix, as_arrow, as_floats, as_matrix, is_arrow_list
+from partialcp._inputs.arrays import as_arrow, as_floats, is_arrow_list
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.set_forms import arrow_offsets, row_at
 from partialcp._native import Array
 from partialcp._rules.rank import first_true

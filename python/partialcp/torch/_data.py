@@ -12,14 +12,8 @@ from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset, default_collate
 
 from partialcp._errors import InputError
-from partialcp._inputs.arrays import (
-    as_array,
-    as_floats,
-    as_matrix,
-    frame_columns,
-    is_sparse,
-    unwrapped,
-)
+from partialcp._inputs.arrays import as_array, as_floats, frame_columns, is_sparse, unwrapped
+from partialcp._inputs.matrix import as_matrix
 from partialcp._native import Array
 from partialcp.torch._calling import CANDIDATE_KEYS
 

@@ -15,9 +15,10 @@ from partialcp._calibrate.settings import Options, make_settings
 from partialcp._calibrate.streams import calibrate_once
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError, warn
-from partialcp._inputs.arrays import Matrix, as_matrix
+from partialcp._inputs import set_forms
 from partialcp._inputs.batch import FIELDS, Batch
-from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.label_sets import LabelSets, label_sets, stored
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._predict.calibration import Calibration, predictor_of, voided
 from partialcp.torch._calling import Logits, class_names, predicts_next_token, run_model, with_names
 from partialcp.torch._data import choose_device
@@ -167,12 +168,9 @@ def calibrate(
         warn(f"{_RESAMPLED}, which voids the guarantee; use a loader without it")
     with evaluating(model, device):
         result = calibrate_once(batches(), settings)
-    if not faults:
-        return result
-    reason = ", and ".join(sorted(faults))
-    return (
-        [voided(c, reason) for c in result] if isinstance(result, list) else voided(result, reason)
-    )
+    if faults:
+        result = [voided(each, ", and ".join(sorted(faults))) for each in result]
+    return settings.as_asked(result)
 
 
 def predict(
@@ -189,12 +187,12 @@ def predict(
     predictor = predictor_of(calibration)
     if predictor.score.logits or calibration.score == "precomputed":
         raise InputError("this calibration does not take probabilities; use its own predict")
-    membership, masks, first_row = calibration.score == "membership", [], 0
+    membership, parts, first_row = calibration.score == "membership", [], 0
     with evaluating(model, device):
         for features in feature_batches(data, batch_size):
             batch = Batch(_outputs(model, features, membership, last_token))
-            masks.append(predictor.predict(batch, allow_empty, first_row=first_row).to_mask())
-            first_row += len(masks[-1])
-    if not masks:
+            parts.append(stored(predictor.predict(batch, allow_empty, first_row=first_row)).sets)
+            first_row += set_forms.length(parts[-1])
+    if not parts:
         raise InputError(_NO_ROWS)
-    return label_sets(np.concatenate(masks).view(np.uint8), predictor.classes)
+    return label_sets(set_forms.concatenated(parts), predictor.classes)

@@ -10,8 +10,8 @@ import numpy as np
 from partialcp._calibrate.arrays import calibrate_batch
 from partialcp._calibrate.settings import make_settings
 from partialcp._errors import collected_warnings
-from partialcp._inputs.arrays import Matrix
 from partialcp._inputs.batch import Batch
+from partialcp._inputs.matrix import Matrix
 from partialcp._measure.report.sample import Columns
 from partialcp._native import Array
 from partialcp._predict.predictor import Predictor

@@ -11,10 +11,10 @@ import numpy as np
 from partialcp import _core
 from partialcp._errors import InputError, warn
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import Matrix, as_matrix
 from partialcp._inputs.batch import Batch, opened
 from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import as_numbers
 from partialcp._measure.evaluation import Evaluation, summarise
