@@ -74,6 +74,7 @@ class Batch:
 
 #: A row's optional fields. Every source of rows takes them from here.
 FIELDS = {each.name: each.metadata for each in fields(Batch) if each.metadata}
+_PLAIN = frozenset({np.ndarray, type(None)})
 
 
 @dataclass
@@ -110,13 +111,13 @@ def as_batch(item: Any) -> Batch:
 
 def opened(batch: Batch) -> Batch:
     """With containers that can be read twice. It warns if their rows' names disagree."""
+    if _PLAIN.issuperset(map(type, vars(batch).values())):
+        return batch
     given = {
         name: value
         for name in ("proba", *FIELDS)
         if (value := getattr(batch, name)) is not None and type(value) is not np.ndarray
     }
-    if not given:
-        return batch
     given = {name: unwrapped(value) for name, value in given.items()}
     check_row_names(**{"ids": batch.ids} | given)
     return replace(batch, **given)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,9 @@ class Classes:
     def of(cls, matrix: Matrix, names: Names | None) -> Classes:
         """The classes of a first batch, for which the user may have given `names`."""
         if matrix.names is None:
-            return cls(matrix.n_columns, names)
+            return (
+                cls(matrix.n_columns, names) if names is not None else _numbered(matrix.n_columns)
+            )
         columns = as_names(matrix.names, "the data frame's header")
         if names is None:
             count = matrix.n_columns
@@ -188,3 +190,6 @@ class Classes:
                 "give one column per class"
             )
         return matrix
+
+
+_numbered = lru_cache(maxsize=8)(Classes)

@@ -12,7 +12,7 @@ from partialcp._checks import as_rate
 from partialcp._errors import InputError, Keyword, Message, brief, warn
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.quantile import QuantileRule
-from partialcp._rules.rank import rank, rows_needed
+from partialcp._rules.rank import level_of, rank, rows_needed
 from partialcp._rules.rule import Goal, Passes, Solution, in_groups
 
 
@@ -45,7 +45,7 @@ class ExtremeRule(QuantileRule):
         return 2 if self.weighs_rows else 1
 
     def _level(self, alpha: Fraction) -> Fraction:
-        return 1 - alpha
+        return level_of(alpha)
 
     def _native(self, goal: Goal) -> _native.Rule:
         return _native.Rule(self.name, max_weight=self.max_weight)

@@ -9,6 +9,7 @@ from partialcp._checks import as_rate
 from partialcp._errors import InputError
 from partialcp._rules.extreme import ExtremeRule
 from partialcp._rules.guarantee import Guarantee, Outcome
+from partialcp._rules.rank import level_of
 from partialcp._rules.rule import Goal
 
 
@@ -37,7 +38,7 @@ class Max(ExtremeRule):
             )
 
     def _level(self, alpha: Fraction) -> Fraction:
-        return 1 - alpha + self.miss_rate if self.miss_rate else 1 - alpha
+        return level_of(alpha - self.miss_rate if self.miss_rate else alpha)
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         if not self.miss_rate or outcome.findings.verified_alone:

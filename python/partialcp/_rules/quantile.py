@@ -12,7 +12,7 @@ import numpy as np
 from partialcp import _core, _native
 from partialcp._errors import InputError, warn
 from partialcp._rules.guarantee import Guarantee, Outcome
-from partialcp._rules.rank import first_true, rank, rows_needed
+from partialcp._rules.rank import first_true, level_of, rank, rows_needed
 from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution, in_groups
 
 # Below this many rows, keeping every value costs less than a sample would save.
@@ -43,7 +43,7 @@ class QuantileRule(Rule):
 
     def _target(self, alpha: Fraction, rows: int, values: int, weight: int, sample: bool) -> int:
         """The weight to reach in a group with these totals. Past `weight`, the cut is `-inf`."""
-        return rank(values, 1 - alpha)
+        return rank(values, level_of(alpha))
 
     def _rows_needed(self, alpha: Fraction) -> int:
         return rows_needed(1 - alpha)
@@ -53,13 +53,16 @@ class QuantileRule(Rule):
 
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
         """By group, then alpha, then class."""
-        totals = [*zip(summary.rows(), summary.counts(), strict=True)]
+        targets: list[Target] = []
         # Among thousands of groups, many have the same totals.
-        weights = {
-            (rows, counts): [self._target(alpha, rows, *counts, sample) for alpha in goal.alphas]
-            for rows, counts in set(totals)
-        }
-        return [(group, weight) for group, own in enumerate(totals) for weight in weights[own]]
+        known: dict[tuple[int, tuple[int, int]], list[int]] = {}
+        for group, totals in enumerate(zip(summary.rows(), summary.counts(), strict=True)):
+            if totals not in known:
+                rows, counts = totals
+                known[totals] = [self._target(a, rows, *counts, sample) for a in goal.alphas]
+            for weight in known[totals]:
+                targets.append((group, weight))
+        return targets
 
     def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:
         # Without a bracket, every row of logits needs its exact softmax.

@@ -5,10 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 
 # Beyond these, a tail too close to delta for floats to call counts as too large.
 _EXACT_ROWS = 5000
 _FLOAT_DOUBT = 1e-9
+
+
+def level_of(alpha: Fraction) -> Fraction:
+    """`1 - alpha`. It is remembered, since a call on few rows notices the arithmetic."""
+    return _complement(*alpha.as_integer_ratio())
+
+
+@lru_cache(maxsize=256)
+def _complement(part: int, whole: int) -> Fraction:
+    return Fraction(whole - part, whole)
 
 
 def rank(n: int, level: Fraction, delta: Fraction | None = None) -> int:
@@ -17,7 +28,8 @@ def rank(n: int, level: Fraction, delta: Fraction | None = None) -> int:
     With `delta`, coverage reaches `level` with probability `1 - delta`, not just on average.
     """
     if delta is None:
-        return -(-(n + 1) * level.numerator // level.denominator)
+        hit, whole = level.as_integer_ratio()
+        return -(-(n + 1) * hit // whole)
     return first_true(lambda r: _tail_within(n, r, level, delta), 1, n + 1)
 
 
