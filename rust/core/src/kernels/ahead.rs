@@ -78,7 +78,7 @@ impl Ahead {
 #[inline(always)]
 pub(super) fn fetch_past<T, const N: usize>(slice: &[T; N], distance: usize) {
     for line in 0..size_of_val(slice).div_ceil(LINE) {
-        prefetch(slice.as_ptr().addr().wrapping_add(distance + line * LINE));
+        prefetch((slice.as_ptr().addr() + line * LINE).wrapping_add(distance));
     }
 }
 

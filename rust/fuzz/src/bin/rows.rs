@@ -113,6 +113,19 @@ fuzz_target!(|input: Input| {
     let n_indices = offsets[n_rows].max(n_rows as i64) as usize;
     let indices = Vec::from_iter((0..n_indices).map(|at| cycled(&input.indices, at).into()));
     let tidied = canonical(&indices, &offsets, n_classes).ok().flatten();
+    let halves = values.mapv(|value| (value.to_bits() >> 16) as u16);
+    let listed = Array2::from_shape_fn(values.dim(), |(row, at)| {
+        at as i64 + i64::from(cycled(&input.indices, row + at) / 64)
+    });
+    let mut codes = vec![0; n_rows];
+    let n_groups = code_integers(&indices[..n_rows], &mut codes, &Runtime::default())
+        .unwrap()
+        .len();
+    let row_weights =
+        Vec::from_iter((0..n_rows).map(|row| f64::from(cycled(&input.cells, row)).powi(9)));
+    let stored =
+        Array2::from_shape_fn((n_indices, 1), |(at, _)| f64::from(cycled(&input.mask, at)));
+
     let candidates = match (input.form % 4, &tidied) {
         (0, _) => Sets::Mask(Matrix::new(mask.view())),
         (1, _) => Sets::Single {
@@ -132,7 +145,6 @@ fuzz_target!(|input: Input| {
     };
     let has = |part: u8| input.parts >> part & 1 == 1;
     let mut batch = Batch::new(Matrix::new(values.view()), Some(candidates.clone()));
-    let halves = values.mapv(|value| (value.to_bits() >> 16) as u16);
     if has(0) {
         let format = if has(1) {
             Half::Float16
@@ -141,9 +153,6 @@ fuzz_target!(|input: Input| {
         };
         batch.values = Matrix::new(halves.view()).widened(format);
     }
-    let listed = Array2::from_shape_fn(values.dim(), |(row, at)| {
-        at as i64 + i64::from(cycled(&input.indices, row + at) / 64)
-    });
     if has(2) && has(3) {
         let (classes, k) = (Matrix::new(listed.view()), usize::from(input.cut % 80));
         batch.top_k = Some(TopK {
@@ -152,19 +161,11 @@ fuzz_target!(|input: Input| {
             k,
         });
     }
-    let mut codes = vec![0; n_rows];
-    let n_groups = code_integers(&indices[..n_rows], &mut codes, &Runtime::default())
-        .unwrap()
-        .len();
     batch.groups = (has(4) && n_rows > 0).then_some(Groups {
         codes: &codes,
         count: n_groups,
     });
-    let row_weights =
-        Vec::from_iter((0..n_rows).map(|row| f64::from(cycled(&input.cells, row)).powi(9)));
     batch.sample_weight = (has(5) && has(6)).then_some(&row_weights);
-    let stored =
-        Array2::from_shape_fn((n_indices, 1), |(at, _)| f64::from(cycled(&input.mask, at)));
     batch.weights = match (input.votes % 3, &candidates) {
         (0, _) => Weights::Equal,
         (
