@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -216,3 +219,22 @@ def test_sizes_on_real_outputs(data, name, largest):
         finish(job, rows["cal_labels"], 200)
         sizes.append(job.calibrate().predict(rows["test_proba"]).sizes.mean())
     assert np.mean(sizes) <= largest
+
+
+def test_no_batch_outlives_its_turn():
+    # A reference cycle would keep each batch until Python's collector next ran.
+    design, checked = make_design(0.1, 100, 0, True, {})
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def source():
+        for turn in range(20):
+            alive[turn] = proba = PROBA.copy()
+            most.append(len(alive))
+            yield Batch(proba, MASK)
+
+    gc.disable()
+    try:
+        sample.drawn(source, checked, design)
+    finally:
+        gc.enable()
+    assert max(most) <= 3

@@ -131,10 +131,9 @@ def take_rows(rows: Rows, matrix: Matrix, kept: Array) -> Rows:
         if isinstance(values, Ragged):
             require_rows(matrix.n_rows, set_forms.length(values), what)
             return set_forms.take(values, kept)
-        if isinstance(values, SparseWeights):
-            return sparse_weights(take(weight_matrix(values), what))
-        require_rows(matrix.n_rows, values.shape[0], what)
-        return values[kept]
+        cells = weight_matrix(values) if isinstance(values, SparseWeights) else values
+        require_rows(matrix.n_rows, cells.shape[0], what)
+        return cells[kept] if cells is values else sparse_weights(cells[kept])
 
     draws, groups = rows.draws, rows.groups
     if draws is not None:
