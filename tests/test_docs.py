@@ -49,7 +49,12 @@ def test_examples_run(page, folder):
             exec(compile(code, page.name, "exec"), names)
         else:
             for command in re.findall(r"(?:^|&& )partialcp ([^#\n]*)", code, re.MULTILINE):
-                assert tables.output(command)
+                done = tables.run(command)
+                assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
+                # No expert fills in the example's sheet.
+                assert (
+                    re.findall("^warning: (?!the sheet has no answers).*", done.stderr, re.M) == []
+                )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
