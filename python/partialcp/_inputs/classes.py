@@ -64,6 +64,12 @@ class Classes:
             )
 
     @classmethod
+    def named(cls, labels: Any) -> Classes:
+        """From the labels as a user lists them."""
+        names = as_names(labels)
+        return cls(len(names), names)
+
+    @classmethod
     def of(cls, matrix: Matrix, names: Names | None) -> Classes:
         """The classes of a first batch, for which the user may have given `names`."""
         if matrix.names is None:

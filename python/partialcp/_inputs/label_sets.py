@@ -15,7 +15,7 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vectors import as_text
+from partialcp._inputs.vectors import label_array
 from partialcp._native import Array, Ragged, Sets
 
 
@@ -125,8 +125,7 @@ class LabelSets:
         indices, offsets = self.to_offsets()
         if (names := self._classes.names) is None:
             return pa.LargeListArray.from_arrays(offsets, indices)
-        one_type = len(set(map(type, names))) == 1
-        labels = pa.array(names if one_type else [*map(as_text, names)])
+        labels = label_array(names)
         if labels.type == pa.string():
             labels = labels.cast(pa.large_string())
         return pa.LargeListArray.from_arrays(offsets, labels.take(indices))

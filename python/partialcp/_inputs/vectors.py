@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -128,6 +128,14 @@ def _merged(codes: Array, values: list[Any]) -> tuple[Array, list[Hashable]]:
 def as_text(value: object) -> str:
     """A label as a file would spell it."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def label_array(labels: Sequence[Any]) -> Any:
+    """Labels as an Arrow array. Those of mixed types become text."""
+    import pyarrow as pa
+
+    one_type = len(set(map(type, labels))) == 1
+    return pa.array(labels if one_type else [*map(as_text, labels)])
 
 
 def as_numbers(values: Any, what: str) -> NDArray[np.float64]:

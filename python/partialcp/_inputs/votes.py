@@ -86,7 +86,7 @@ class Votes:
             return _declaring(counts, classes)
         if classes is None:
             raise InputError("a taxonomy needs classes=, the label of each of the model's columns")
-        return refined(votes_of(counts), Taxonomy(taxonomy, _named(classes)))
+        return refined(votes_of(counts), Taxonomy(taxonomy, Classes.named(classes)))
 
     @classmethod
     def from_wide(cls, matrix: Any, *, abstain: Any = None, classes: Any = None) -> Votes:
@@ -197,11 +197,6 @@ def declared_names(votes: Votes) -> Names | None:
     return votes._counts.labels.names if votes._counts.declared else None
 
 
-def _named(classes: Any) -> Classes:
-    names = as_names(classes)
-    return Classes(len(names), names)
-
-
 def _names_of(value: Any) -> dict[str, Any]:
     index = row_names(value)
     ids = None if index is None or is_default(index) else id_column(index, "the index")
@@ -211,7 +206,7 @@ def _names_of(value: Any) -> dict[str, Any]:
 def _declaring(counts: Counts, classes: Any) -> Votes:
     if classes is None:
         return votes_of(counts)
-    known = _named(classes)
+    known = Classes.named(classes)
     matrix = _relabelled(counts, known, "the votes")
     return votes_of(replace(counts, matrix=matrix, labels=known, declared=True, in_columns=True))
 

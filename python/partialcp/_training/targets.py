@@ -11,7 +11,7 @@ import numpy as np
 from partialcp._errors import InputError, warn
 from partialcp._inputs.arrays import as_array, as_arrow, frame_columns, is_sparse, unwrapped
 from partialcp._inputs.candidates import as_sets
-from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Matched, joined
 from partialcp._inputs.label_sets import LabelSets, label_sets, stored
 from partialcp._inputs.row_names import check_row_names
@@ -105,11 +105,6 @@ def require_trainable(n_rows: int, sets: LabelSets) -> None:
     require_members(sets.sizes)
 
 
-def named_classes(labels: Any) -> Classes:
-    names = as_names(labels)
-    return Classes(len(names), names)
-
-
 def as_labels(classes: Classes) -> Array:
     mixed = len(set(map(type, classes.labels))) > 1
     return np.array(classes.labels, dtype=object if mixed else None)
@@ -138,4 +133,4 @@ def classes_of(candidates: Any) -> Classes:
 
 
 def _sorted(labels: Iterable[Any]) -> Classes:
-    return named_classes(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+    return Classes.named(sorted(labels, key=lambda label: (isinstance(label, str), label)))

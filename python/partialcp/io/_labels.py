@@ -21,13 +21,13 @@ from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vectors import as_text
+from partialcp._inputs.vectors import as_text, label_array
 from partialcp._inputs.votes import Votes, aligned_counts, counts_of, refined, votes_of
 from partialcp._native import Array, Ragged, Sets
 from partialcp.io._layout import Layout
 from partialcp.io._numbers import as_packed, is_text
 from partialcp.io._spelling import Spelling, loose, split_labels
-from partialcp.io._vectors import label_array, label_vector, map_distinct
+from partialcp.io._vectors import label_vector, map_distinct
 
 _FOR_COUNTS = Message("for counts of votes, name the column with ", Keyword("votes"))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,6 @@ from partialcp._errors import InputError, brief, warn
 from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
 from partialcp._native import Array
 from partialcp.io._spelling import loose
-
-
-def label_array(labels: Sequence[Any]) -> pa.Array:
-    one_type = len(set(map(type, labels))) == 1
-    return pa.array(labels if one_type else [*map(as_text, labels)])
 
 
 def as_arrow_vector(column: Any) -> pa.Array:

@@ -21,12 +21,11 @@ from numpy.lib import format as npy
 
 from partialcp._atomic import Location, replacing
 from partialcp._errors import InputError, brief
-from partialcp._inputs.vectors import as_text
+from partialcp._inputs.vectors import as_text, label_array
 from partialcp.io._files import File
 from partialcp.io._numbers import is_text
 from partialcp.io._predict import Predicted
 from partialcp.io._raw import BATCH_CELLS
-from partialcp.io._vectors import label_array
 
 # What a spreadsheet would run, unless it is a plain number.
 _FORMULA, _NUMBER = r"^\s*[-=+@]", r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

@@ -16,7 +16,7 @@ from partialcp._calibrate.arrays import calibrate
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import as_count
 from partialcp._errors import InputError, preview, warn
-from partialcp._inputs.classes import as_names
+from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
@@ -26,7 +26,6 @@ from partialcp._training.seen import row_keys
 from partialcp._training.targets import (
     as_labels,
     as_targets,
-    named_classes,
     paired,
     require_trainable,
 )
@@ -196,7 +195,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     def _model(self) -> Model:
         if not hasattr(self, "classes_"):
             self._adopt_estimator()
-        classes = named_classes(self.classes_)
+        classes = Classes.named(self.classes_)
         best = held_out.best_score(getattr(self, "held_out_sizes_", {}))
         if isinstance(self.estimator, str):
             return Networks(self._ensemble, self._features, getattr(self, "_seen", None), best)
@@ -224,7 +223,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         if not _is_fitted(self.estimator):
             raise NotFittedError("the estimator has no classes_; fit it first, or call fit")
         own = as_names(self.estimator.classes_)
-        classes = named_classes(own if self.classes is None else self.classes)
+        classes = Classes.named(own if self.classes is None else self.classes)
         if unknown := [label for label in own if classes.find(label) is None]:
             raise InputError(f"classes lacks the estimator's {preview(unknown)}; add them")
         self.classes_ = as_labels(classes)

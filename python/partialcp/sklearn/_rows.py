@@ -20,7 +20,6 @@ from partialcp._native import Array
 from partialcp._training.targets import (
     as_targets,
     classes_of,
-    named_classes,
     paired,
     require_paired,
 )
@@ -62,7 +61,7 @@ def candidates_to_fit(X: Any, y: Any, given_classes: Any) -> tuple[Any, Any, Cla
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,) and not (y == 1).all():
         y = column_or_1d(y, warn=True)
     if given_classes is not None:
-        return X, y, named_classes(given_classes)
+        return X, y, Classes.named(given_classes)
     classes = classes_of(y)
     labels = classes.names or ()
     fractions = [label for label in labels if isinstance(label, float) and not label.is_integer()]
@@ -83,7 +82,7 @@ def scored_rows(outputs: Array, y: Any, labels: Array) -> tuple[Array, LabelSets
 
     A fold may mention a rare label that its model never met, which gets an output of 0.
     """
-    classes = named_classes(labels)
+    classes = Classes.named(labels)
     try:
         sets = as_targets(y, classes).sets
     except InputError:
@@ -91,7 +90,7 @@ def scored_rows(outputs: Array, y: Any, labels: Array) -> tuple[Array, LabelSets
         new = [label for label in mentioned if classes.find(label) is None]
         if len(new) in (0, len(mentioned)):
             raise
-        sets = as_targets(y, named_classes([*classes.labels, *new])).sets
+        sets = as_targets(y, Classes.named([*classes.labels, *new])).sets
         outputs = np.pad(outputs, [(0, 0), (0, len(new))])
     require_paired(len(outputs), sets)
     return outputs, sets
