@@ -25,7 +25,7 @@ class Release:
         return pickle.loads((self.folder / f"{name}.pickle").read_bytes())
 
 
-@pytest.fixture(params=["0.1.0", "a787ab2"])
+@pytest.fixture(params=["0.1.0", "a787ab2", "0230190"])
 def release(request):
     return Release(request.param)
 

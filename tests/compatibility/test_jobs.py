@@ -1,0 +1,64 @@
+"""Jobs that a release left half done keep their sample and their answers."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import partialcp as pcp
+from tables import output, result
+
+from . import jobs
+
+FOLDER = Path(__file__).parent / "0230190" / "jobs"
+RECORDED = json.loads((FOLDER / "results.json").read_bytes())
+LANGUAGE_MODEL = RECORDED["language model"]
+
+
+@pytest.fixture(autouse=True)
+def _among_the_files(monkeypatch):
+    monkeypatch.chdir(FOLDER)
+
+
+def probabilities(**options):
+    return pcp.from_logprobs(list(jobs.responses()["top"]), jobs.RELATIONS, **options)
+
+
+@pytest.mark.parametrize("name", jobs.AUDITS)
+def test_an_audit_resumes(name):
+    job, truth = jobs.audit(name)
+    labelled = job.resume(f"audit-{name}.json").finish()
+    checked = np.flatnonzero(labelled.checked)
+    assert job.rows.tolist() == RECORDED[name]["sample"]
+    assert job.next_rows(jobs.BUDGET).tolist() == RECORDED[name]["left"]
+    assert checked.tolist() == RECORDED[name]["checked"]
+    assert list(labelled.labels[checked]) == list(truth.iloc[checked])
+
+
+@pytest.mark.parametrize("name", jobs.AUDITS)
+def test_its_sheet_is_taken_up(name):
+    found = result(f"{jobs.audit_command(name)} --answers sheet-{name}.csv")
+    assert found["checked"] == jobs.N_ANSWERED - 1
+    for figure in ("corrected", "skipped", "rows_left", "accepted_share"):
+        assert found[figure] == RECORDED[name]["sheet"][figure]
+
+
+def test_a_calibration_on_log_probabilities_gives_the_same_sets(tmp_path):
+    assert pcp.load("logprobs.json").predict(probabilities()).to_lists() == LANGUAGE_MODEL["sets"]
+    output("predict logprobs.json responses.jsonl --logprobs top -o", str(tmp_path / "sets.jsonl"))
+    assert list(pd.read_json(tmp_path / "sets.jsonl", lines=True)["set"]) == LANGUAGE_MODEL["sets"]
+
+
+def test_a_gate_accepts_the_same_rows():
+    for gate in (pcp.load("gate.json"), pickle.loads(Path("gate.pickle").read_bytes())):
+        accepted = gate.predict(probabilities()).accepted
+        assert np.flatnonzero(accepted).tolist() == LANGUAGE_MODEL["accepted"]
+
+
+def test_an_audit_of_log_probabilities_resumes():
+    job = pcp.Audit(probabilities(), error=jobs.ERROR, budget=jobs.BUDGET)
+    checked = job.resume("audit-logprobs.json").finish().checked
+    assert np.flatnonzero(checked).tolist() == LANGUAGE_MODEL["checked"]
