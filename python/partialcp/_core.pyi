@@ -253,7 +253,6 @@ def hypergeometric_errors(n_sampled: int, n_rows: int, n_wrong: int, delta: floa
 def count_guesses(
     labels: NDArray[np.int32],
     doubts: NDArray[np.float64],
-    first_row: int,
     sets: Sets | IntegerMask,
     kept: NDArray[np.int64] | None,
     any_will_do: bool,

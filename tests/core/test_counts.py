@@ -105,16 +105,14 @@ def test_guesses_match_a_plain_loop(kernels, any_will_do):
     kept = np.flatnonzero(rng.random(4000) < 0.8)
     mask = rng.random((len(kept), 4)) < 0.2
     mask[~mask.any(axis=1), 0] = not any_will_do
-    found = _core.count_guesses(labels, doubts, 5, ragged(mask), kept, any_will_do, None)
+    found = _core.count_guesses(labels, doubts, ragged(mask), kept, any_will_do, None)
     kinds = np.full(4000, "unused")
     for row, candidates in zip(kept, mask, strict=True):
         right = candidates[labels[row]] and (any_will_do or candidates.sum() == 1)
         kinds[row] = "right" if right else "wrong"
     for kind in ("right", "wrong", "unused"):
-        counted = (found[kind] + found.get(f"pilot_{kind}", 0)).cumsum()
+        counted = found[kind].cumsum()
         assert (counted == np.searchsorted(np.sort(doubts[kinds == kind]), edges, "right")).all()
-    in_pilot = (found["pilot_right"] + found["pilot_wrong"]).sum()
-    assert in_pilot == pytest.approx(len(kept) / 8, rel=0.15)
 
 
 @pytest.mark.parametrize(

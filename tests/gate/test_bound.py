@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from mapie.risk_control import BinaryRisk, MultiClassificationLTTController
 from mapie.risk_control.fwer_control import control_fwer
+from scipy.stats import binom
 
 import partialcp as pcp
 import samples
@@ -57,6 +58,31 @@ def test_the_bound_holds_but_not_without_the_binomial_test(name, monkeypatch):
     assert on_labels(name) <= MOST_FAILURES
     trust_the_sample(monkeypatch)
     assert on_labels(name) > MOST_FAILURES
+
+
+ORDERS = {
+    "class": lambda confidence, labels: labels,
+    "date": lambda confidence, labels: np.arange(len(labels)),
+    "loss": lambda confidence, labels: np.where(labels, confidence, -confidence),
+}
+
+
+@pytest.mark.parametrize("n_doubts", [1, 2, 1000])
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_bound_holds_on_sorted_files_of_many_lengths(order, n_doubts):
+    """Every cut has too many errors, so a gate that accepts anything has failed."""
+    rng, draws, failed = np.random.default_rng(0), 60, []
+    for n_rows in (330, 400, 512, 650, 787, 900, 1024, 1500):
+        n_failed = 0
+        for _ in range(draws):
+            confidence = 0.99 - 0.4 * rng.integers(n_doubts, size=n_rows) / n_doubts
+            labels = (rng.random(n_rows) < 0.0201).astype(int)
+            rows = np.argsort(ORDERS[order](confidence, labels))
+            gate = pcp.calibrate_gate(np.c_[confidence, 1 - confidence][rows], labels[rows], 0.02)
+            n_failed += gate.accepted_share > 0
+        failed.append(n_failed)
+    assert max(failed) <= binom.isf(0.001, draws, DELTA)
+    assert sum(failed) <= binom.isf(0.001, draws * len(failed), DELTA)
 
 
 def test_the_walk_must_stop_at_the_first_cut_that_fails(monkeypatch):

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import dask.array as da
@@ -14,7 +15,9 @@ from scipy.stats import binom, binomtest
 import partialcp as pcp
 import partialcp.dask
 import samples
+from partialcp import _core
 from partialcp._errors import collected_warnings
+from partialcp._gate import rule as gate_rule
 from tables import output, refusal, result, run
 
 NAMES = np.array(["ant", "bee", "cat", "dog", "eel"])
@@ -29,15 +32,21 @@ def curve(gate):
     return [np.array(part).tolist() for part in gate._trade_off]
 
 
-def in_pilot(n_rows):
-    def mix(z):
-        z = z + np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        return z ^ z >> np.uint64(31)
+def by_bin(doubts):
+    edges = _core.gate_edges()
+    return np.bincount(np.searchsorted(edges, doubts), minlength=len(edges))
 
-    seed = mix(np.array([0x6A7E0F1ABE15], np.uint64))
-    return mix(np.arange(n_rows, dtype=np.uint64) ^ seed) % np.uint64(8) == 0
+
+def in_pilot(doubts, right):
+    """Marks as many rows of each bin as the gate draws."""
+    bins, marked = np.searchsorted(_core.gate_edges(), doubts), np.zeros(len(doubts), bool)
+    if len(set(bins)) == 1:
+        return marked
+    drawn = gate_rule.draw_pilot(by_bin(doubts[right]), by_bin(doubts[~right]))
+    for kind, counts in zip((right, ~right), drawn, strict=True):
+        for at in np.flatnonzero(counts):
+            marked[np.flatnonzero(kind & (bins == at))[: counts[at]]] = True
+    return marked
 
 
 @given(data=samples.rows(), error=st.sampled_from([0.3, 0.6, 0.9]), kind=st.integers(0, 2))
@@ -58,8 +67,9 @@ def test_against_a_plain_walk(data, error, kind):
     found, decided, certified = gate._trade_off, gate.predict(data.proba), None
     ordered = np.sort(data.proba.astype(float), axis=1)
     doubts = ordered[:, :-1].sum(axis=1) / ordered.sum(axis=1)
+    pilot = in_pilot(doubts, right)
     for at in range(found.first, len(found.cuts)):
-        tested = ~in_pilot(len(rows)) & (doubts <= found.cuts[at])
+        tested = ~pilot & (doubts <= found.cuts[at])
         if binom.cdf((~right[tested]).sum(), tested.sum(), error) > 0.3:
             break
         certified = at
@@ -70,24 +80,42 @@ def test_against_a_plain_walk(data, error, kind):
     ).all()
 
 
-def test_only_the_pilot_chooses_the_cuts():
-    proba, _, labels = samples.simulate(np.random.default_rng(1), 4000)
-    pilot = in_pilot(4000)
-    other = pcp.calibrate_gate(
-        np.where(pilot[:, None], PROBA, proba), np.where(pilot, LABELS, labels), 0.15
-    )
-    ours, theirs = GATE._trade_off, other._trade_off
-    assert (ours.cuts.tolist(), ours.first) == (theirs.cuts.tolist(), theirs.first)
+def test_the_pilot_is_an_eighth_of_the_right_rows_and_of_the_wrong():
+    right, wrong = np.full(1000, 90), np.full(1000, 10)
+    drawn = gate_rule.draw_pilot(right, wrong)
+    assert [each.sum() for each in drawn] == pytest.approx([90_000 / 8, 10_000 / 8], rel=0.1)
+    wrong[-1] += 1
+    assert (gate_rule.draw_pilot(right, wrong)[0] != drawn[0]).mean() > 0.5
 
 
-def test_verified_rows_do_not_move_the_first_cut():
-    pilot, everything = in_pilot(4000), np.ones((4000, 5), bool)
-    with collected_warnings():
-        gates = [
-            pcp.calibrate_gate(PROBA, everything, 0.15, verified=np.where(pilot, v, -1))
-            for v in (BEST, 4 - BEST)
-        ]
-    assert gates[0]._trade_off.first == gates[1]._trade_off.first < GATE._trade_off.first
+def test_the_order_of_the_rows_does_not_matter():
+    for key in (LABELS, BEST != LABELS, PROBA.max(axis=1)):
+        order = np.argsort(key, kind="stable")
+        assert curve(pcp.calibrate_gate(PROBA[order], LABELS[order], 0.15)) == curve(GATE)
+
+
+def test_only_the_pilot_chooses_the_cuts(monkeypatch):
+    doubts = 1 - PROBA[:500].max(axis=1)
+    pilot = by_bin(doubts[(BEST == LABELS)[:500]]), by_bin(doubts[(BEST != LABELS)[:500]])
+    monkeypatch.setattr(gate_rule, "draw_pilot", lambda *_: pilot)
+    proba, _, labels = samples.simulate(np.random.default_rng(1), 3500)
+    ours = pcp.calibrate_gate(PROBA, LABELS, 0.15)._trade_off
+    theirs = pcp.calibrate_gate(np.r_[PROBA[:500], proba], np.r_[LABELS[:500], labels], 0.15)
+    assert ours.cuts.tolist() == theirs._trade_off.cuts.tolist()
+    assert ours.first == theirs._trade_off.first
+
+
+def test_verified_rows_do_not_move_the_first_cut(monkeypatch):
+    everything, is_verified = np.ones((4000, 5), bool), np.arange(4000) < 500
+    pilot = by_bin(1 - PROBA[is_verified].max(axis=1))
+    firsts = []
+    for labels, drawn in [(BEST, (pilot, 0 * pilot)), ((BEST + 1) % 5, (0 * pilot, pilot))]:
+        monkeypatch.setattr(gate_rule, "draw_pilot", lambda *_, drawn=drawn: drawn)
+        verified = np.where(is_verified, labels, -1)
+        with collected_warnings():
+            gate = pcp.calibrate_gate(PROBA, everything, 0.15, verified=verified)
+        firsts.append(gate._trade_off.first)
+    assert firsts[0] == firsts[1] < GATE._trade_off.first
 
 
 def test_the_result_is_that_of_an_audit():
@@ -114,7 +142,9 @@ def test_ties_and_rows_with_no_answer_are_errors():
     measured = pcp.evaluate(found, None, answers, cover="any")
     assert measured.error == (~answers[rows, BEST])[found.accepted].mean()
     gate = pcp.calibrate_gate(PROBA, answers, 0.4, cover="any")
-    assert gate._trade_off.errors[-1] == (~answers[rows, BEST])[~in_pilot(4000)].sum()
+    right = answers[rows, BEST]
+    tested = ~in_pilot(1 - PROBA.max(axis=1), right)
+    assert gate._trade_off.errors[-1] == (~right)[tested].sum()
 
 
 @pytest.mark.parametrize("rule", ["max", "majority"])
@@ -200,7 +230,7 @@ def test_a_true_token_that_the_server_added_tells_the_gate_nothing():
 @pytest.mark.parametrize(
     ("n_rows", "labels", "reason"),
     [
-        (20, BEST, "too few.* give at least"),
+        (20, BEST, "too few.* a fresh sample of"),
         (4000, LABELS[::-1], "surest calibration rows count as errors"),
     ],
 )
@@ -211,6 +241,33 @@ def test_where_nothing_is_certified_it_says_why(n_rows, labels, reason):
     assert not gate.predict(np.eye(5)).accepted.any()
     assert pcp.evaluate(gate.predict(PROBA), LABELS) == pcp.GateEvaluation(4000, 0)
     assert "Nothing" in gate.plot().axes[0].get_title()
+
+
+@pytest.mark.parametrize(("n_rows", "error_rate"), [(20, 0.01), (150, 0.025), (600, 0.035)])
+def test_a_fresh_sample_of_the_advised_size_mostly_passes(n_rows, error_rate):
+    rng, passed = np.random.default_rng(0), []
+
+    def gate_on(n_rows):
+        confidence = rng.uniform(0.5, 1, n_rows)
+        labels = (rng.random(n_rows) < error_rate).astype(int)
+        with collected_warnings():
+            return pcp.calibrate_gate(np.c_[confidence, 1 - confidence], labels)
+
+    while len(passed) < 30:
+        if advice := re.search(r"fresh sample of ([\d,]+)", gate_on(n_rows).guarantee.text):
+            size = int(advice[1].replace(",", ""))
+            passed.append(gate_on(min(size, 200_000)).accepted_share > 0)
+    assert np.mean(passed) > 0.7
+
+
+def test_on_votes_the_advice_is_to_follow_the_panel(folder):
+    rng = np.random.default_rng(0)
+    answers = np.where(rng.random((5, 4000)) < 0.9, LABELS, rng.integers(5, size=(5, 4000)))
+    pd.DataFrame(PROBA, columns=NAMES).to_csv("cal.csv", index_label="id")
+    pd.DataFrame({"id": [*range(4000)] * 5, "label": NAMES[answers.ravel()]}).to_csv("votes.csv")
+    command = "gate cal.csv --annotations votes.csv --error 0.15"
+    assert "pass --rule consensus" in run(command).stderr
+    assert result(command, "--rule", "consensus")["accepted_share"] > 0.3
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ class CalibrationFiles:
         return self._calibrate(self.files(), settings)[0]
 
     def _calibrate(self, files: InputFiles, settings: Settings) -> list[Calibration]:
-        needs_ids = settings.goal.score.seed is not None or settings.rule.needs_positions
+        needs_ids = settings.goal.score.seed is not None
         if files.annotations and not needs_ids:
             files.skip("ids")  # The join has read and checked them.
         if self._scheduler is not None:

@@ -17,7 +17,7 @@ from partialcp._certify.doubts import best_labels
 from partialcp._certify.result import CertifiedLabels, class_names
 from partialcp._certify.walk import ErrorBound
 from partialcp._checks import Rate, as_threads
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Message
 from partialcp._gate.rule import TradeOff, gate_settings
 from partialcp._inputs.batch import Batch, located
 from partialcp._inputs.row_names import row_names
@@ -25,7 +25,7 @@ from partialcp._native import Array
 from partialcp._predict import saved, sealed
 from partialcp._predict.calibration import Calibration, calibration_of, predictor_of
 from partialcp._predict.predictor import Predictor
-from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, percent
+from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -248,9 +248,9 @@ def _guarantee(predictor: Predictor, trade_off: TradeOff) -> Guarantee:
         f"label that is {wrong}, with probability {percent(1 - bound.delta)} over the calibration "
         f"rows, if rows are i.i.d.{trust}"
     )
-    text = " ".join([claim, *conditions])
+    status: Status = "conditional" if conditions else "proven"
     if trade_off.certified is None:
-        text = f"{trade_off.why_nothing(bound)}."
+        return Guarantee(status, Message(trade_off.why_nothing(bound, rule, found), "."))
     outcome = Outcome(bound.error, predictor.score, predictor.cuts, False, found)
-    promise = Guarantee("conditional" if conditions else "proven", text)
+    promise = Guarantee(status, " ".join([claim, *conditions]))
     return outcome.qualified(promise, sum(predictor.rows))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import math
 from collections import Counter
 from dataclasses import replace
@@ -16,9 +17,10 @@ from partialcp._certify.doubts import N_CUTS, best_labels
 from partialcp._certify.walk import ErrorBound, walk
 from partialcp._checks import Rate, one_of
 from partialcp._errors import InputError, Keyword, Message, Wording, warn
+from partialcp._gate.advice import PILOT_SHARE, why_nothing
 from partialcp._native import Array, Rows
 from partialcp._rules.any_candidate import AnyCandidate
-from partialcp._rules.guarantee import percent
+from partialcp._rules.findings import Findings
 from partialcp._rules.max import Max
 from partialcp._rules.panel import Consensus, Majority
 from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution
@@ -47,19 +49,14 @@ class TradeOff(NamedTuple):
     first: int
     certified: int | None
 
-    def why_nothing(self, bound: ErrorBound) -> str:
-        """Says why no cut was certified."""
-        rows, errors = int(self.rows[self.first]), int(self.errors[self.first])
-        reason = f"{errors:,} of the {rows:,} surest calibration rows count as errors"
-        reason = reason if errors else f"{rows:,} calibration rows are too few"
-        fix = "add rows or raise the error"
-        if errors > rows * bound.error:
-            fix = "raise the error, or improve the model or its labels"
-        elif self.rows[-1] < (needed := bound.sample_needed()):
-            fix = f"give at least {math.ceil(needed * 8 / 7):,} rows, or raise the error"
-        return (
-            f"the gate accepts nothing: {reason}, so an error of at most {percent(bound.error)} "
-            f"cannot be shown; {fix}"
+    def why_nothing(self, bound: ErrorBound, rule: Rule, findings: Findings) -> Message:
+        """Says why no cut was certified, and how to go on."""
+        return why_nothing(
+            bound,
+            n_sure=int(self.rows[self.first]),
+            n_errors=int(self.errors[self.first]),
+            n_tested=int(self.rows[-1]),
+            stray_votes_count=findings.votes and rule.promised == "candidates",
         )
 
 
@@ -75,7 +72,7 @@ class _DoubtHistograms(NamedTuple):
 class _Gating(Rule):
     """Replaces a rule's threshold by the walk. The rule still says what each row's labels are."""
 
-    needs_positions = True
+    allows_groups = False
     needs_one_answer = False
     fills_with_worst = False
 
@@ -101,38 +98,55 @@ class _Gating(Rule):
             place = f"row {scan.first_row + error.row}"
             raise InputError(error.problem, None, error.column, place) from None
         judged = scan.rows.candidates, scan.kept, self.promised == "any"
-        counts = _core.count_guesses(labels, doubts, scan.first_row, *judged, scan.threads)
+        counts = _core.count_guesses(labels, doubts, *judged, scan.threads)
         return _DoubtHistograms(Counter(counts))
 
     def solve(self, passes: Passes, goal: Goal) -> Solution:
         bound = ErrorBound(goal.alphas[0], self.keywords()["delta"])
-        counts = {kind: count.cumsum() for kind, count in passes.summary.counts.items()}
+        counts, findings = passes.summary.counts, passes.findings
         # Which of the pilot's rows were verified may depend on the other rows.
-        impartial = passes.findings.verified_alone or not passes.findings.verified
-        if (found := _walked(bound, impartial, **counts)).certified is None:
-            warn(found.why_nothing(bound))
+        impartial = findings.verified_alone or not findings.verified
+        found = _walked(bound, impartial, **counts)
+        if found.certified is None:
+            warn(found.why_nothing(bound, self, findings))
         (solved := copy.copy(self))._settle(trade_off=found)  # noqa: SLF001
         least = math.inf if found.certified is None else 1 - found.cuts[found.certified]
-        n_rows = sum(int(count[-1]) for kind, count in counts.items() if kind != "unused")
+        n_rows = int(counts["right"].sum() + counts["wrong"].sum())
         return Solution(np.full((1, 1, 1), least), [n_rows], rule=solved)
 
 
+def draw_pilot(right: Array, wrong: Array) -> tuple[Array, Array]:
+    """Returns how many of each bin's right and wrong rows are in the pilot.
+
+    The draw sees the counts alone, so the order of the rows cannot matter.
+    """
+    counts = np.array([right, wrong], "<i8")
+    digest = hashlib.sha256(counts.tobytes()).digest()
+    random = np.random.default_rng(int.from_bytes(digest, "big"))
+    pilot_right, pilot_wrong = random.binomial(counts, PILOT_SHARE)
+    return pilot_right, pilot_wrong
+
+
 def _walked(
-    bound: ErrorBound,
-    use_pilot_errors: bool,
-    right: Array,
-    wrong: Array,
-    pilot_right: Array,
-    pilot_wrong: Array,
-    unused: Array,
+    bound: ErrorBound, use_pilot_errors: bool, right: Array, wrong: Array, unused: Array
 ) -> TradeOff:
-    """Fixes the cuts on the pilot, and tests them on the other rows. Counts are cumulative."""
-    rows, judged = right + wrong, pilot_right + pilot_wrong
-    everyone = rows + judged + unused
-    if unused[-1] >= max(judged[-1], 1) and rows[-1] < _AMPLE * bound.sample_needed():
-        # Labels are scarce, and the rows that have none make a pilot by themselves.
-        rows, wrong, judged = rows + judged, wrong + pilot_wrong, 0 * judged
-    pilot = judged + unused
+    """Fixes the cuts on the pilot, and tests them on the other rows. Counts are by bin of doubt."""
+    labelled = right + wrong
+    n_labelled = labelled.sum()
+    is_scarce = n_labelled * (1 - PILOT_SHARE) < _AMPLE * bound.sample_needed()
+    unused_will_do = is_scarce and unused.sum() >= n_labelled * PILOT_SHARE
+    has_one_cut = np.count_nonzero(labelled + unused) == 1
+    if unused_will_do or has_one_cut:
+        pilot_right = pilot_wrong = np.zeros_like(right)
+    else:
+        pilot_right, pilot_wrong = draw_pilot(right, wrong)
+    # From here on, each count is of all the rows up to a bin.
+    everyone = (labelled + unused).cumsum()
+    judged = (pilot_right + pilot_wrong).cumsum()
+    rows = labelled.cumsum() - judged
+    pilot_wrong = pilot_wrong.cumsum()
+    wrong = wrong.cumsum() - pilot_wrong
+    pilot = everyone - rows
     quantiles = np.searchsorted(pilot, pilot[-1] * np.arange(1, N_CUTS) / N_CUTS)
     bins = np.append(np.unique(quantiles[pilot[quantiles] < pilot[-1]]), len(pilot) - 1)
     first = bound.first_cut(rows[-1] * pilot[bins] / max(pilot[-1], 1))

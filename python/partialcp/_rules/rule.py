@@ -91,8 +91,8 @@ class Rule(ABC):
     also_takes: ClassVar[frozenset[str]] = frozenset()
     #: Whether rows that have no candidate are left out.
     needs_one_answer: ClassVar[bool] = False
-    #: Whether `Scan.first_row` must be right, which costs Dask a count of each partition.
-    needs_positions: ClassVar[bool] = False
+    #: Whether each group of rows may get a threshold of its own.
+    allows_groups: ClassVar[bool] = True
 
     @property
     def weighs_rows(self) -> bool:

@@ -174,7 +174,7 @@ def _calibrate(
 ) -> list[Calibration]:
     # Dask already keeps every core busy.
     settings = replace(settings, threads=settings.threads or 1)
-    by_position = settings.goal.score.seed is not None or settings.rule.needs_positions
+    by_position = settings.goal.score.seed is not None
     starts = _partitions.first_rows(partitions, scheduler, by_position)
 
     def run_pass(request: Request) -> Totals | None:

@@ -63,12 +63,10 @@ pub fn count_sets<'py>(
 }
 
 #[pyfunction]
-#[allow(clippy::too_many_arguments)]
 fn count_guesses<'py>(
     py: Python<'py>,
     labels: Vector<i32>,
     doubts: Vector<f64>,
-    first_row: u64,
     sets: SetsArgument,
     kept: Option<Vector<i64>>,
     any_will_do: bool,
@@ -77,7 +75,6 @@ fn count_guesses<'py>(
     let guesses = Guesses {
         labels: labels.as_slice()?,
         doubts: doubts.as_slice()?,
-        first_row,
     };
     let kept = kept.as_ref().map(|kept| kept.as_slice()).transpose()?;
     let sets = sets.borrow()?;

@@ -1,27 +1,21 @@
 //! One pass that counts a gate's rows and errors by their doubt, on a fixed grid.
 
 use crate::error::{Result, ensure};
-use crate::input::{Sets, agree, mix};
+use crate::input::{Sets, agree};
 use crate::kernels::Ahead;
 use crate::read::Candidates;
 use crate::runtime::{Runtime, block_rows, split};
 
 /// The kinds of row that are counted apart. `unused` rows have no candidates to be judged by.
-pub const GATE_COUNTS: [&str; 5] = ["right", "wrong", "pilot_right", "pilot_wrong", "unused"];
+pub const GATE_COUNTS: [&str; 3] = ["right", "wrong", "unused"];
 
-const PILOT: usize = 2;
-const UNUSED: usize = 4;
+const UNUSED: usize = 2;
 
 /// A doubt's bin is its bits without so many of the lowest, which leaves 128 bins to a factor of 2.
 const SHIFT: u32 = 45;
 /// The number of bins. The first holds every doubt up to about 2^-128, and the last those of 1.
 const BINS: usize = 128 * 128 + 1;
 const FIRST_BIN: u64 = (1f64.to_bits() >> SHIFT) + 1 - BINS as u64;
-
-/// One row in so many is in the pilot.
-const PILOT_ONE_IN: u64 = 8;
-/// Keeps the pilot apart from every other sample that is hashed by position.
-const PILOT_SEED: u64 = 0x6A7E_0F1A_BE15;
 
 /// The model's guesses for consecutive rows.
 #[derive(Clone, Copy)]
@@ -30,8 +24,6 @@ pub struct Guesses<'a> {
     pub labels: &'a [i32],
     /// The probability of its other labels.
     pub doubts: &'a [f64],
-    /// The place of the first row in the whole input.
-    pub first_row: u64,
 }
 
 /// The largest doubt in each bin, rising.
@@ -85,10 +77,7 @@ pub fn count_guesses(
                     let row = kept.map_or(at, |kept| kept[at] as usize);
                     let cell = ((index * width) as u32).wrapping_add(guesses.labels[row] as u32);
                     let right = (any_will_do || cells.len() == 1) && cells.contains(&cell);
-                    let key = mix(guesses.first_row.wrapping_add(row as u64) ^ mix(PILOT_SEED));
-                    let kind =
-                        PILOT * usize::from(key.is_multiple_of(PILOT_ONE_IN)) + usize::from(!right);
-                    counts[bin_of(guesses.doubts[row])][kind] += 1;
+                    counts[bin_of(guesses.doubts[row])][usize::from(!right)] += 1;
                 }
                 Ok(())
             })
