@@ -45,8 +45,8 @@ def plain_posterior(table, n_classes, prior=None):
     for round in range(ROUNDS):
         counts = np.zeros((who.max() + 1, n_classes, n_classes))
         np.add.at(counts, (who, labels), posterior[items])
-        if n_classes <= 32:
-            pool = counts.sum(axis=0) + 1 / n_classes + identity
+        if n_classes <= 32 and (prior is not None or len(table) >= 12 * n_classes**2):
+            pool = counts.sum(axis=0) + 1 / n_classes + identity + (0.5 if prior is None else 0)
             confusion = counts + pseudo * pool / pool.sum(axis=0)
             confusion /= confusion.sum(axis=1, keepdims=True)
         else:
@@ -154,6 +154,51 @@ def test_rare_classes_many_classes_and_many_annotators(n_items, width, n_people,
     votes = votes_of(table, width)
     assert accuracy(votes, truth, "consensus") > accuracy(votes, truth, "majority") + gain
     assert len(model_of(votes, Classes(width)).model.to_bytes()) < 100 * len(table)
+
+
+@pytest.mark.parametrize(("width", "n_rows"), [(30, 500), (40, 500), (10, 390), (10, 410)])
+def test_few_answers_a_class_neither_spoil_the_label_nor_its_coverage(width, n_rows):
+    found = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        truth = rng.integers(width, size=n_rows + 2000)
+        is_right = rng.random((len(truth), 3)) < [0.95, 0.8, 0.4]
+        answers = np.where(is_right, truth[:, None], rng.integers(width, size=is_right.shape))
+        proba = softmax(rng.normal(size=(len(truth), width)) + 3 * np.eye(width)[truth])
+        old, new = (Votes.from_wide(a, classes=range(width)) for a in np.split(answers, [n_rows]))
+        sets = pcp.calibrate(proba[:n_rows], old, rule="consensus").predict(proba[n_rows:])
+        labels = AnnotatorModel.fit(old, Classes(width)).best(new).labels
+        gain = np.mean(labels == truth[n_rows:]) - accuracy(new, truth[n_rows:], "majority")
+        found.append([sets.to_mask()[np.arange(2000), labels].mean(), gain])
+    coverage, gain = np.mean(found, axis=0)
+    assert coverage >= 0.885
+    assert gain >= 0
+
+
+@pytest.mark.parametrize("crowd", ["one", "two", "one answer an item", "fixed pairs"])
+def test_no_accuracy_where_the_votes_cannot_tell(crowd):
+    truth = np.random.default_rng(0).integers(2, size=400).astype(float)
+    pair = np.c_[truth, np.zeros(400)]
+    odd = np.arange(400)[:, None] % 2
+    answers = {
+        "one": pair[:, 1:],
+        "two": pair,
+        "one answer an item": np.where(odd == [0, 1], pair, np.nan),
+        "fixed pairs": np.where(odd == [0, 0, 1, 1], np.c_[pair, pair], np.nan),
+    }[crowd]
+    table = Votes.from_wide(answers, classes=[0, 1]).annotators()
+    for name in ("accuracy", "accuracy_low", "accuracy_high"):
+        assert table[name].null_count == answers.shape[1]
+
+
+def test_a_few_wrong_answers_do_not_make_the_worst_annotator():
+    table, truth = simulated(0, 6000, 5)
+    unlucky = pd.DataFrame({"id": [0, 1], "who": 99, "label": (truth[:2] + 1) % 5})
+    found = votes_of(pd.concat([table, unlucky]), 5).annotators().to_pandas()
+    assert found["annotator"][0] == 0
+    assert found["annotator"][found["accuracy"].idxmin()] == 99
+    assert found["accuracy"].between(found["accuracy_low"], found["accuracy_high"]).all()
+    assert found["accuracy_high"].is_monotonic_increasing
 
 
 def test_annotators_come_worst_first():

@@ -118,13 +118,16 @@ class Votes:
         return label_sets(Ragged(*self._counts.matrix.by_label()[1:4]), self._counts.labels)
 
     def annotators(self) -> Any:
-        """Returns an Arrow table of each `annotator`, their `answers` and `accuracy`, worst first.
+        """Returns an Arrow table of each `annotator`, their `answers` and their `accuracy`.
 
         The accuracy is the share of answers that the annotators' model takes to be right, on the
         items that someone else answered too, with one average answer added. It knows no true
-        label, so errors that annotators share count as right.
+        label, so errors that annotators share count as right. `accuracy_low` and `accuracy_high`
+        are a 95% interval for the luck of the items, and the lowest upper end comes first. All
+        three are null for an annotator who shares items with fewer than two others.
         """
         import pyarrow as pa
+        from scipy.special import betaincinv
 
         counts = self._counts
         if counts.annotators is None:
@@ -132,12 +135,19 @@ class Votes:
             raise InputError(Message("these votes do not say who gave them; pass ", fix))
         model = counts.fitted(counts.labels).model
         answers, compared, right = model.agreements(counts.matrix, len(counts.annotators))
-        accuracy = (right + (right.sum() + 1) / (compared.sum() + 2)) / (compared + 1)
+        average = (right.sum() + 1) / (compared.sum() + 2)
+        wrong = compared - right
+        figures = {
+            "accuracy": (right + average) / (compared + 1),
+            "accuracy_low": np.where(right > 0, betaincinv(right, wrong + 1, 0.025), 0),
+            "accuracy_high": np.where(wrong > 0, betaincinv(right + 1, wrong, 0.975), 1),
+        }
         answers = answers.round().astype(np.int64)
-        table = pa.table({"annotator": counts.annotators, "answers": answers, "accuracy": accuracy})
-        return table.filter(answers > 0).sort_by(
-            [(n, "ascending") for n in ("accuracy", "annotator")]
-        )
+        table = pa.table({"annotator": counts.annotators, "answers": answers})
+        for name, values in figures.items():
+            table = table.append_column(name, pa.array(values, mask=compared == 0))
+        order = [("accuracy_high", "ascending"), ("annotator", "ascending")]
+        return table.filter(answers > 0).sort_by(order)
 
     def reindex(self, ids: Any) -> Votes:
         """Returns the votes of each of `ids`, to pair by position. An unknown id has none."""

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::kernels::Ahead;
 use crate::runtime::{Runtime, split};
 
-/// Up to this many classes an annotator has a confusion matrix, and beyond it one accuracy.
+/// Beyond this many classes an annotator always has one accuracy, and no confusion matrix.
 const MOST_MATRIX_CLASSES: usize = u32::BITS as usize;
 /// One answer, in the counts.
 pub(super) const ONE: f64 = (1 << 24) as f64;
@@ -50,15 +50,16 @@ pub(super) fn ln(value: f64) -> f64 {
 
 /// Log-likelihoods of answers, in memory that follows the answers that were seen.
 ///
-/// With few classes, `logs` has rows of one value per true class: one row for each answer by the
+/// With matrices, `logs` has rows of one value per true class: one row for each answer by the
 /// pool, and a row of zeros. Then each annotator has a row to add to the pool's for an answer that
 /// they never gave, and a row for each answer that they did give.
 ///
-/// With many classes, it has the log-odds that an answer adds to its own class: the pool's, and
+/// Without them, it has the log-odds that an answer adds to its own class: the pool's, and
 /// then each annotator's. The counts are then pairs: the right answers, and all answers.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Confusion {
     n_classes: usize,
+    has_matrices: bool,
     /// For each annotator, a bit for each answer that they gave, and their first row.
     blocks: Vec<(u32, usize)>,
     logs: Vec<f32>,
@@ -66,7 +67,8 @@ pub(super) struct Confusion {
 
 impl Confusion {
     /// A table that knows nothing yet. `given` has [`Confusion::bit`] of each annotator's answers.
-    pub fn new(n_classes: usize, given: impl Iterator<Item = u32>) -> Self {
+    pub fn new(n_classes: usize, wants_matrices: bool, given: impl Iterator<Item = u32>) -> Self {
+        let has_matrices = wants_matrices && n_classes <= MOST_MATRIX_CLASSES;
         let mut n_rows = n_classes + 1;
         let block = |given: u32| {
             let start = n_rows;
@@ -74,12 +76,13 @@ impl Confusion {
             (given, start)
         };
         let blocks: Vec<_> = given.map(block).collect();
-        let n_logs = match n_classes <= MOST_MATRIX_CLASSES {
+        let n_logs = match has_matrices {
             true => n_rows * n_classes,
             false => blocks.len() + 1,
         };
         Self {
             n_classes,
+            has_matrices,
             blocks,
             logs: vec![0.0; n_logs],
         }
@@ -91,18 +94,16 @@ impl Confusion {
 
     /// Whether a table that was read from bytes has the shape that `new` gives.
     pub fn is_sound(&self, n_classes: usize) -> bool {
-        let blank = Self::new(n_classes, self.blocks.iter().map(|block| block.0));
+        let given = self.blocks.iter().map(|block| block.0);
+        let blank = Self::new(n_classes, self.has_matrices, given);
         (self.n_classes, self.logs.len()) == (n_classes, blank.logs.len())
+            && self.has_matrices == blank.has_matrices
             && self.blocks == blank.blocks
-    }
-
-    fn has_matrices(&self) -> bool {
-        self.n_classes <= MOST_MATRIX_CLASSES
     }
 
     /// The length of the counts that [`Confusion::count`] adds to.
     pub fn n_counts(&self) -> usize {
-        self.logs.len() * if self.has_matrices() { 1 } else { 2 }
+        self.logs.len() * if self.has_matrices { 1 } else { 2 }
     }
 
     /// The two rows whose sum is a vote's log-likelihood, by their first cells.
@@ -119,7 +120,7 @@ impl Confusion {
         (first * width, second * width)
     }
 
-    /// With many classes: the place of a vote's annotator, which is the pool's if they are new.
+    /// Without matrices: the place of a vote's annotator, which is the pool's if they are new.
     fn place(&self, vote: &Vote) -> usize {
         match vote.annotator as usize {
             known if known < self.blocks.len() => known + 1,
@@ -130,7 +131,7 @@ impl Confusion {
     /// Adds a vote's log-likelihood to the score of each of `classes`, which rise.
     #[inline(always)]
     pub fn weigh(&self, vote: &Vote, classes: &[u32], scores: &mut [f64]) {
-        if !self.has_matrices() {
+        if !self.has_matrices {
             if let Ok(at) = classes.binary_search(&vote.label) {
                 scores[at] += vote.weight * f64::from(self.logs[self.place(vote)]);
             }
@@ -154,7 +155,7 @@ impl Confusion {
     /// Counts a vote on an item that has these probabilities of being each of `classes`.
     #[inline(always)]
     pub fn count(&self, vote: &Vote, classes: &[u32], posterior: &[f64], counts: &mut [u64]) {
-        if self.has_matrices() {
+        if self.has_matrices {
             let row = &mut counts[self.rows(vote).0..][..self.n_classes];
             for (&class, probability) in classes.iter().zip(posterior) {
                 add(&mut row[class as usize], vote.weight * probability);
@@ -173,21 +174,28 @@ impl Confusion {
     /// Fetches what a vote will need, which for many annotators is far beyond the cache.
     #[inline(always)]
     pub fn prefetch(&self, vote: &Vote, counts: &[u64]) {
-        if self.has_matrices() && (vote.label as usize) < self.n_classes {
+        if self.has_matrices && (vote.label as usize) < self.n_classes {
             let row = self.rows(vote).0;
             Ahead::of(&self.logs[row..][..self.n_classes]).fetch();
             Ahead::of(&counts[row..][..self.n_classes]).fetch();
         }
     }
 
-    /// The M step. Each annotator is shrunk to the pool of all by `pseudo` answers a class.
-    pub fn estimate(&mut self, counts: &[u64], pseudo: f64, runtime: &Runtime) -> Result<()> {
-        if !self.has_matrices() {
+    /// The M step. Each annotator is shrunk to the pool of all by `pseudo` answers a class, and
+    /// each cell of the pool's matrix gets `smoothing` answers more.
+    pub fn estimate(
+        &mut self,
+        counts: &[u64],
+        pseudo: f64,
+        smoothing: f64,
+        runtime: &Runtime,
+    ) -> Result<()> {
+        if !self.has_matrices {
             self.estimate_accuracies(counts, pseudo);
             return Ok(());
         }
         let width = self.n_classes;
-        let pool = self.pool(counts);
+        let pool = self.pool(counts, smoothing);
         let (pooled, mut rest) = self.logs.split_at_mut((width + 1) * width);
         for (log, &probability) in pooled.iter_mut().zip(&pool) {
             *log = on_grid(ln(probability)) as f32;
@@ -227,7 +235,7 @@ impl Confusion {
     }
 
     /// All annotators' probability of each answer, a row each, given each class.
-    fn pool(&self, counts: &[u64]) -> Vec<f64> {
+    fn pool(&self, counts: &[u64], smoothing: f64) -> Vec<f64> {
         let width = self.n_classes;
         let mut totals = vec![0u64; width * width];
         for &(given, start) in &self.blocks {
@@ -241,7 +249,8 @@ impl Confusion {
         // One right answer and one at random keep every probability above 0.
         let smoothed = |cell: usize| {
             let is_right = cell / width == cell % width;
-            totals[cell] as f64 / ONE + 1.0 / width as f64 + f64::from(u8::from(is_right))
+            let answers = totals[cell] as f64 / ONE + smoothing;
+            answers + 1.0 / width as f64 + f64::from(u8::from(is_right))
         };
         let of_class = |class| (0..width).map(|row| smoothed(row * width + class)).sum();
         let sums: Vec<f64> = (0..width).map(of_class).collect();

@@ -5,7 +5,8 @@
 //! overruled by the commonest class, which is how the plain model collapses on labelling rules.
 //! With a classifier's probabilities as each item's prior, every class is possible.
 //!
-//! A saved audit holds a digest of what `fit` and `best` gave, so their results must not change.
+//! A saved audit holds a digest of what `fit` and `best` gave under a prior, so those results
+//! must not change.
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -22,7 +23,11 @@ use crate::runtime::{Runtime, block_rows, split};
 
 /// Each annotator is shrunk to the pool of all by this many answers a class.
 const PSEUDO_ANSWERS: f64 = 8.0;
-/// The same under a classifier's prior, where the doubts matter as well as the best labels.
+/// On votes alone, a matrix with fewer answers for each of its cells would learn their noise.
+const LEAST_ANSWERS_PER_CELL: usize = 12;
+/// On votes alone, the rounds would drive a rare confusion to 0 without these answers in its cell.
+const SMOOTHING: f64 = 0.5;
+/// [`PSEUDO_ANSWERS`] under a classifier's prior, where the doubts matter as well as the best labels.
 const PSEUDO_ANSWERS_UNDER_A_PRIOR: f64 = 64.0;
 /// People err on the same items, so their votes say less beside a prior than the model assumes.
 const PRIOR_EMPHASIS: f64 = 1.5;
@@ -61,10 +66,39 @@ pub struct Prior<'a> {
 pub struct Agreement {
     /// How many they gave.
     pub answers: f64,
-    /// How many of those are on items that someone else answered too.
+    /// How many of those are on items that someone else answered too. It is 0 if that was always
+    /// the same person, since their votes cannot tell which of the two is right.
     pub compared: f64,
     /// How many of those the model expects to be right.
     pub right: f64,
+}
+
+/// The running counts behind an [`Agreement`].
+#[derive(Clone, Default)]
+struct Comparisons {
+    /// All answers, those compared, and those right.
+    counts: [u64; 3],
+    /// Who else answered the annotator's items.
+    partners: People,
+}
+
+/// A set of annotators, told apart only up to two.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum People {
+    #[default]
+    Nobody,
+    One(i32),
+    Several,
+}
+
+impl People {
+    fn and(self, others: Self) -> Self {
+        match (self, others) {
+            (Self::Nobody, people) | (people, Self::Nobody) => people,
+            (ours, theirs) if ours == theirs => ours,
+            _ => Self::Several,
+        }
+    }
 }
 
 /// What one E step adds up.
@@ -119,6 +153,37 @@ impl Item {
         Ok(())
     }
 
+    /// Adds each vote to its annotator's counts. The scores must be the posterior.
+    fn compare(&self, comparisons: &mut [Comparisons]) {
+        let labels = self.votes.chunk_by(|a, b| a.label == b.label);
+        for (votes, probability) in labels.zip(&self.scores) {
+            for vote in votes {
+                let Some(found) = comparisons.get_mut(vote.annotator as usize) else {
+                    continue;
+                };
+                let partners = self.people_but(vote.annotator);
+                found.partners = found.partners.and(partners);
+                add(&mut found.counts[0], vote.weight);
+                if partners != People::Nobody {
+                    add(&mut found.counts[1], vote.weight);
+                    add(&mut found.counts[2], vote.weight * probability);
+                }
+            }
+        }
+    }
+
+    /// Who else answered this item.
+    fn people_but(&self, annotator: i32) -> People {
+        let mut people = People::Nobody;
+        for vote in self.votes.iter().filter(|vote| vote.annotator != annotator) {
+            people = people.and(People::One(vote.annotator));
+            if people == People::Several {
+                break;
+            }
+        }
+        people
+    }
+
     /// Makes the scores each label's share of the votes.
     fn vote_shares(&mut self) {
         let labels = self.votes.chunk_by(|a, b| a.label == b.label);
@@ -141,8 +206,11 @@ impl AnnotatorModel {
     ) -> Result<Self> {
         check(votes, votes.n_classes, prior)?;
         let (given, by_rules) = survey(votes)?;
+        let answers_per_cell = votes.labels.len() / votes.n_classes.max(1).saturating_pow(2);
+        let wants_matrices = prior.is_some() || answers_per_cell >= LEAST_ANSWERS_PER_CELL;
+        let smoothing = if prior.is_some() { 0.0 } else { SMOOTHING };
         let mut model = Self {
-            confusion: Confusion::new(votes.n_classes, given.into_iter()),
+            confusion: Confusion::new(votes.n_classes, wants_matrices, given.into_iter()),
             log_shares: vec![0.0; votes.n_classes],
             power: 1.0,
         };
@@ -155,7 +223,9 @@ impl AnnotatorModel {
         let mut spare = Vec::new();
         for round in 0..rounds {
             let counts = model.expect(votes, prior, round == 0, &mut spare, runtime)?;
-            model.confusion.estimate(&counts.answers, pseudo, runtime)?;
+            model
+                .confusion
+                .estimate(&counts.answers, pseudo, smoothing, runtime)?;
             // How often rules fire says little of how common their classes are.
             if !by_rules {
                 let log_share = |&count: &u64| on_grid(ln(count as f64 / ONE + 1.0));
@@ -466,40 +536,35 @@ impl AnnotatorModel {
         check(votes, self.log_shares.len(), None)?;
         let states = runtime.run(
             votes.tasks(runtime),
-            || (vec![[0u64; 3]; n_annotators], Item::default()),
-            |(counts, item), rows| {
+            || (vec![Comparisons::default(); n_annotators], Item::default()),
+            |(comparisons, item), rows| {
                 for row in rows {
                     item.read_voted(votes, row)?;
                     self.among_voted(item);
-                    let is_alone = item
-                        .votes
-                        .windows(2)
-                        .all(|w| w[0].annotator == w[1].annotator);
-                    let labels = item.votes.chunk_by(|a, b| a.label == b.label);
-                    for (votes, probability) in labels.zip(&item.scores) {
-                        for vote in votes {
-                            if let Some(counts) = counts.get_mut(vote.annotator as usize) {
-                                let compared = if is_alone { 0.0 } else { vote.weight };
-                                add(&mut counts[0], vote.weight);
-                                add(&mut counts[1], compared);
-                                add(&mut counts[2], compared * probability);
-                            }
-                        }
-                    }
+                    item.compare(comparisons);
                 }
                 Ok(())
             },
         )?;
-        let mut totals = vec![[0; 3]; n_annotators];
-        for (counts, _) in states {
-            add_all(totals.as_flattened_mut(), counts.as_flattened());
+        let mut totals = vec![Comparisons::default(); n_annotators];
+        for (comparisons, _) in states {
+            for (total, more) in totals.iter_mut().zip(comparisons) {
+                add_all(&mut total.counts, &more.counts);
+                total.partners = total.partners.and(more.partners);
+            }
         }
-        let agreement = |counts: [u64; 3]| {
-            let [answers, compared, right] = counts.map(|count| count as f64 / ONE);
-            Agreement {
-                answers,
-                compared,
-                right,
+        let agreement = |total: Comparisons| {
+            let [answers, compared, right] = total.counts.map(|count| count as f64 / ONE);
+            match total.partners {
+                People::Several => Agreement {
+                    answers,
+                    compared,
+                    right,
+                },
+                _ => Agreement {
+                    answers,
+                    ..Agreement::default()
+                },
             }
         };
         Ok(totals.into_iter().map(agreement).collect())
