@@ -47,7 +47,6 @@ __all__ = [
     "first_repeat",
     "gate_edges",
     "group_codes",
-    "has_blank_ids",
     "hypergeometric_errors",
     "majority_labels",
     "match_rows",
@@ -55,6 +54,7 @@ __all__ = [
     "predict",
     "predict_ragged",
     "relabel_votes",
+    "respell_ids",
     "scan",
     "sizes",
     "smallest_keys",
@@ -214,7 +214,9 @@ class AnnotatorModel:
     def agreements(self, votes: _Cells, n_annotators: int) -> list[NDArray[np.float64]]: ...
 
 def first_repeat(firsts: _Int32s) -> int | None: ...
-def has_blank_ids(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> bool: ...
+def respell_ids(
+    data: NDArray[np.uint8], offsets: NDArray[np.int64], trim: bool
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]] | None: ...
 def match_rows(
     firsts: _Int32s, taken: NDArray[np.uint8], first_row: int
 ) -> tuple[NDArray[np.int64], _Int32s, _Int32s, int | None]: ...

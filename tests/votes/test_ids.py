@@ -1,5 +1,7 @@
 """The table of ids gives what a plain dict does."""
 
+import re
+import unicodedata
 from unittest import mock
 
 import numpy as np
@@ -45,7 +47,23 @@ COLUMNS = st.one_of(st.lists(ids, min_size=1, max_size=90) for ids in (SERIALS, 
 
 
 def texts(ids):
-    return [*map(str, ids if isinstance(ids, list) else ids.to_pylist())]
+    if not isinstance(ids, list):
+        return [*map(str, ids.to_pylist())]
+    return [respelt(str(id)) for id in ids]
+
+
+def respelt(text, trim=False):
+    text = unicodedata.normalize("NFC", text.strip(" \t\n\r\f") if trim else text)
+    return re.sub(r"\A(-?(?:0|[1-9][0-9]{0,14}))\.0+\Z", r"\1", text)
+
+
+@given(
+    st.lists(st.none() | st.text("-.0 17ée\u0301\u212b猫", max_size=5), min_size=1), st.booleans()
+)
+def test_each_id_has_one_spelling(ids, trim):
+    column = id_column(pa.array(["dd ", *ids], pa.string())[1:], trim=trim)
+    column.validate(full=True)
+    assert column.to_pylist() == [respelt(id or "", trim) or None for id in ids]
 
 
 @given(columns=st.lists(COLUMNS, min_size=1, max_size=3))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,15 @@ from numpy.typing import NDArray
 from partialcp import _core
 from partialcp._errors import AssumptionError, InputError, Message, Wording, brief
 from partialcp._inputs.arrays import as_arrow, readable, unwrapped
-from partialcp._inputs.vectors import as_text, as_vector, distinct_values, is_missing, texts_of
+from partialcp._inputs.vectors import (
+    as_text,
+    as_vector,
+    distinct_values,
+    first_row_of,
+    is_missing,
+    texts_of,
+)
+from partialcp._native import Array
 
 _ALL_KEYS = 2**64 - 1
 #: Up to this many rows, every repeat is seen; beyond, those of a share of the ids.
@@ -20,14 +29,24 @@ _UPLOADS, _UPLOAD_PATTERN = "/data/upload/", r"^/data/upload/\d+/[0-9a-f]{8}-"
 
 
 def id_column(values: Any, what: str = "ids", *, trim: bool = False) -> Any:
-    """Returns an Arrow array of integers or of text, with nulls where ids are missing or empty."""
-    column = _integers_or_text(values, what)
-    if str(column.type) != "large_string" or not _core.has_blank_ids(*texts_of(column)):
-        return column
-    import pyarrow.compute as pc
+    """Returns an Arrow array of integers or of text, with nulls where ids are missing or empty.
 
-    column = pc.ascii_trim_whitespace(column) if trim else column
-    return pc.if_else(pc.equal(pc.binary_length(column), 0), None, column)
+    Text has one spelling: its letters are composed, and `7.0` is `7`.
+    """
+    import pyarrow as pa
+
+    column = _integers_or_text(values, what)
+    if str(column.type) != "large_string":
+        return column
+    respelt = _core.respell_ids(*texts_of(column), trim)
+    if respelt is None:
+        return column
+    data, offsets = respelt
+    is_present = np.diff(offsets) > 0
+    if column.null_count:
+        is_present &= column.is_valid().to_numpy(zero_copy_only=False)
+    buffers = np.packbits(is_present, bitorder="little"), offsets, data
+    return pa.Array.from_buffers(column.type, len(column), [*map(pa.py_buffer, buffers)])
 
 
 def _integers_or_text(values: Any, what: str) -> Any:
@@ -47,10 +66,24 @@ def _integers_or_text(values: Any, what: str) -> Any:
         if values.dtype.kind == "U" or (values.dtype.kind == "O" and _all_text(values)):
             return pa.array(values.astype(object), pa.large_string())
         codes, distinct = distinct_values(values, what)
+        _refuse_rounded(values.dtype, codes, distinct, what)
         texts = [None if is_missing(each) else as_text(each) for each in distinct]
         return pa.array(texts, pa.large_string()).take(codes)
     except UnicodeError as error:
         raise InputError(f"{what} holds broken text ({error}); decode it again") from None
+
+
+def _refuse_rounded(dtype: np.dtype[Any], codes: Array, distinct: list[Any], what: str) -> None:
+    """Refuses floats so large that several whole numbers are rounded to each."""
+    precision = np.finfo(dtype if dtype.kind == "f" else float)
+    least = 2.0 ** (precision.nmant + 1)
+    for code, id in enumerate(distinct):
+        if isinstance(id, float) and least <= abs(id) < math.inf:
+            raise InputError(
+                f"{what} holds {id:.0f} as a float, which cannot keep so many digits; take the ids "
+                "from their source again, as integers or as text",
+                first_row_of(codes, code),
+            )
 
 
 def _all_text(values: Any) -> bool:

@@ -67,12 +67,22 @@ def align_rows(**parts: Any) -> dict[str, Any]:
     return aligned
 
 
-def require_distinct_names(rows: Any) -> None:
-    """Refuses a named index that repeats. One without a name may just come from `concat`."""
+def item_index(rows: Any) -> Any:
+    """Returns an index that has a title or holds text. Bare numbers may just come from `concat`."""
     index = row_names(rows)
-    if index is not None and _has_title(index) and not index.is_unique:
+    if index is None or _has_title(index):
+        return index
+    values = getattr(index, "categories", index)
+    return index if values.inferred_type == "string" else None
+
+
+def require_distinct_names(rows: Any) -> None:
+    """Refuses an `item_index` that repeats."""
+    index = item_index(rows)
+    if index is not None and not index.is_unique:
+        title = f" {brief(index.name or index.names)}" if _has_title(index) else ""
         raise AssumptionError(
-            f"the index {brief(index.name or index.names)} repeats "
+            f"the index{title} repeats "
             f"{brief(index[index.duplicated()][:1].tolist()[0])}, and the guarantee needs one row "
             "for each item. If the index names the items, keep one row each and give their "
             "annotations through Votes.from_long; if it does not, use reset_index(drop=True)"

@@ -27,6 +27,9 @@ def as_vector(values: Any, what: str) -> Array:
     # NumPy would turn a list that mixes numbers and text into text alone.
     mixed = isinstance(values, list | tuple) and not set(map(type, values)) <= {int}
     array = np.fromiter(values, object, len(values)) if mixed else as_array(values, what)
+    if isinstance(values, list | tuple) and len(values) and array.dtype.kind == "f":
+        # NumPy rounds integers that no one type holds, such as 2**63 beside 5.
+        array = np.array(values, object)
     if array.shape[1:] == (1,):
         return array[:, 0]
     if array.ndim != 1:

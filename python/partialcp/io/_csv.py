@@ -120,12 +120,35 @@ class _Parser:
             table, uneven = self._arrow(data, types := dict.fromkeys(self.names, pa.string()))
         if not uneven or uneven.pop().text != last:
             return None
+        if '"' in text and (uneven or len(table) < _count_lines(text)):
+            self._refuse_stray_quotes(text, block.first_line)
         if uneven:
             evened = "\n".join(self._evened(row, block) for row in uneven)
             table = pa.concat_tables([table, self._arrow(evened.encode() + b"\n", types)[0]])
             is_uneven = np.isin(np.arange(len(table)), [row.number - 1 for row in uneven])
             table = table.take(np.argsort(np.argsort(is_uneven, kind="stable")))
         return table if pa.float64() in types.values() else _without_blanks(table)
+
+    def _refuse_stray_quotes(self, text: str, first_line: int) -> None:
+        """Refuses a cell whose opening quote was only text, and has swallowed other cells."""
+        mark = re.escape(self.delimiter)
+        quoted_cell = rf'(?<![^{mark}\r\n])"([^"]*(?:""[^"]*)*)"( *[^ {mark}\r\n])?'
+        for cell in re.finditer(quoted_cell, text):
+            inside, text_after = cell.groups()
+            if self.delimiter not in inside and "\n" not in inside:
+                continue
+            lines = inside.splitlines()
+            widths = {line.count(self.delimiter) + 1 for line in lines[1:-1]}
+            holds_rows = len(self.names) > 1 and widths == {len(self.names)}
+            holds_rows &= (lines[0] + lines[-1]).count(self.delimiter) + 1 == len(self.names)
+            if text_after or holds_rows:
+                line = first_line + _count_lines(text[: cell.start() + 1]) - 1
+                raise InputError(
+                    f"a quote opens a cell here and takes in other cells, up to line "
+                    f"{line + len(lines) - 1}; if the quote is part of the text, double it and put "
+                    "quotes around the cell, or save the table as JSON Lines or Parquet",
+                    place=at_line(self.source, line),
+                )
 
     def _arrow(self, data: bytes, types: dict[str, pa.DataType]) -> tuple[pa.Table, list[Any]]:
         """Returns the rows that have the header's width, and the others."""
@@ -161,6 +184,10 @@ class _Parser:
             f"column, and put quotes around a cell that holds {self.delimiter!r}",
             place=next((at_line(self.source, each.first_line) for each in bad), self.source),
         )
+
+
+def _count_lines(text: str) -> int:
+    return (text.count("\n") or text.count("\r")) + (not text.endswith(("\r", "\n")))
 
 
 def _without_blanks(table: pa.Table) -> pa.Table:

@@ -28,6 +28,16 @@ _UNCALCULATED = "\ufffe"
 _CALCULATE = "this formula has no saved value; open the workbook in a spreadsheet, and save it"
 
 
+class _LongNumber(str):
+    """The text of a number that may have lost digits."""
+
+
+def _text(value: object) -> str:
+    if isinstance(value, int | float) and abs(value) >= 10**15:
+        return _LongNumber(as_text(value))
+    return "" if value is None else as_text(value)
+
+
 def read(file: File, layout: Layout, choose: Choose) -> Batches:
     openpyxl = require("openpyxl", "xlsx")
     with file.open() as stored, file.open() as again:
@@ -49,7 +59,20 @@ def read(file: File, layout: Layout, choose: Choose) -> Batches:
             }
             place = by_line(file, iter([row.first_line for row in some]))
             refuse_marked(cells, place, _UNCALCULATED, _CALCULATE)
+            for name in roles.columns.get("ids", ()):
+                _refuse_long_numbers(some, names, name, file)
             yield cells, place
+
+
+def _refuse_long_numbers(rows: list[Row], names: list[str], name: str, file: File) -> None:
+    at = names.index(name) if name in names else len(names)
+    for row in rows:
+        if at < len(row.cells) and isinstance(row.cells[at], _LongNumber):
+            problem = (
+                f"the id {row.cells[at]} is stored as a number, of which a spreadsheet keeps 15 "
+                "digits; format the column as text, and fill it from the ids' source again"
+            )
+            raise InputError(problem, None, name, at_line(file, row.first_line))
 
 
 def _checked(file: File, step: Callable[[], Any]) -> Any:
@@ -110,4 +133,4 @@ def _rows(values: Callable[[], Any], stale: bool, sheet: Any) -> Iterator[Row]:
         while cells and (cells[-1] is None or not str(cells[-1]).strip()):
             cells.pop()
         if cells:
-            yield Row(line, line + 1, ["" if cell is None else as_text(cell) for cell in cells])
+            yield Row(line, line + 1, [*map(_text, cells)])

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import posixpath
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -31,10 +34,18 @@ _OFTEN_NOT_DATA = (".json", ".json.gz", ".xlsx")
 
 
 def reader(file: File) -> Reader:
+    if _is_dask_part(file):
+        with file.open() as stored:
+            return _json.read if stored.read(1) == b"{" else _csv.read
     if file.suffix not in _READERS:
         known = ".parquet, .arrow, .csv, .tsv, .jsonl, .json, .xlsx, .npy or .npz"
         raise InputError(f"unknown file type; use {known}", place=file.name)
     return _READERS[file.suffix]
+
+
+def _is_dask_part(file: File) -> bool:
+    """Dask gives these names to the text that `to_csv` and `to_json` write into a folder."""
+    return re.fullmatch(r"\d+\.part", posixpath.basename(file.path)) is not None
 
 
 def is_parquet(file: File) -> bool:
@@ -45,7 +56,33 @@ def table_files(paths: Paths) -> list[File]:
     """Lists the tables of each file, folder or glob, in natural order."""
     files = expand(paths, _tables_of_folder)
     refuse_dead_rows(filter(is_parquet, files))
-    return files
+    caches = _dataset_caches(files)
+    return [file for file in files if file.path not in caches]
+
+
+def _dataset_caches(files: list[File]) -> set[str]:
+    """Returns the Arrow files that lie in a saved Hugging Face data set, and are no part of it."""
+    folders: dict[str, list[File]] = {}
+    for file in files:
+        if file.suffix == ".arrow":
+            folders.setdefault(posixpath.dirname(file.path), []).append(file)
+    caches = set()
+    for folder, members in folders.items():
+        listed = _listed_in_state(members[0].system, folder)
+        paths = {member.path for member in members}
+        if paths & listed:
+            caches |= paths - listed
+    return caches
+
+
+def _listed_in_state(system: Any, folder: str) -> set[str]:
+    state = File(system, posixpath.join(folder, "state.json"), "state.json")
+    try:
+        with state.open() as stored:
+            entries = json.load(stored)["_data_files"]
+        return {posixpath.join(folder, entry["filename"]) for entry in entries}
+    except (OSError, ValueError, LookupError, TypeError):
+        return set()
 
 
 def read(file: File, layout: Layout, choose: Choose) -> Batches:
@@ -88,6 +125,7 @@ def _records_of(file: File, layout: Layout) -> Iterator[Record]:
 
 def _tables_of_folder(files: list[File]) -> list[File]:
     tables = [file for file in files if file.suffix in _READERS and file.suffix != ".txt"]
+    tables += filter(_is_dask_part, files)
     tables = [file for file in tables if file.suffix not in _OFTEN_NOT_DATA] or tables
     if not tables:
         raise InputError("this folder has no tables")

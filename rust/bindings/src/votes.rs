@@ -118,9 +118,15 @@ fn first_repeat(firsts: Vector<i32>) -> PyResult<Option<usize>> {
 }
 
 #[pyfunction]
-fn has_blank_ids(py: Python, data: Vector<u8>, offsets: Vector<i64>) -> PyResult<bool> {
+fn respell_ids<'py>(
+    py: Python<'py>,
+    data: Vector<u8>,
+    offsets: Vector<i64>,
+    trim: bool,
+) -> PyResult<Option<(Array<'py, u8>, Array<'py, i64>)>> {
     let (data, offsets) = (data.as_slice()?, offsets.as_slice()?);
-    Ok(py.detach(|| core::has_blank_ids(data, offsets)))
+    let respelt = detached(py, None, |_| core::respell_ids(data, offsets, trim))?;
+    Ok(respelt.map(|(data, offsets)| (data.into_pyarray(py), offsets.into_pyarray(py))))
 }
 
 #[derive(FromPyObject)]
@@ -347,7 +353,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<AnnotatorModel>()?;
     module.add_class::<IdTable>()?;
     module.add_function(wrap_pyfunction!(first_repeat, module)?)?;
-    module.add_function(wrap_pyfunction!(has_blank_ids, module)?)?;
+    module.add_function(wrap_pyfunction!(respell_ids, module)?)?;
     module.add_function(wrap_pyfunction!(majority_labels, module)?)?;
     module.add_function(wrap_pyfunction!(match_rows, module)?)?;
     module.add_function(wrap_pyfunction!(relabel_votes, module)?)?;

@@ -454,16 +454,3 @@ pub fn match_rows(firsts: &[i32], taken: &mut [u8], first_row: i64) -> MatchedRo
     }
     found
 }
-
-/// Whether some text is empty, or has a space at either end.
-pub fn has_blank_ids(bytes: &[u8], offsets: &[i64]) -> bool {
-    let mut least = u8::MAX;
-    for ends in offsets.windows(2) {
-        let text = bytes.get(ends[0] as usize..ends[1] as usize);
-        least = least.min(match text {
-            Some(text @ [first, ..]) => *first.min(&text[text.len() - 1]),
-            _ => 0,
-        });
-    }
-    least <= b' '
-}
