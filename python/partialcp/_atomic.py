@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 from urllib.parse import quote
 
 from partialcp._errors import InputError
+from partialcp._expert_files import HEAD_BYTES, why_keep
 
 #: A local path, or a URI that `pyarrow.fs` knows.
 Location: TypeAlias = str | os.PathLike[str]
@@ -25,6 +26,7 @@ _URI = re.compile(r"(\w[\w+]+://)([^/]*@)?([^/?]*)([^?]*)(\?.*)?", re.DOTALL)
 # `Path` leaves one slash of the two. A secret may hold slashes, but then follows a colon.
 _KEYS = re.compile(r"(\w[\w+]+:/+)(?:[^/?]*:[^@]*@|[^/?]*@)(?:[^?/]*@)?", re.DOTALL)
 _OPTIONS = re.compile(r"(\w[\w+]+:/.*?)\?[^/]*=.*", re.DOTALL)
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _ONLY_IN_WRITING = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -72,9 +74,30 @@ def opened(path: Location) -> BinaryIO:
     return cast(BinaryIO, system.open_input_file(inside))
 
 
+def head_of(path: Location) -> bytes:
+    """Returns the start of a file, or nothing if there is no file that can be read."""
+    try:
+        if not is_remote(path) and not Path(path).is_file():
+            return b""
+        with opened(path) as file:
+            return file.read(HEAD_BYTES)
+    except OSError:
+        return b""
+
+
+def refuse_replacing_answers(path: Location) -> None:
+    if reason := why_keep(shown(path), head_of(path)):
+        raise InputError(f"{reason}; name another output", place=shown(path))
+
+
 @contextmanager
-def replacing(path: Location) -> Iterator[Path]:
-    """Yields a temporary local path, which replaces `path` if the block ends without an error."""
+def replacing(path: Location, *, checked: bool = False) -> Iterator[Path]:
+    """Yields a temporary local path, which replaces `path` if the block ends without an error.
+
+    It refuses a file that may hold an expert's answers, unless the caller has `checked` that.
+    """
+    if not checked:
+        refuse_replacing_answers(path)
     try:
         with _uploading(path) if is_remote(path) else _renaming(Path(path)) as temporary:
             yield temporary
@@ -132,19 +155,21 @@ def _sync(path: Path, access: int) -> None:
 
 @contextmanager
 def _removed_afterwards(path: Path) -> Iterator[None]:
-    """Also after SIGTERM, which by default ends Python without running `finally`."""
+    """Also after SIGTERM and SIGHUP, which by default end Python without running `finally`."""
 
     def terminate(number: int, _: object) -> None:
         path.unlink(missing_ok=True)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    if unhandled := is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, terminate)
+    unhandled = []
+    if threading.current_thread() is threading.main_thread():
+        unhandled = [number for number in _ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in unhandled:
+        signal.signal(number, terminate)
     try:
         yield
     finally:
         path.unlink(missing_ok=True)
-        if unhandled:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)

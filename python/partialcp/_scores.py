@@ -51,6 +51,11 @@ class Score:
     def sums_to_one(self) -> bool:
         return SCORES[self.name].sums_to_one
 
+    @property
+    def shows_missing_class(self) -> bool:
+        """Whether the outputs are probabilities, whose sum is wrong if a class is left out."""
+        return not self.logits and SCORES[self.name].takes_logits
+
     def threshold(self, cut: float) -> float:
         return (1.0 if SCORES[self.name].complements else 0.0) - cut
 

@@ -179,13 +179,31 @@ def test_rows_verified_at_random_must_look_so():
         )
 
 
+@pytest.mark.parametrize(("width", "n_chosen"), [(2, 1), (5, 1), (10, 5), (300, 30)])
+def test_rows_verified_at_random_must_have_the_usual_best_classes(width, n_chosen):
+    rng = np.random.default_rng(0)
+    proba = rng.dirichlet(np.ones(width), 5000)
+    best = proba.argmax(axis=1)
+    chosen = np.flatnonzero(np.isin(best, rng.permutation(width)[:n_chosen]))[:200]
+    for calibrate in (pcp.calibrate, pcp.calibrate_gate):
+        verified = np.where(np.isin(np.arange(5000), chosen), best, -1)
+        with pytest.raises(pcp.AssumptionError, match="best classes") as refusal:
+            calibrate(proba, None, 0.1, verified=verified, verified_at_random=True)
+        assert "drop" not in str(refusal.value)
+        assert ("groups=" in str(refusal.value)) == (calibrate is pcp.calibrate)
+        at_random = np.where(np.arange(5000) < 200, best, -1)
+        made = calibrate(proba, None, 0.1, verified=at_random, verified_at_random=True)
+        assert made.guarantee.status == "proven"
+
+
 @pytest.mark.parametrize("n_groups", [1, 8])
 def test_the_comparison_keeps_its_level(n_groups):
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(200):
         sides = (rng.random(400) < rng.uniform(0.05, 0.95)).astype(int)
         drawn = rng.random(400), rng.integers(n_groups, size=400), rng.random(400).round(2)
-        alarms += bool(OutputSample(400, np.bincount(sides), sides, *drawn).differing(0, 0.1))
+        sample = OutputSample(400, np.bincount(sides), sides, *drawn, rng.integers(30, size=400))
+        alarms += bool(sample.differing(0, 0.1))
     assert alarms <= 20
 
 

@@ -1,7 +1,8 @@
 """A language model's tokens as probabilities of named answers."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
 from types import SimpleNamespace
 
 import dask.dataframe as dd
@@ -21,7 +22,7 @@ from partialcp.io import read_batches
 from tables import output, refusal, result
 
 CLASSES = ["A", "B", "C", "D"]
-TOKENS = [*CLASSES, " A", "b", "\nC ", "The", "content", "token"]
+TOKENS = [*CLASSES, " A", "b", "\nC ", "The", "content", "token", "prob"]
 
 
 def reference(row, k):
@@ -33,7 +34,7 @@ def reference(row, k):
     return [each / sum(shared) for each in shared]
 
 
-@dataclass
+@dataclass(slots=True)
 class Logprob:
     logprob: float
     rank: int
@@ -46,13 +47,47 @@ def objects(row):
 
 def ranked(row):
     order = sorted(row, key=row.get, reverse=True)
-    return {str(TOKENS.index(t)): vars(Logprob(p, order.index(t) + 1, t)) for t, p in row.items()}
+    return {str(TOKENS.index(t)): asdict(Logprob(p, order.index(t) + 1, t)) for t, p in row.items()}
+
+
+def positions(row):
+    later = {"token": ".", "logprob": 0.0, "top_logprobs": objects({"D": 0.0})}
+    return [{"token": "D", "logprob": -0.5, "top_logprobs": objects(row)}, later]
 
 
 def chat(row):
-    later = {"token": ".", "logprob": 0.0, "top_logprobs": objects({"D": 0.0})}
-    content = [{"token": "D", "logprob": -0.5, "top_logprobs": objects(row)}, later]
-    return {"choices": [{"index": 0, "logprobs": {"content": content, "refusal": None}}]}
+    return {"choices": [{"index": 0, "logprobs": {"content": positions(row), "refusal": None}}]}
+
+
+def openai_response(row):
+    text = {"type": "output_text", "text": "D.", "logprobs": positions(row)}
+    thought = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}]}
+    return {"top_logprobs": 3, "output": [thought, {"type": "message", "content": [text]}]}
+
+
+def batch_line(row):
+    return {"custom_id": "q", "response": {"status_code": 200, "body": chat(row)}, "error": None}
+
+
+def llama_cpp_after_sampling(row):
+    best = [{"id": 1, "token": token, "prob": math.exp(each)} for token, each in row.items()]
+    first = {"id": 1, "token": "D", "prob": 0.5, "top_probs": best}
+    return {"content": "D", "tokens": [1], "completion_probabilities": [first]}
+
+
+def gemini(row, names=("logprobsResult", "topCandidates", "logProbability")):
+    result, top, number = names
+    steps = [[{"token": t, number: p} for t, p in each.items()] for each in (row, {"D": 0.0})]
+    found = {top: [{"candidates": step} for step in steps]}
+    return {"candidates": [{"content": {"parts": [{"text": "D."}]}, result: found}]}
+
+
+def tgi(row):
+    steps = [
+        [{"id": 1, "text": text, "logprob": p, "special": False} for text, p in each.items()]
+        for each in (row, {"D": 0.0})
+    ]
+    return {"generated_text": "D.", "details": {"tokens": steps[1], "top_tokens": steps}}
 
 
 def as_attributes(value):
@@ -66,6 +101,16 @@ FORMS = {
     "chat": chat,
     "completion": lambda row: {"tokens": ["D"], "token_logprobs": [-1.0], "top_logprobs": [row]},
     "positions": lambda row: [ranked(row), ranked({"D": 0.0})],
+    "responses": openai_response,
+    "batch": batch_line,
+    "ollama": lambda row: {"response": "D.", "done": True, "logprobs": positions(row)},
+    "llama.cpp": lambda row: {"content": "D.", "completion_probabilities": positions(row)},
+    "llama.cpp after sampling": llama_cpp_after_sampling,
+    "gemini": gemini,
+    "gemini's library": lambda row: gemini(
+        row, ("logprobs_result", "top_candidates", "log_probability")
+    ),
+    "tgi": tgi,
 }
 CONTAINERS = {
     "list": list,
@@ -93,6 +138,7 @@ def test_every_form_gives_the_same_probabilities(form, container):
     "rows",
     [
         [as_attributes(chat(row)) for row in ROWS],
+        [as_attributes(openai_response(row)) for row in ROWS],
         [as_attributes(objects(row)) for row in ROWS],
         ({int(at): Logprob(**each) for at, each in ranked(row).items()} for row in ROWS),
         [[*row.items()] for row in ROWS],
@@ -114,7 +160,7 @@ def test_arrow_columns_take_no_step_in_python_per_row(form, monkeypatch):
 
 @given(
     st.lists(st.permutations(TOKENS), min_size=1, max_size=4),
-    st.lists(st.floats(-20, 0), max_size=6, unique=True),
+    st.lists(st.floats(-20, -1.8), max_size=6, unique=True),
     st.integers(1, 7),
 )
 def test_against_the_reference(orders, values, k):
@@ -193,9 +239,106 @@ def test_refusals(rows, k, problem):
         pcp.from_logprobs(rows, CLASSES, k)
 
 
-def test_classes_that_no_token_names_give_a_warning():
-    with pytest.warns(pcp.CalibrationWarning, match="no token names one of the classes"):
-        assert (pcp.from_logprobs(PLAIN, ["yes", "no"]) == 0.5).all()
+RELATIONS = ["entailment", "neutral", "contradiction"]
+
+
+@pytest.mark.parametrize(
+    ("token", "classes", "column"),
+    [
+        ("en", RELATIONS, 0),
+        ("▁Contr", RELATIONS, 2),
+        ("not", ["entailment", "not_entailment"], 1),
+        ("no", ["none", "no", "nobody"], 1),
+        ("very", ["very good", "very bad"], None),
+        ("▁", RELATIONS, None),
+        ("tail", RELATIONS, None),
+    ],
+)
+def test_a_token_counts_for_the_one_class_that_it_begins(token, classes, column):
+    expected = np.full(len(classes), (1 if column is None else 0.03) / len(classes))
+    if column is not None:
+        expected[column] += 0.97
+    np.testing.assert_allclose(pcp.from_logprobs([{token: np.log(0.97)}], classes), [expected])
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_bytes_say_what_a_token_stands_for(container):
+    spelt = {"ĠÃ©tÃ©": " été".encode(), "\ufffd": "冬".encode()[:2], "hi": b""}
+    rows = [[{"token": token, "logprob": 0.0, "bytes": [*each]}] for token, each in spelt.items()]
+    proba = pcp.from_logprobs(CONTAINERS[container](rows), ["été", "冬天", "hiver"])
+    np.testing.assert_allclose(proba, np.eye(3))
+
+
+@pytest.mark.parametrize("container", ["list", "arrow", "json"])
+@pytest.mark.parametrize(
+    ("form", "failed"),
+    [
+        (batch_line, {"custom_id": "q", "response": None, "error": {"code": "expired"}}),
+        (batch_line, {"response": {"status_code": 500, "body": {"error": {"message": "Oh."}}}}),
+        (gemini, {"candidates": [{"finishReason": "SAFETY"}]}),
+    ],
+)
+def test_a_request_that_failed_is_uniform(form, failed, container):
+    proba = pcp.from_logprobs(CONTAINERS[container]([form(ROWS[0]), failed]), CLASSES)
+    np.testing.assert_allclose(proba, [reference(ROWS[0], 3), [0.25] * 4])
+
+
+ANSWERED = {"A": -0.1, "B": -3.0}
+THINKING = {"<think>": -0.01, "A": -9.0}
+SENTENCE = [{"token": token, "logprob": -0.2} for token in ("B", " is", " a", " vowel")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "problem"),
+    [
+        ([THINKING] * 96 + [ANSWERED] * 4, CLASSES, r"96 of 100 rows .* '<think>' \(95%\)"),
+        ([THINKING] * 8, CLASSES, "8 of 8 rows"),
+        (PLAIN, ["yes", "no"], "almost no mass, and the first token is mostly '[A-D]'"),
+        ([{"▁": -0.1, "▁neutral": -3.0}] * 50, RELATIONS, r"do not tell .* apart: '▁' \(90%\)"),
+        ([{"very": -0.1}] * 50, ["very good", "very bad"], "do not tell .* apart: 'very'"),
+        ([{"logprobs": SENTENCE}], CLASSES, "row 0: .* add up to 3.27.* top_logprobs=20"),
+        ([{"logprobs": [SENTENCE[0] | {"top_logprobs": None}]}] * 50, CLASSES, "list no tokens"),
+    ],
+)
+def test_answers_that_cannot_be_read_are_refused(rows, classes, problem):
+    with pytest.raises(pcp.InputError, match=problem):
+        pcp.from_logprobs(rows, classes)
+
+
+def test_the_models_own_words_serve_as_classes():
+    rows = [{"Yes": -0.1, "No": -3.0}] * 50
+    with pytest.raises(pcp.InputError, match=r"mostly 'Yes' .*, 'No' .* own words as classes="):
+        pcp.from_logprobs(rows, ["true", "false"])
+    assert pcp.from_logprobs(rows, ["Yes", "No"])[0, 0] > 0.9
+
+
+def test_all_the_files_decide_whether_most_rows_answer(folder):
+    for name, row, count in [("a", THINKING, 40), ("b", ANSWERED, 60), ("c", THINKING, 40)]:
+        table = pd.DataFrame({"top": [objects(row)] * count, "label": "A"})
+        table.to_json(f"{name}.jsonl", orient="records", lines=True)
+    flags = "--logprobs top --classes A,B,C,D -o c.json"
+    output(f"calibrate a.jsonl b.jsonl {flags}")
+    assert "80 of 140 rows" in refusal(f"calibrate a.jsonl b.jsonl c.jsonl {flags}")
+    assert "'<think>'" in refusal("predict c.json a.jsonl --logprobs top -o sets.csv")
+    assert not (folder / "sets.csv").exists()
+    with pytest.raises(pcp.InputError, match="'<think>'"):
+        partialcp.dask.calibrate("a.jsonl", logprobs="top", classes=CLASSES)
+
+
+def test_whole_tokens_from_every_source(folder):
+    names = ["Ant", "Bee", "C", "D"]
+    rows = [*map(objects, unranked(PLAIN))]
+    labels = [names[CLASSES.index(label)] for label in LABELS]
+    pq.write_table(pa.table({"top": rows, "label": labels}), "a.parquet")
+    proba = pcp.from_logprobs(rows, names, whole_tokens=True)
+    expected = pcp.calibrate(proba, labels)
+    assert expected != pcp.calibrate(pcp.from_logprobs(rows, names), labels)
+    keywords = {"logprobs": "top", "classes": names, "whole_tokens": True}
+    assert pcp.calibrate_chunks(lambda: read_batches("a.parquet", **keywords)) == expected
+    assert partialcp.dask.calibrate("a.parquet", **keywords) == expected
+    output("calibrate a.parquet --logprobs top --classes Ant,Bee,C,D --whole-tokens -o c.json")
+    output("predict c.json a.parquet --logprobs top -o sets.parquet")
+    assert pq.read_table("sets.parquet")["set"].to_pylist() == expected.predict(proba).to_lists()
 
 
 def test_a_series_keeps_its_index():
@@ -235,7 +378,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("path", WRITERS)
-@pytest.mark.parametrize("form", ["mapping", "objects", "chat"])
+@pytest.mark.parametrize("form", ["mapping", "objects", "chat", "responses", "batch", "tgi"])
 def test_files(form, path, folder):
     rows = [{token: round(value, 4) for token, value in row.items()} for row in unranked(ADDED)]
     rows = [None, *map(FORMS[form], rows[1:])]

@@ -104,7 +104,7 @@ def test_predictions_that_nobody_annotated_are_left_out_and_counted():
     ("proba", "votes", "message"),
     [
         (FRAME.rename(index="x{}".format), VOTES, "40 of 40 .* such as 'x000'.* spell the ids"),
-        (FRAME.rename(index={"007": "7.0"}), VOTES, "1 of 40 .* '007' where .* have '7.0'"),
+        (FRAME.rename(index={"007": "7.0"}), VOTES, "1 of 40 .* '007' where .* have '7'"),
         (NUMBERED, Votes.from_long({"id": range(1, 41), "label": ["cat"] * 40}), "only counts"),
         (pd.concat([FRAME, FRAME[:1]]), VOTES, r"several predictions share an id \('000'\)"),
         (NUMBERED, VOTES, r"have '0\d\d' where the predictions have '\d"),
@@ -224,7 +224,21 @@ def test_votes_in_a_form_that_loses_them(form):
 
 
 def test_weights_that_are_ratios_for_whole_rows():
-    with pytest.warns(pcp.CalibrationWarning, match="sample_weight="):
-        pcp.calibrate(
-            FRAME, DATA.mask, rule="weighted", weights=DATA.mask * (0.1 + DATA.draws[:, None])
-        )
+    ratios = 0.1 + DATA.draws
+    weights = DATA.mask * ratios[:, None]
+
+    def in_chunks(weights):
+        rows = [slice(at, at + 2) for at in range(0, 40, 2)]
+        chunks = [pcp.Batch(DATA.proba[at], DATA.mask[at], weights[at]) for at in rows]
+        return pcp.calibrate_chunks(lambda: chunks, 0.5, rule="weighted")
+
+    advice = 'pass sample_weight= with rule="max" and max_weight='
+    with pytest.raises(pcp.InputError, match=advice):
+        pcp.calibrate(FRAME, DATA.mask, rule="weighted", weights=weights)
+    with pytest.raises(pcp.InputError, match=advice):
+        in_chunks(weights)
+    advised = {"sample_weight": ratios, "max_weight": 1.1}
+    assert pcp.calibrate(FRAME, DATA.mask, 0.5, rule="max", **advised).n_rows == 40
+    last = np.flatnonzero(DATA.mask.sum(axis=1) > 1)[-1]
+    weights[last, DATA.mask[last].argmax()] *= 2
+    assert in_chunks(weights).n_rows == 40

@@ -19,6 +19,7 @@ from partialcp._measure.report import charts
 from partialcp._measure.report.sample import RowSample
 from partialcp._measure.report.shift import share_rows
 from partialcp._measure.report.study import study
+from tables import output, result
 
 PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(1), 6000)
 CAL, TEST = slice(3000), slice(3000, None)
@@ -152,7 +153,8 @@ def test_a_low_group_breaks_only_a_promise_by_group():
 
 def test_each_rule_is_held_to_its_own_rate():
     votes = MASK * 1 + 3 * np.eye(5, dtype=int)[PROBA.argmax(axis=1)]
-    cal, test = (pcp.Votes.from_counts(votes[rows]) for rows in (CAL, TEST))
+    table = pcp.Votes.from_counts(votes)
+    cal, test = table[CAL], table[TEST]
     for options, rate, words in [
         ({"rule": "weighted"}, "vote_coverage", "of a row's votes"),
         (
@@ -167,6 +169,34 @@ def test_each_rule_is_held_to_its_own_rate():
         assert getattr(made.evaluation, rate) == pytest.approx(0.9, abs=0.02)
         assert (made.status, words in Page(made.html).text) == ("agrees", True)
     assert examined(calibration, verified=SHUFFLED).verdict.status == "unmeasured"
+
+
+def test_consensus_is_judged_only_by_the_calibrations_model(folder):
+    rng, n_rows = np.random.default_rng(0), 21_000
+    proba, _, labels = samples.simulate(rng, n_rows)
+    who = rng.integers(500, size=(3, n_rows))
+    is_right = rng.random(who.shape) < np.linspace(0.2, 1, 500)[who]
+    given = np.where(is_right, labels, rng.integers(5, size=who.shape))
+    answers = pd.DataFrame({"id": [*range(n_rows)] * 3, "who": who.ravel(), "label": given.ravel()})
+    rows = pd.DataFrame(proba).rename_axis("id")
+    rows[:20_000].to_csv("cal.csv")
+    rows[20_000:].to_csv("test.csv")
+    answers.to_csv("all.csv")
+    answers[answers["id"] >= 20_000].to_csv("own.csv")
+    votes = "--annotator who --annotations"
+    output(f"calibrate cal.csv --rule consensus -o cal.json {votes} all.csv")
+    said = output(f"report cal.json test.csv -o page.html {votes} own.csv")
+    assert "Calibrate and test with one table of votes" in " ".join(said.split())
+    assert result(f"evaluate cal.json test.csv {votes} own.csv")["status"] == "unmeasured"
+    assert result(f"evaluate cal.json test.csv {votes} all.csv")["status"] == "agrees"
+    output(f"gate cal.csv --rule consensus --error 0.45 -o gate.json {votes} all.csv")
+    assert result(f"evaluate gate.json test.csv {votes} own.csv")["status"] == "unmeasured"
+    assert result(f"evaluate gate.json test.csv {votes} all.csv")["status"] == "agrees"
+
+
+def test_the_page_gives_no_accuracy_that_the_votes_cannot_tell():
+    votes = pcp.Votes.from_wide(np.c_[LABELS, LABELS[::-1]][TEST], classes=range(5))
+    assert Page(pcp.report(PRECISE, PROBA[TEST], None, votes).html).text.count("unknown") > 2
 
 
 @pytest.mark.parametrize(("n_labels", "status"), [(50, "undecided"), (1000, "short")])

@@ -33,7 +33,7 @@ KINDS = {
 NEWER_KINDS = {
     "any": {"cover": "any", "delta": 0.1},
     "shifted": {"sample_weight": 0.5 + PROBA[:, 0], "max_weight": 1.5},
-    "verified": {"verified": np.where(PROBA[:, 0] < 0.5, LABELS, -1), "verified_at_random": True},
+    "verified": {"verified": np.where(np.arange(400) % 2, LABELS, -1), "verified_at_random": True},
     "weighted": {"rule": "weighted", "delta": 0.1},
 }
 TIERS = {"cat": "pet", "dog": "pet", "fox": 7}
@@ -56,7 +56,7 @@ def test_round_trip(kind, folder):
     options = {"candidates": MASK} | (KINDS | NEWER_KINDS | NEWEST_KINDS)[kind]
     proba = outputs(PROBA, options.get("logits"))
     (calibration := pcp.calibrate(proba, **options)).save("cal.json")
-    assert json.loads(Path("cal.json").read_bytes(), parse_constant=pytest.fail)["version"] == 3
+    assert json.loads(Path("cal.json").read_bytes(), parse_constant=pytest.fail)["version"] == 4
     predicting = {"groups": options.get("groups"), "ids": np.arange(400)}
     for copy in (pcp.load("cal.json"), pickle.loads(pickle.dumps(calibration))):
         assert (copy, copy.guarantee) == (calibration, calibration.guarantee)
@@ -94,6 +94,14 @@ def test_version_3_opens_and_predicts_as_it_did(kind):
     assert [*found, calibration.guarantee.status] == recorded[kind]
 
 
+def test_version_4_keeps_its_reading_of_tokens_and_its_annotators_model():
+    rows = [{"ca": -0.1, "dog": -2.5, ".": -9}, {"fox": -0.1, "do": -2.5, ".": -9}]
+    recorded = json.loads((FIXTURES / "calibration-v4" / "expected.json").read_bytes())
+    for kind, sets in recorded.items():
+        calibration = pcp.load(FIXTURES / "calibration-v4" / f"{kind}.json")
+        assert calibration.predict(pcp.from_logprobs(rows, [*TIERS])).to_lists() == sets
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -102,7 +110,7 @@ def test_version_3_opens_and_predicts_as_it_did(kind):
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "{}", "lacks"),
         (lambda text: text.replace("1/10", "1/20"), "checksum"),
-        (lambda text: text.replace('"version": 3', '"version": 4'), "newer release.* upgrade"),
+        (lambda text: text.replace('"version": 4', '"version": 5'), "newer release.* upgrade"),
     ],
 )
 def test_damaged_files(damage, message, folder):

@@ -13,6 +13,7 @@ import numpy as np
 from partialcp import _core
 from partialcp._calibrate import fields
 from partialcp._calibrate.left_out import OutputSample
+from partialcp._calibrate.level_weights import LevelWeights
 from partialcp._calibrate.narrowing import Narrowing
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
@@ -26,7 +27,7 @@ from partialcp._inputs.core_rows import core_rows, refuse_probabilities, require
 from partialcp._inputs.ids import IdSample, require_distinct
 from partialcp._inputs.join import Matched, joined, votes_for
 from partialcp._inputs.matrix import Matrix, as_matrix
-from partialcp._inputs.row_names import require_distinct_names, row_names
+from partialcp._inputs.row_names import item_index, require_distinct_names
 from partialcp._inputs.top_k import to_calibrate
 from partialcp._inputs.vectors import factorize, first_row_of
 from partialcp._inputs.votes import Votes
@@ -59,7 +60,7 @@ class ConvertedBatch:
         self._chosen: tuple[Array | None, Array, list[Hashable]] | None = None
         #: The join, if it was one of the whole input and not of this batch alone.
         self._join: Matched | None = None
-        self._annotators: bytes | None = None
+        self._annotators: str | None = None
         try:
             batch = self._with_votes(normalise_containers(batch), known)
             self.ids = batch.ids
@@ -97,6 +98,8 @@ class ConvertedBatch:
         matrix, names = as_matrix(batch.proba), self._settings.classes
         if not (names or matrix.names):
             names = own_names(batch.candidates)
+        if matrix.by_name_only and not names:
+            fields.require_named_columns(batch)
         self.classes = known.classes or Classes.of(matrix, names)
         if matrix.indices is not None:
             matrix = to_calibrate(matrix, known.top_k, known.may_leak)
@@ -144,6 +147,11 @@ class ConvertedBatch:
             votes=self._voted,
             unpredicted=0 if self._join is None else self._join.unpredicted,
             n_tokens=self.matrix.n_tokens,
+            whole_tokens=bool(self.matrix.whole_tokens),
+            other_columns=()
+            if settings.goal.score.shows_missing_class
+            else self.matrix.other_columns,
+            annotators_model=self._annotators,
         )
         narrowing = Narrowing(rows, self.matrix, self.kept, findings)
         if batch.verified is not None:
@@ -219,12 +227,12 @@ class ConvertedBatch:
         """Returns all that `review` needs of these rows. `whole` says that there are no others."""
         settings, known = self._settings, (self.classes, self.groups, self.matrix.n_rows)
         totals = Totals(summary, *known, self.scan.n_rows, self.findings, None, self._by_group)
-        totals.may_leak, totals.annotators = frozenset({self.matrix.may_leak}), self._annotators
+        totals.may_leak = frozenset({self.matrix.may_leak})
         if not sampled:
             return totals
         ids = self.ids
-        if ids is None and not whole and (index := row_names(self._batch.proba)) is not None:
-            ids = None if index.name is None else index
+        if ids is None and not whole and (index := item_index(self._batch.proba)) is not None:
+            ids = index if index.nlevels == 1 else None
         if ids is not None and self._join is None:  # A join has checked its ids.
             # Without draws, nothing else reads the ids, so those of any type will do.
             with suppress(InputError):
@@ -232,6 +240,7 @@ class ConvertedBatch:
                     require_distinct(ids)
                 else:
                     totals.id_sample = IdSample.of(ids, self._first_row)
+        totals.level_weights = LevelWeights.of(self.scan.rows.weights)
         if self._chosen:
             totals.outputs = OutputSample.of(self.scan, settings.goal.score, *self._chosen)
         return totals
@@ -241,10 +250,20 @@ class ConvertedBatch:
         if (row := error.row) is not None:
             problem, sets = error.problem, self.scan.rows.candidates
             if error.column is None and sets is not None and set_forms.is_empty(sets, row):
-                fix = Message("pass ", Keyword("unlabelled", "any"), " to take it as any class")
-                problem = Message("the candidate set is empty; label the row, or ", fix)
+                return self._without_candidates(self._given_row(row))
             error = InputError(problem, self._given_row(row), error.column)
         return self.located(error)
+
+    def _without_candidates(self, row: int) -> InputError:
+        fix = Message("pass ", Keyword("unlabelled", "any"), " to take it as any class")
+        if self._join is None:
+            problem = Message("the candidate set is empty; label the row, or ", fix)
+            return self.located(InputError(problem, row))
+        problem = Message("all the answers on this item abstain; add one that does not, or ", fix)
+        error = self.located(InputError(problem, row))
+        prediction = error.place or f"row {error.row}"
+        place = f"{self._join.source}, on the item that is predicted in {prediction}"
+        return InputError(problem, error.row, place=place)
 
     def located(self, error: InputError) -> InputError:
         return located(error, self._batch, self._first_row, self.classes)

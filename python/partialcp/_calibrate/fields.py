@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from partialcp._calibrate.settings import Settings
-from partialcp._errors import InputError, Keyword, Message, Wording, warn
+from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp._inputs.arrays import as_array, frame_columns
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import is_precise, repeats_labels
@@ -19,7 +19,6 @@ from partialcp._native import Rows
 from partialcp._rules import require_taken
 from partialcp._rules.rule import Rule
 
-_SNIFFED_ROWS = 256
 _SHIFT = Message("for one weight per row, pass ", Keyword("sample_weight"))
 
 
@@ -52,6 +51,16 @@ def check(batch: Batch, settings: Settings) -> None:
         )
 
 
+def require_named_columns(batch: Batch) -> None:
+    """Refuses a bare matrix beside scores whose columns have names but no order."""
+    for name in ("candidates", "weights"):
+        given = getattr(batch, name)
+        frame = frame_columns(given)
+        if getattr(given, "ndim", None) == 2 and not (frame and frame[0]):
+            problem = f"the scores name their classes in no order, and {name} does not; list its "
+            raise InputError(Message(problem, "columns with ", Keyword("classes")))
+
+
 def _is_a_vector_of_numbers(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and np.isscalar(value[0])
@@ -71,25 +80,14 @@ def with_weights_aligned(batch: Batch, classes: Classes) -> Batch:
 
 
 def check_weights(batch: Batch, rows: Rows, rule: Rule) -> None:
-    """Looks for weights that would be lost, where each row is shared among its candidates."""
-    if rows.weights is None:
-        if (
-            rule.promised == "panel"
-            and not isinstance(batch.candidates, Votes)
-            and not is_precise(rows.candidates)
-        ):
-            fix = Wording("give Votes, or counts as weights=", "give --annotations or --votes")
-            raise InputError(
-                Message(f"the rule {rule.name!r} needs votes, not candidate sets; ", fix)
-            )
-        if repeats_labels(batch.candidates, rows.candidates):
-            fix = Wording("Votes.from_lists", "--annotations or --votes")
-            problem = "a row lists a label twice; list it once, or to count each as a vote, use "
-            raise InputError(Message(problem, fix))
-    elif isinstance(rows.weights, np.ndarray) and len(head := rows.weights[:_SNIFFED_ROWS]) > 7:
-        tops = head.max(axis=1, keepdims=True)
-        level = ((head == tops) | (head == 0)).all() and (head > 0).sum() > len(head)
-        # Counts of votes, and shares that sum to 1, can be level within rows too.
-        sums = head.sum(axis=1)
-        if level and (tops % 1 != 0).any() and np.ptp(tops) > 0 and not np.allclose(sums, sums[0]):
-            warn(Message("each row's weights are scaled to sum to 1, which undoes these; ", _SHIFT))
+    """Refuses votes that would be lost, where each row is shared among its candidates."""
+    if rows.weights is not None:
+        return
+    has_votes = isinstance(batch.candidates, Votes) or is_precise(rows.candidates)
+    if rule.promised == "panel" and not has_votes:
+        fix = Wording("give Votes, or counts as weights=", "give --annotations or --votes")
+        raise InputError(Message(f"the rule {rule.name!r} needs votes, not candidate sets; ", fix))
+    if repeats_labels(batch.candidates, rows.candidates):
+        fix = Wording("Votes.from_lists", "--annotations or --votes")
+        problem = "a row lists a label twice; list it once, or to count each as a vote, use "
+        raise InputError(Message(problem, fix))

@@ -18,7 +18,7 @@ _BINS = 20
 
 
 class OutputSample(NamedTuple):
-    """Two uniform samples of the model's confidence: on rows that are kept, and that are left out.
+    """Two uniform samples of the model's outputs: on rows that are kept, and that are left out.
 
     Each row has a uniform key, and is sampled if that is below `size` over its side's rows.
     """
@@ -31,6 +31,7 @@ class OutputSample(NamedTuple):
     keys: Array
     groups: Array
     confidences: Array
+    best_classes: Array
 
     @classmethod
     def of(
@@ -46,9 +47,13 @@ class OutputSample(NamedTuple):
         counts = zip(both, rng.binomial(totals, rates), strict=True)
         drawn = [rng.choice(np.flatnonzero(side), n, replace=False) for side, n in counts]
         sides = is_left_out[rows := np.sort(np.concatenate(drawn))].astype(np.intp)
-        outputs = scan.matrix.take(rows)._replace(indices=None).dense()
+        sampled = scan.matrix.take(rows)
+        outputs = sampled._replace(indices=None).dense()
+        best = (-outputs if score.name == "precomputed" else outputs).argmax(axis=1)
+        if sampled.indices is not None:
+            best = sampled.indices[np.arange(len(rows)), best]
         keys, groups = rng.random(len(rows)) * rates[sides], np.fromiter(names, object)[codes[rows]]
-        return cls(size, totals, sides, keys, groups, _confidences(outputs, score))
+        return cls(size, totals, sides, keys, groups, _confidences(outputs, score), best)
 
     def merge(self, other: OutputSample) -> OutputSample:
         totals = self.totals + other.totals
@@ -61,11 +66,25 @@ class OutputSample(NamedTuple):
 
         It gives `[None]` if that shows only when the groups' evidence is added up.
         """
+        by_confidence = self._differing_in(self.confidences, tolerance, false_alarms / 2)
+        if by_confidence or len(self.sides) < 2:
+            return by_confidence
+        # One half ranks the classes by how much they favour a side, and the other tests that order.
+        _, classes = np.unique(self.best_classes, return_inverse=True)
+        counts = np.zeros((2, classes.max() + 1))
+        np.add.at(counts, (self.sides[::2], classes[::2]), 1)
+        kept, left_out = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        ranks = np.argsort(np.argsort(left_out - kept, kind="stable"))
+        tested = OutputSample(self.size, self.totals, *(each[1::2] for each in self[2:]))
+        return OutputSample._differing_in(tested, ranks[classes[1::2]], tolerance, false_alarms / 2)
+
+    def _differing_in(self, values: Array, tolerance: float, false_alarms: float) -> list[Hashable]:
+        """Compares the sides by one number for each sampled row."""
         codes, names = (
             factorize(self.groups, "groups") if self.groups[0] is not None else (0, [None])
         )
         # Bins hold equal shares of a group's sample, whichever side each row is on.
-        ranks = np.searchsorted(np.sort(self.confidences), self.confidences)
+        ranks = np.searchsorted(np.sort(values), values)
         codes = np.broadcast_to(codes, ranks.shape).astype(np.int64)
         order = np.sort(keys := codes * len(ranks) + ranks)
         below = np.searchsorted(order, keys) - np.searchsorted(order, keys - ranks)

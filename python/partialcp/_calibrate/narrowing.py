@@ -30,7 +30,7 @@ class Narrowing:
         self.kept = np.flatnonzero(labels >= 0)
         self.rows = self.rows._replace(candidates=Ragged(labels, None, self.matrix.n_columns))
         alone = Findings(True, self.matrix.k, verified_alone=True, verified=len(self.kept))
-        self.findings = alone._replace(n_tokens=self.matrix.n_tokens)
+        self.findings = alone.with_reading_of(self.findings)
 
     def use_verified(self, labels: Array) -> Array:
         """Replaces candidates by verified labels. Returns the rows whose label was no candidate."""

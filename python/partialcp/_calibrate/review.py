@@ -28,6 +28,8 @@ def review(totals: Totals, settings: Settings) -> Findings:
         )
     if totals.id_sample is not None:
         totals.id_sample.require_distinct()
+    if totals.level_weights is not None:
+        totals.level_weights.refuse_row_weights()
     _require_random_sample(totals, settings)
     if findings.verified == totals.n_rows - findings.unannotated and -1 in totals.classes.index:
         raise InputError(
@@ -63,11 +65,14 @@ def _require_random_sample(totals: Totals, settings: Settings) -> None:
         chosen = "verified" if totals.findings.verified_alone else "annotated"
         problem = (
             f"the {chosen} rows{in_groups(groups)} are not a random sample: the model's confidence "
-            "on them is clearly unlike that on the others, for which sets might not cover. Label a "
-            "random sample; or where parts were sampled at different rates, tell them apart with "
+            "or its best classes on them are clearly unlike those on the others, for which the "
+            "guarantee might fail. Label a random sample, and keep every row of it, whatever its "
+            "answer"
         )
-        alone = "; or if new rows will be like these, drop the others"
-        raise AssumptionError(Message(problem, Keyword("groups"), alone))
+        if not settings.rule.allows_groups:
+            raise AssumptionError(problem)
+        by_parts = "; or where parts were sampled at different rates, tell them apart with "
+        raise AssumptionError(Message(problem, by_parts, Keyword("groups")))
 
 
 def require_among_candidates(

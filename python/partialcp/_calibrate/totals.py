@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from partialcp import _core
 from partialcp._calibrate.left_out import OutputSample
+from partialcp._calibrate.level_weights import LevelWeights
 from partialcp._errors import InputError, Message, Wording, preview, warn
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import IdSample
@@ -59,8 +60,7 @@ class Totals:
     #: How the batches were read; see `Request.may_leak`. All must be read alike.
     may_leak: frozenset[bool] = frozenset()
     outputs: OutputSample | None = None
-    #: Tells one fitted model of the annotators from another.
-    annotators: bytes | None = None
+    level_weights: LevelWeights | None = None
     #: Held back, since a worker's would not reach the user, and each chunk would repeat them.
     warnings: tuple[str, ...] = ()
 
@@ -87,7 +87,9 @@ class Totals:
         if self.findings.top_k != other.findings.top_k:
             raise InputError("some rows list more classes than others; give all as TopK of one k")
         require_same_tokens(self.findings.n_tokens, other.findings.n_tokens)
-        if self.annotators != other.annotators:
+        if self.findings.whole_tokens != other.findings.whole_tokens:
+            raise InputError("only some rows were read with whole_tokens=True; read all alike")
+        if self.findings.annotators_model != other.findings.annotators_model:
             fix = Wording("slice one Votes, or join it by id", "give them with --annotations")
             raise InputError(Message('the rule "consensus" needs all votes in one table; ', fix))
         index = {group: code for code, group in enumerate(self.groups or ())}
@@ -95,6 +97,10 @@ class Totals:
         if self.summary is not None:
             self.summary.merge(other.summary, codes)
         self.groups = None if self.groups is None else list(index)
+        if not self.n_kept:
+            self.level_weights = other.level_weights
+        elif self.level_weights and other.n_kept:
+            self.level_weights = self.level_weights.merge(other.level_weights)
         self.n_rows += other.n_rows
         self.n_kept += other.n_kept
         self.id_sample = _merged(self.id_sample, other.id_sample)

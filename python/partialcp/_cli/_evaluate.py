@@ -113,7 +113,7 @@ def evaluate(
             )
             tally.measure(answers.accepted_sets(best, accepted, predictor.classes), batch)
         errors = answers.summarise_answers(tally, testing.confidence)
-        status = answers.status_of(errors, predictor)
+        status = answers.status_of(errors, predictor, tally)
         if json:
             print_json(asdict(errors) | {"status": status})
         else:

@@ -160,11 +160,14 @@ class OutputFlags:
     logits: Annotated[bool, _outputs(None, "The outputs are logits.", "--logits")] = False
     n_classes: Annotated[int | None, _outputs("N", "With --indices: the vocabulary's size.")] = None
     k: Annotated[int | None, _outputs("N", "How many of a row's best tokens count.")] = None
+    whole_tokens: Annotated[
+        bool, _outputs(None, "A token must spell a whole class, not begin it.", "--whole-tokens")
+    ] = False
 
     def table_keywords(self) -> dict[str, Any]:
         """The keywords of `calibration_table`."""
         given = {"n_classes": self.n_classes, "k": self.k, "logits": self.logits}
-        return given | {"classes": listed(self.classes)}
+        return given | {"classes": listed(self.classes), "whole_tokens": self.whole_tokens}
 
 
 _SECTIONS = {"Guarantee": Section.GUARANTEE, "Labels": Section.GUARANTEE}

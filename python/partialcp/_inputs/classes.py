@@ -83,7 +83,7 @@ class Classes:
         if names is None:
             return cls(matrix.n_columns, columns)
         named = cls(matrix.n_columns, names)
-        if named.matches_any(columns):
+        if named.matches_any(columns) or matrix.by_name_only:
             return named
         # `p_cat, p_dog` still say which class each column is. Any other header is renamed.
         stems = _without_affixes([*map(as_text, columns)])
@@ -203,6 +203,13 @@ class Classes:
 
     def align(self, matrix: Matrix, what: str) -> Matrix:
         """Returns the matrix with its columns in the order of these classes."""
+        if matrix.by_name_only:
+            if not self.matches_any(matrix.names or ()):
+                raise InputError(
+                    f"{what} names the classes {preview(matrix.names or ())}, and not "
+                    f"{preview(self.labels)}; calibrate and predict with the same names"
+                )
+            matrix = matrix._replace(by_name_only=False)
         if (order := self.order(matrix.names, what)) is not None:
             columns = matrix.columns()
             return matrix._replace(values=[columns[at] for at in order])

@@ -21,13 +21,15 @@ from partialcp._inputs.ids import (
 )
 from partialcp._inputs.row_names import align_rows, is_default, row_names
 from partialcp._inputs.vote_cells import Ballots, Counts
-from partialcp._inputs.votes import Votes, counts_of, votes_of
+from partialcp._inputs.votes import Votes, counts_of, items_of, votes_of
 from partialcp._native import Array
 
 # Each block of predictions is matched with all the annotated ids, so it holds at least as many.
 _FEWEST_MATCHED = 1 << 20
 # Ids that matched nothing, on either side, among which to look for two spellings of one.
 _COMPARED_SPELLINGS = 1 << 20
+# How spreadsheets and pandas write a whole number that is too long for a float.
+_ROUNDED = r"^-?(\d[.,]\d+[eE]\+\d\d|\d{16,}\.0+)$"
 
 
 class Matched(NamedTuple):
@@ -40,6 +42,7 @@ class Matched(NamedTuple):
     #: As in the `Join` of the whole table, and so the same in each of its batches.
     unpredicted: int = 0
     complete: bool = False
+    source: str = "the votes"
 
 
 class Join(NamedTuple):
@@ -54,6 +57,8 @@ class Join(NamedTuple):
     unpredicted: int = 0
     #: Whether every prediction of the whole table was annotated.
     complete: bool = False
+    #: Where the votes came from, for messages.
+    source: str = "the votes"
 
     def between(self, first_row: int, n_rows: int) -> Join:
         """Returns the join restricted to some consecutive predictions."""
@@ -70,7 +75,7 @@ class Join(NamedTuple):
             places = np.full(n_rows, -1, np.int32)
             places[rows] = np.arange(len(rows))
             votes = votes_of(counts_of(votes).select(places))
-        return Matched(votes, rows, self.unpredicted, self.complete)
+        return Matched(votes, rows, self.unpredicted, self.complete, self.source)
 
 
 def joined(candidates: Votes | Matched, rows: Any, ids: Any) -> Votes | Matched:
@@ -78,18 +83,36 @@ def joined(candidates: Votes | Matched, rows: Any, ids: Any) -> Votes | Matched:
     if isinstance(candidates, Matched) or (key := join_key(candidates, rows, ids)) is None:
         return candidates
     found = join(candidates, [key])
-    # Ids that count from 1 would match all but one of the rows' numbers, and each the wrong one.
-    if found.unpredicted and ids is None and is_default(key):
-        raise InputError(
-            f"{found.unpredicted:,} annotated items have no prediction, and the predictions' index "
-            "only counts their rows; give their ids=, or name them with set_index"
-        )
+    if found.unpredicted or not found.complete:
+        _require_names(key, ids)
     return found.part(0, found.n_predictions)
 
 
 def votes_for(votes: Votes, rows: Any, ids: Any) -> Votes:
     """Returns the votes of `rows`, which may be only some of the items."""
-    return votes if (key := join_key(votes, rows, ids)) is None else votes.reindex(key)
+    items = items_for(votes, rows, ids)
+    return votes if items is None else votes_of(counts_of(votes).select(items))
+
+
+def items_for(votes: Votes, rows: Any, ids: Any) -> Array | None:
+    """Returns each row's place among the votes, or -1; None if they pair by position."""
+    key = join_key(votes, rows, ids)
+    if key is None:
+        return None
+    items = items_of(votes, key)
+    if (items < 0).any():
+        _require_names(key, ids)
+    return items
+
+
+def _require_names(key: Any, ids: Any) -> None:
+    """Refuses row numbers for a partial join: ids that count from 1 would each match the next."""
+    if ids is None and is_default(key):
+        raise InputError(
+            "the votes' ids are not exactly the predictions' rows, and the predictions' index only "
+            "counts its rows; give their ids=, or name them with set_index. If the votes' ids are "
+            "positions that count from 0, pass ids=proba.index"
+        )
 
 
 def join_key(votes: Votes, rows: Any, ids: Any) -> Any:
@@ -186,8 +209,16 @@ def _blocks(items: Any, parts: Iterable[Any]) -> Iterator[tuple[Any, IdTable]]:
 def _refuse_other_spellings(missing: Any, others: list[Any], n_items: int) -> None:
     """Refuses items without a prediction if that is all of them, or if one is only misspelt."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     problem = f"{len(missing):,} of {n_items:,} annotated items have no prediction"
+    if not pa.types.is_integer(missing.type):
+        rounded = missing.filter(pc.match_substring_regex(missing, _ROUNDED))
+        if len(rounded):
+            raise InputError(
+                f"{problem}, and an id such as {preview(rounded[:1].to_pylist())} has lost digits "
+                "as a float; take the ids from their source again, as text"
+            )
     if others and not all(pa.types.is_integer(ids.type) for ids in (missing, *others)):
         spare = pa.concat_arrays([ids.cast(pa.large_string()) for ids in others])
         places = positions_in(_loose(missing[:_COMPARED_SPELLINGS]), _loose(spare))

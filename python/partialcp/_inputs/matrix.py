@@ -19,6 +19,7 @@ from partialcp._inputs.arrays import (
     is_arrow_list,
     unwrapped,
 )
+from partialcp._inputs.named_scores import named_scores
 from partialcp._native import Array, Half, TopK, Values
 
 _HALF, _SINGLE, _DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
@@ -45,6 +46,14 @@ class Matrix(NamedTuple):
     may_leak: bool = False
     #: For probabilities from `from_logprobs`: how many of each row's tokens counted.
     n_tokens: int | None = None
+    #: Whether only tokens that spell a whole class counted; None if that makes no difference.
+    whole_tokens: bool | None = None
+    #: If it is false: the values as they would be if it were true, for a calibration that had it.
+    of_whole_tokens: Array | None = None
+    #: Whether the order of the columns is ours and not the user's, so only names may pair them.
+    by_name_only: bool = False
+    #: The columns of its table that are known to be no classes.
+    other_columns: tuple[str, ...] = ()
 
     def columns(self) -> list[Array]:
         return self.values if isinstance(self.values, list) else list(self.values.T)
@@ -79,7 +88,7 @@ class Matrix(NamedTuple):
         taken = [column[rows] for column in values] if isinstance(values, list) else values[rows]
         n_rows = len(taken[0] if isinstance(taken, list) else taken)
         indices = None if self.indices is None else self.indices[rows]
-        return self._replace(values=taken, n_rows=n_rows, indices=indices)
+        return self._replace(values=taken, n_rows=n_rows, indices=indices, of_whole_tokens=None)
 
 
 def as_matrix(value: Any, what: str = "proba") -> Matrix:
@@ -93,9 +102,14 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
             return cast(Matrix, value.__partialcp_matrix__())
         if (bits := _half_tensor(value)) is not None:
             return Matrix(bits, len(bits), bits.shape[1])
-        if frame := frame_columns(frame_of_rows(value := unwrapped(value))):
-            n_tokens = value.attrs.get("n_tokens") if is_a(value, "pandas", "DataFrame") else None
-            return matrix_of_columns(*frame, what)._replace(n_tokens=n_tokens)
+        value = unwrapped(value)
+        if matrix := matrix_by_name(value, what):
+            return matrix
+        if frame := frame_columns(frame_of_rows(value)):
+            notes = value.attrs if is_a(value, "pandas", "DataFrame") else {}
+            return matrix_of_columns(*frame, what)._replace(
+                n_tokens=notes.get("n_tokens"), whole_tokens=notes.get("whole_tokens")
+            )
         if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
             value = _arrow_rows(arrow, what)
     if isinstance(value[0] if isinstance(value, list) and value else value, dict):
@@ -113,6 +127,15 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
             f"{what} must be a matrix of rows by classes, but has shape {array.shape}; {fix}"
         )
     return Matrix(_as_read(array, what), len(array), array.shape[1])
+
+
+def matrix_by_name(value: Any, what: str) -> Matrix | None:
+    """Reads rows that each name their own scores, and returns None for any others."""
+    found = named_scores(value)
+    if found is None:
+        return None
+    names, scores = found
+    return Matrix(as_floats(scores, what), len(scores), len(names), names, by_name_only=True)
 
 
 def _as_read(array: Array, what: str) -> Array:

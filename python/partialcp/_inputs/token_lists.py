@@ -1,13 +1,18 @@
-"""Reads the lists of tokens that OpenAI's and vLLM's interfaces return, as flat columns."""
+"""Reads the lists of tokens in language models' responses, as flat columns.
+
+docs/exports.md lists the servers. Arrow columns are read whole, and other rows one by one.
+"""
 
 from __future__ import annotations
 
 import ast
+import dataclasses
 import json
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +20,25 @@ import pyarrow.compute as pc
 
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import as_arrow, is_arrow_list, unwrapped
+from partialcp._inputs.set_forms import arrow_offsets
 from partialcp._inputs.vectors import is_missing
 from partialcp._native import Array
 
-#: The fields that lead from a response to its tokens, innermost first.
-_WRAPPERS = ("top_logprobs", "logprobs", "content", "choices", "outputs")
-_FORMS = "give {token: logprob}, or a list of objects with a token and a logprob"
+#: The fields in which a position lists its best tokens.
+_ALTERNATIVES = ("top_logprobs", "top_probs")
+#: The fields that lead from a response to its tokens. Of several, the first is followed.
+_WRAPPERS = (
+    *_ALTERNATIVES,
+    *("details", "top_tokens"),  # TGI
+    *("logprobs_result", "logprobsResult", "top_candidates", "topCandidates"),  # Gemini
+    *("completion_probabilities", "probs"),  # llama.cpp
+    *("logprobs", "content", "choices", "outputs", "output", "candidates"),
+    *("body", "response"),  # A line of a batch job
+)
+_TOKEN_FIELDS = ("decoded_token", "token", "text", "tok_str")
+#: All are logarithms but llama.cpp's `prob`.
+_NUMBER_FIELDS = ("logprob", "log_probability", "logProbability", "prob")
+_FORMS = "give {token: logprob}, a list of objects with a token and a logprob, or a whole response"
 
 
 class Tokens(NamedTuple):
@@ -28,8 +46,13 @@ class Tokens(NamedTuple):
 
     rows: Array
     texts: pa.Array
+    #: What the token stands for, which may be part of a character. Null if it was not given.
+    bytes: pa.Array
     logprobs: Array
     ranks: Array
+
+    def take(self, chosen: Array) -> Tokens:
+        return Tokens(*(column.take(chosen) for column in self))
 
 
 def read_tokens(column: Any) -> tuple[int, Tokens]:
@@ -44,10 +67,23 @@ def read_tokens(column: Any) -> tuple[int, Tokens]:
     if not parts:
         column = [*column] if arrow is None else arrow.to_pylist()
         parts = [_of_python(column)]
-    rows, texts, logprobs, ranks = zip(*parts, strict=True)
-    kept = np.flatnonzero(~np.isnan(values := np.concatenate(logprobs)))
-    rows, texts, ranks = np.concatenate(rows), pa.concat_arrays(texts), np.concatenate(ranks)
-    return len(column), Tokens(rows[kept], texts.take(kept), values[kept], ranks[kept])
+    rows, texts, spelt, logprobs, ranks = zip(*parts, strict=True)
+    tokens = Tokens(
+        np.concatenate(rows),
+        pa.concat_arrays(texts),
+        pa.concat_arrays(spelt),
+        np.concatenate(logprobs),
+        np.concatenate(ranks),
+    )
+    return len(column), tokens.take(np.flatnonzero(~np.isnan(tokens.logprobs)))
+
+
+def _first_of(names: Sequence[str], fields: Collection[str]) -> str | None:
+    return next((name for name in names if name in fields), None)
+
+
+def _describes_a_token(fields: Collection[str]) -> bool:
+    return bool(_first_of(_NUMBER_FIELDS, fields)) and not _first_of(_ALTERNATIVES, fields)
 
 
 def _of_arrow(column: pa.Array, rows: Array) -> Iterator[Tokens]:
@@ -55,22 +91,34 @@ def _of_arrow(column: pa.Array, rows: Array) -> Iterator[Tokens]:
     if pa.types.is_map(kind := column.type):
         column = column.cast(pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type})))
     if is_arrow_list(column):
-        sizes = pc.list_value_length(column).fill_null(0).to_numpy()
-        fields = _children(items := column.flatten())
-        if [*fields] == ["key", "value"]:
-            yield _arrow_entries(np.repeat(rows, sizes), *fields.values())
-        elif "logprob" in fields and "top_logprobs" not in fields:
-            yield _arrow_entries(np.repeat(rows, sizes), None, items)
-        elif not (first := items.take((np.cumsum(sizes) - sizes)[sizes > 0])).null_count:
-            yield from _of_arrow(first, rows[sizes > 0])
-    elif wrappers := [
-        name for name in _WRAPPERS if name in _children(column) and kind[name].type.num_fields
-    ]:
-        yield from _of_arrow(pc.struct_field(column, wrappers[0]), rows)
-    else:  # Parquet stores mappings as a field for each token that any row has.
-        for token, values in _children(column).items():
-            at = np.flatnonzero(values.is_valid())
-            yield _arrow_entries(rows[at], pa.repeat(token, len(at)), values.take(at))
+        yield from _of_arrow_lists(column, rows)
+        return
+    fields = _children(column)
+    nested = [name for name, values in fields.items() if values.type.num_fields]
+    if wrapper := _first_of(_WRAPPERS, nested):
+        yield from _of_arrow(fields[wrapper], rows)
+        return
+    # Parquet stores mappings as a field for each token that any row has.
+    for token, values in fields.items():
+        at = np.flatnonzero(values.is_valid())
+        yield _arrow_entries(rows[at], pa.repeat(token, len(at)), values.take(at))
+
+
+def _of_arrow_lists(lists: pa.Array, rows: Array) -> Iterator[Tokens]:
+    items = lists.flatten()
+    rows = np.repeat(rows, np.diff(arrow_offsets(lists)))
+    fields = _children(items)
+    if [*fields] == ["key", "value"]:
+        yield _arrow_entries(rows, *fields.values())
+    elif _describes_a_token(fields):
+        yield _arrow_entries(rows, None, items)
+    else:
+        places = np.arange(len(items))
+        if "type" in fields:
+            places = np.flatnonzero(pc.not_equal(fields["type"], "reasoning").fill_null(True))
+        firsts = places[np.diff(rows[places], prepend=-1) != 0]
+        if not (first_items := items.take(firsts)).null_count:
+            yield from _of_arrow(first_items, rows[firsts])
 
 
 def _children(column: pa.Array) -> dict[str, pa.Array]:
@@ -80,28 +128,58 @@ def _children(column: pa.Array) -> dict[str, pa.Array]:
 
 
 def _arrow_entries(rows: Array, keys: pa.Array | None, values: pa.Array) -> Tokens:
-    fields = {"token": keys} | (_children(values) or {"logprob": values})
-    if (texts := fields.get("decoded_token", fields["token"])) is None:
+    def floats(column: pa.Array) -> Array:
+        return np.asarray(pc.add(column, 0.0).to_numpy(zero_copy_only=False))
+
+    fields = _children(values) or {"logprob": values}
+    token, number = _first_of(_TOKEN_FIELDS, fields), _first_of(_NUMBER_FIELDS, fields)
+    texts = fields[token] if token else keys
+    if texts is None or number is None:
         raise KeyError("token")
-    numbers = fields["logprob"], fields.get("rank", pa.nulls(len(rows)))
-    floats = (pc.add(each, 0.0).to_numpy(zero_copy_only=False) for each in numbers)
-    return Tokens(rows, texts.cast(pa.large_string()), *floats)
+    logprobs = floats(pc.ln(fields[number]) if number == "prob" else fields[number])
+    absent = pa.nulls(len(rows))
+    spelt = _arrow_bytes(fields.get("bytes", absent))
+    ranks = floats(fields.get("rank", absent))
+    return Tokens(rows, texts.cast(pa.large_string()), spelt, logprobs, ranks)
+
+
+def _arrow_bytes(lists: pa.Array) -> pa.Array:
+    """Turns lists of numbers into binary values, and anything else into nulls."""
+    if not is_arrow_list(lists):
+        return pa.nulls(len(lists), pa.large_binary())
+    offsets = arrow_offsets(lists).astype(np.int64)
+    data = lists.flatten().cast(pa.uint8()).to_numpy()
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    spelt = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
+    return pc.if_else(np.diff(offsets) > 0, spelt, None)
+
+
+class _Entry(NamedTuple):
+    text: str | None
+    bytes: bytes | None
+    logprob: float
+    rank: float
 
 
 def _of_python(column: list[Any]) -> Tokens:
     found = []
     for row, value in enumerate(column):
         try:
-            found += [(row, *each) for each in _entries(_parsed(value))]
+            found += [(row, *each) for each in _entries(parsed_cell(value))]
         except (ValueError, TypeError, LookupError, SyntaxError, RecursionError, MemoryError):
             raise InputError(f"{brief(value)} is not one list of tokens; {_FORMS}", row) from None
-    rows, texts, logprobs, ranks = zip(*found, strict=True) if found else [()] * 4
-    names = pa.array([text if text is None else str(text) for text in texts], pa.large_string())
-    return Tokens(np.array(rows, int), names, np.array(logprobs, float), np.array(ranks, float))
+    rows, texts, spelt, logprobs, ranks = zip(*found, strict=True) if found else [()] * 5
+    return Tokens(
+        np.array(rows, int),
+        pa.array(texts, pa.large_string()),
+        pa.array(spelt, pa.large_binary()),
+        np.array(logprobs, float),
+        np.array(ranks, float),
+    )
 
 
-def _parsed(value: Any) -> Any:
-    """A cell of text holds JSON or, from pandas, Python's spelling."""
+def parsed_cell(value: Any) -> Any:
+    """Reads a cell of text, which holds JSON or, from pandas, Python's spelling."""
     if not isinstance(value, str):
         return value
     with suppress(ValueError):
@@ -109,35 +187,73 @@ def _parsed(value: Any) -> Any:
     return ast.literal_eval(value.replace("-inf", "-1e999"))
 
 
-def _entries(value: Any) -> list[tuple[Any, float, float]]:
-    """Returns the token, log-probability and rank of each entry at the first position."""
-    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
-        if not (items := [item for item in value if item is not None]):
-            return []
-        if isinstance(items[0], tuple | list) and isinstance(items[0][0], str | int):
-            return [_entry(*pair) for pair in items]
-        if _is_entry(items[0]):
-            return [_entry(None, item) for item in items]
-        # An echoed prompt starts with None, and its first token is not the answer.
-        return _entries(_fields(value[0]) if value[0] is None else value[0])
-    fields = {} if is_missing(value) else _fields(value)
+def _entries(value: Any, in_response: bool = False) -> list[_Entry]:
+    """Returns the entries at the first position. Part of a response, if it failed, has none."""
+    if _is_list(value):
+        return _entries_of_list(value, in_response)
+    if is_missing(value):
+        return []
+    fields = _fields(value)
+    if not fields and not isinstance(value, Mapping):
+        raise TypeError
     if all(each is None or isinstance(each, Real) or _is_entry(each) for each in fields.values()):
         return [_entry(*pair) for pair in fields.items()]
-    return _entries(fields[next((name for name in _WRAPPERS if name in fields), None)])
+    for name in _WRAPPERS:
+        if _is_list(fields.get(name)) or _fields(fields.get(name)):
+            return _entries(fields[name], in_response=True)
+    if in_response or any(fields.get(name, "") is None for name in _WRAPPERS):
+        return []
+    raise LookupError
+
+
+def _entries_of_list(values: Any, in_response: bool) -> list[_Entry]:
+    items = [item for item in values if item is not None]
+    if not items:
+        return []
+    if isinstance(items[0], tuple | list) and items[0] and isinstance(items[0][0], str | int):
+        return [_entry(*pair) for pair in items]
+    if _is_entry(items[0]):
+        return [_entry(None, item) for item in items]
+    if values[0] is None:
+        raise TypeError  # An echoed prompt starts with None, and its first token is not the answer.
+    answers = (item for item in items if _fields(item).get("type") != "reasoning")
+    return _entries(next(answers, None), in_response)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str | bytes)
 
 
 def _fields(value: Any) -> Mapping[Any, Any]:
-    return value if isinstance(value, Mapping) else vars(value)
+    """Returns the items of a mapping, or the attributes of an object."""
+    if isinstance(value, Mapping):
+        return value
+    if hasattr(value, "__dict__"):
+        return cast(Mapping[str, Any], vars(value))
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {}
 
 
 def _is_entry(value: Any) -> bool:
-    names: Collection[str] = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
-    return "logprob" in names and "top_logprobs" not in names
+    fields = _fields(value)
+    if not _describes_a_token(fields):
+        return False
+    # In a mapping of tokens to numbers, "prob" is a token.
+    return "prob" not in fields or isinstance(fields.get("token", fields.get("tok_str")), str)
 
 
-def _entry(key: Any, value: Any) -> tuple[Any, float, float]:
+def _entry(key: Any, value: Any) -> _Entry:
     fields = _fields(value) if _is_entry(value) else {"logprob": value}
-    token = fields.get("decoded_token", fields.get("token", key))
-    numbers = fields["logprob"], fields.get("rank")
-    logprob, rank = (np.nan if number is None else float(number) for number in numbers)
-    return token, logprob, rank
+    token_field, number_field = _first_of(_TOKEN_FIELDS, fields), _first_of(_NUMBER_FIELDS, fields)
+    token = fields[token_field] if token_field else key
+    number, rank = fields[number_field], fields.get("rank")
+    spelt = bytes(map(int, fields["bytes"])) if _is_list(fields.get("bytes")) else b""
+    if number_field == "prob" and number is not None:
+        number = math.log(number) if number else -math.inf
+    return _Entry(
+        text=None if token is None else str(token),
+        bytes=spelt or None,
+        logprob=math.nan if number is None else float(number),
+        rank=math.nan if rank is None else float(rank),
+    )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partialcp import _core
-from partialcp._errors import InputError, brief
+from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._inputs.arrays import readable
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import IdTable, id_column
@@ -70,7 +70,7 @@ class Fitted(NamedTuple):
 
     model: _core.AnnotatorModel
     #: Tells the models of two tables apart.
-    digest: bytes
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Counts:
         if (key := tuple(map(as_text, classes.labels))) not in self.models:
             cells = (self.whole or self).cells(classes)
             model = _core.AnnotatorModel.fit(cells, None, False, ROUNDS, threads)
-            self.models[key] = Fitted(model, sha256(model.to_bytes()).digest())
+            self.models[key] = Fitted(model, sha256(model.to_bytes()).hexdigest())
         return self.models[key]
 
     def cells(self, classes: Classes, what: str = "the votes") -> Cells:
@@ -131,10 +131,13 @@ class Counts:
             raise self._unknown(classes, error.row or 0, error.column) from None
 
     def _unknown(self, classes: Classes, row: int, column: Any) -> InputError:
-        error = classes.unknown(self.labels.labels[column], row)
+        label = self.labels.labels[column]
+        problem = classes.unknown(label, row).problem
+        if isinstance(label, str):
+            problem = Message(problem, "; or if it is no answer, pass ", Keyword("abstain", label))
         if self.ids is None:
-            return error
-        return InputError(error.problem, place=f"the votes on item {brief(self.ids[row].as_py())}")
+            return InputError(problem, row)
+        return InputError(problem, place=f"the votes on item {brief(self.ids[row].as_py())}")
 
 
 def tally(batches: list[Answers], n_items: int, n_labels: int, nameless: int = -1) -> Cells:

@@ -94,9 +94,11 @@ def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:
     return GateEvaluation(n_rows, int(tally.column("size", "rows")[1]) / n_rows, **measures)
 
 
-def status_of(errors: GateEvaluation, predictor: Predictor) -> str:
+def status_of(errors: GateEvaluation, predictor: Predictor, tally: Tally) -> str:
     """Compares the errors that a gate bounds with its bound, as `Report.status` does for sets."""
-    of_panel = errors.panel_error_interval if predictor.rule.promised == "panel" else None
+    of_panel = None
+    if predictor.rule.promised == "panel" and not tally.has_another_panel(predictor.findings):
+        of_panel = errors.panel_error_interval
     if intervals := [each for each in (errors.error_interval, of_panel) if each]:
         if any(low > predictor.alpha for low, _ in intervals):
             return "short"

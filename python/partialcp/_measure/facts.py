@@ -16,10 +16,10 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets, is_precise
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import as_weights
-from partialcp._inputs.join import Matched, join_key
+from partialcp._inputs.join import Matched, items_for
 from partialcp._inputs.label_sets import LabelSets, stored
 from partialcp._inputs.vectors import factorize
-from partialcp._inputs.votes import Votes, counted_sets, counts_of, items_of, vote_weights, votes_of
+from partialcp._inputs.votes import Votes, counted_sets, counts_of, vote_weights, votes_of
 from partialcp._native import Array, Groups, Sets, SparseWeights, Weights
 from partialcp._rules.rule import Rule
 
@@ -36,7 +36,7 @@ class RowFacts(NamedTuple):
     #: If the candidates are `Votes`: the labels that each row's annotators chose together.
     panel: SparseWeights | None = None
     #: For `consensus`: the digest of the annotators' model.
-    model: bytes | None = None
+    model: str | None = None
 
     def given(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("labels", "candidates", "votes", "groups")}
@@ -78,9 +78,10 @@ def _joined(batch: Batch) -> tuple[Votes, Array]:
     """Returns each row's votes, and whether anyone was asked about it."""
     if isinstance(given := batch.candidates, Matched):
         return given.votes, np.isin(np.arange(len(given.votes)), given.rows)
-    if (key := join_key(given, batch.proba, batch.ids)) is None:
+    items = items_for(given, batch.proba, batch.ids)
+    if items is None:
         return given, np.ones(len(given), bool)
-    return given.reindex(key), items_of(given, key) >= 0
+    return votes_of(counts_of(given).select(items)), items >= 0
 
 
 def _with_abstentions(voted: Sets, annotated: Array, labels: Array | None) -> Sets:

@@ -21,6 +21,7 @@ from partialcp._inputs.votes import counted_sets
 from partialcp._measure.facts import RowFacts, facts_of
 from partialcp._measure.proportions import Proportions, ratio
 from partialcp._native import Array, Sets
+from partialcp._rules.findings import Findings
 from partialcp._rules.max import Max
 from partialcp._rules.rule import Rule
 
@@ -53,11 +54,12 @@ class Tally:
         self.voted = False
         #: Which of labels, candidates, votes and groups the rows came with.
         self.given: set[str] = set()
+        #: For `consensus`: a digest of the annotators' model that labelled these rows.
+        self.model: str | None = None
         self._threads = as_threads(threads)
         self._groups: dict[Hashable, int] = {}
         self._counts: dict[str, dict[str, Array]] = {}
         self._ids = IdSample()
-        self._model: bytes | None = None
 
     def measure(self, sets: LabelSets, batch: Batch) -> RowFacts:
         """Counts a batch's sets against its candidates and groups, and its `verified` labels."""
@@ -89,9 +91,9 @@ class Tally:
         if self._counts and (given, voted) != (self.given, self.voted):
             differing = " or ".join(sorted(given ^ self.given)) or "votes"
             raise InputError(f"only some files or chunks have {differing}; make them alike")
-        if self._counts and facts.model != self._model:
+        if self._counts and facts.model != self.model:
             raise InputError("consensus needs one Votes for all rows, not a table in each chunk")
-        self._model = facts.model
+        self.model = facts.model
         self.given, self.voted, self.classes = given, voted, self.classes or stored(sets).classes
         groups = [self._groups.setdefault(name, len(self._groups)) for name in facts.group_names]
         for kind, columns in self._count(aligned(sets, self.classes, "sets"), facts).items():
@@ -138,6 +140,10 @@ class Tally:
         """Whether the labelled rows stand for all: rows picked in any other way may be harder."""
         labelled = self.total("labelled")
         return labelled > 0 and (labelled == self.total("rows") or self.verified_at_random)
+
+    def has_another_panel(self, findings: Findings) -> bool:
+        """Returns whether the annotators' model is not that of the calibration."""
+        return not findings.precise and self.model not in (None, findings.annotators_model)
 
     @property
     def outside(self) -> int:

@@ -123,7 +123,9 @@ def _estimates(predictor: Predictor, tally: Tally, slices: Slices) -> list[str]:
     if rule.promised == "candidates" and found.votes and not found.verified:
         # Thresholds by class cover each vote as often, but not all of a row's at once.
         of_votes = "vote_coverage" if rule.by_class else "every_vote"
-    names = [n for n in (None if found.precise else of_votes, "coverage") if n in slices.rates]
+    if found.precise or tally.has_another_panel(found):
+        of_votes = None
+    names = [name for name in (of_votes, "coverage") if name in slices.rates]
     # Votes never promised to hold the truth, and nor do candidates that calibration distrusted.
     distrusted = tally.voted or (found.verified_alone and "candidates" in tally.given)
     return names or [BOUNDS] * ("coverage_upper" in slices.rates and not distrusted)

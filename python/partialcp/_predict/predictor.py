@@ -25,7 +25,7 @@ from partialcp._inputs.core_rows import core_rows, refuse_probabilities
 from partialcp._inputs.device_blocks import device_blocks, is_large_on_device
 from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets, label_sets, stored
-from partialcp._inputs.logprobs import require_same_tokens
+from partialcp._inputs.logprobs import read_as_calibrated, require_same_tokens
 from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.row_names import row_names
 from partialcp._inputs.set_forms import concatenated, full_sets
@@ -181,7 +181,10 @@ class Predictor:
             raise InputError(Message(problem, Keyword("randomized", True)))
         try:
             batch = _with_own_votes(batch)
-            matrix = classes.align(as_matrix(batch.proba), "proba")
+            matrix = as_matrix(batch.proba)
+            if self.findings.n_tokens:
+                matrix = read_as_calibrated(matrix, self.findings.whole_tokens)
+            matrix = classes.align(matrix, "proba")
             if (matrix.indices is None) != (self.findings.top_k is None):
                 kind = "TopK" if self.findings.top_k else "every class's probability"
                 raise InputError(f"calibration took {kind}, and prediction must have the same")

@@ -27,7 +27,11 @@ from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
 FORMAT = sealed.Format(
-    "partialcp.calibration", 3, "calibration", "restore the file, or calibrate again"
+    "partialcp.calibration",
+    4,
+    "calibration",
+    "restore the file, or calibrate again",
+    "give the file that calibrate or gate saved, and after it the table of the model's outputs",
 )
 
 
@@ -111,6 +115,8 @@ def _predictor(state: dict[str, Any]) -> Predictor:
         state = state | {"cover": None, "max_weight": None, "findings": {}}
     if state["version"] < 3:
         state = state | {"class_groups": None}
+    if state["version"] < 4 and "n_tokens" in state["findings"]:
+        state = state | {"findings": state["findings"] | {"whole_tokens": True}}
 
     def optional(key: str, convert: Any) -> Any:
         return None if state[key] is None else convert(state[key])
@@ -153,6 +159,9 @@ def _findings(
     broken: Any = (),
     effective_rows: Any = None,
     votes: Any = False,
+    whole_tokens: Any = False,
+    other_columns: Any = (),
+    annotators_model: Any = None,
     **counts: Any,
 ) -> Findings:
     return Findings(
@@ -160,6 +169,9 @@ def _findings(
         top_k=None if top_k is None else as_count(top_k, "top_k", 1),
         verified_alone=as_flag(verified_alone, "verified_alone"),
         votes=as_flag(votes, "votes"),
+        whole_tokens=as_flag(whole_tokens, "whole_tokens"),
+        other_columns=tuple(map(str, other_columns)),
+        annotators_model=None if annotators_model is None else str(annotators_model),
         broken=tuple(map(str, broken)),
         effective_rows=None if effective_rows is None else float.fromhex(effective_rows),
         **{name: as_count(count, name, 0) for name, count in counts.items()},

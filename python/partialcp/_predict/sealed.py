@@ -12,6 +12,8 @@ from partialcp._atomic import opened, replacing, shown
 from partialcp._errors import InputError, brief
 
 MAX_BYTES = 1 << 30
+#: Spaces, and what Unicode encodings put before a first character.
+_BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 
 _T = TypeVar("_T")
 
@@ -23,12 +25,17 @@ class Format(NamedTuple):
     noun: str
     #: What to do about a damaged file.
     fix: str
+    #: What to do about a file of another kind.
+    where: str = "give the file that save wrote"
 
-    def write(self, path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+    def write(
+        self, path: str | os.PathLike[str], state: dict[str, Any], *, checked: bool = False
+    ) -> None:
+        """`checked` is as in `replacing`."""
         text = json.dumps(state | {"sha256": checksum(state)}, indent=2, ensure_ascii=False)
         if len(data := f"{text}\n".encode(errors="backslashreplace")) > MAX_BYTES:
             raise InputError(f"a saved {self.noun} is limited to 1 GiB")
-        with replacing(path) as temporary:
+        with replacing(path, checked=checked) as temporary:
             temporary.write_bytes(data)
 
     def read(self, path: str | os.PathLike[str], use: Callable[[bytes], _T]) -> _T:
@@ -46,6 +53,10 @@ class Format(NamedTuple):
         try:
             state: dict[str, Any] = json.loads(data)
         except (ValueError, RecursionError) as error:
+            if data.strip() and not data.lstrip(_BEFORE_JSON).startswith((b"{", b"[")):
+                raise InputError(
+                    f"this is no saved {self.noun}, which is JSON; {self.where}"
+                ) from None
             raise self.damaged(f"it is not JSON: {error}") from None
         self.check_version(state)
         if state.pop("sha256", None) != checksum(state):

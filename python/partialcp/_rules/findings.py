@@ -32,6 +32,20 @@ class Findings(NamedTuple):
     unpredicted: int = 0
     #: For probabilities from `from_logprobs`: how many of each row's tokens counted.
     n_tokens: int | None = None
+    #: Whether a token counted only if it spelt a whole class.
+    whole_tokens: bool = False
+    #: The table's columns that were no classes, where no row's sum could show a missing class.
+    other_columns: tuple[str, ...] = ()
+    #: For `consensus`: a digest of the annotators' model, whose labels the sets hold.
+    annotators_model: str | None = None
+
+    def with_reading_of(self, other: Findings) -> Findings:
+        """Returns these findings, with the way in which `other` read the model's outputs."""
+        return self._replace(
+            n_tokens=other.n_tokens,
+            whole_tokens=other.whole_tokens,
+            other_columns=other.other_columns,
+        )
 
     def merged(self, other: Findings) -> Findings:
         return self._replace(
@@ -39,6 +53,7 @@ class Findings(NamedTuple):
             votes=self.votes or other.votes,
             unpredicted=max(self.unpredicted, other.unpredicted),
             n_tokens=self.n_tokens or other.n_tokens,
+            other_columns=tuple(dict.fromkeys(self.other_columns + other.other_columns)),
             **{name: getattr(self, name) + getattr(other, name) for name in COUNTS},
         )
 

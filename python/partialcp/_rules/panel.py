@@ -43,5 +43,5 @@ class Consensus(Majority):
     name = "consensus"
     exactness = "That bound is approximate, since the annotators' model is fitted on these rows"
 
-    def fitted_on(self, votes: Votes, classes: Classes) -> bytes:
+    def fitted_on(self, votes: Votes, classes: Classes) -> str:
         return model_of(votes, classes).digest

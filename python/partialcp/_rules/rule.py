@@ -130,7 +130,7 @@ class Rule(ABC):
         """For a rule that takes weights: returns the votes of which sets hold `1 - alpha`."""
         return votes
 
-    def fitted_on(self, votes: Votes, classes: Classes) -> bytes | None:
+    def fitted_on(self, votes: Votes, classes: Classes) -> str | None:
         """Returns a digest of the model behind `promised_votes`, which all rows must share."""
         return None
 

@@ -126,7 +126,7 @@ class VerificationJob(Job):
         )
         settings = replace(self.settings, classes=None, keeps_miss_rate=True)
         predictor = predictor_of(calibrate_batch(batch, settings)[0])
-        findings = predictor.findings._replace(
+        findings = predictor.findings.with_reading_of(sample.findings)._replace(
             verified_alone=not self.trusting,
             votes=sample.findings.votes and self.trusting,
             unannotated=sample.findings.unannotated,

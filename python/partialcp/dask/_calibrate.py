@@ -46,6 +46,7 @@ class _TableOptions(TypedDict, total=False):
     logprobs: str | None
     n_classes: int | None
     k: int | None
+    whole_tokens: bool
 
 
 class _DaskOptions(Options, RowFields, _TableOptions, total=False):

@@ -21,6 +21,7 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.logprobs import logprobs_matrix
 from partialcp._inputs.matrix import Matrix, as_matrix, matrix_of_columns
 from partialcp._inputs.set_forms import arrow_offsets
+from partialcp._inputs.token_classes import TokenMass
 from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Ragged
@@ -58,11 +59,17 @@ class TableSchema:
 class TableBatch:
     """Holds some rows as the file has them, and converts each role when it is asked for."""
 
-    def __init__(self, cells: Cells, place: Place, roles: Roles, table: TableSchema) -> None:
+    def __init__(
+        self, cells: Cells, place: Place, roles: Roles, table: TableSchema, token_mass: TokenMass
+    ) -> None:
+        """All the batches of one pass add to the same `token_mass`."""
         self.cells, self.place, self.roles, self._table = cells, place, roles, table
+        self._token_mass = token_mass
         self.n_rows = len(next(iter(cells.values()), ()))
         #: The votes that were joined to these rows.
         self.matched: Matched | None = None
+        #: The column of each row's true label, or -1, if those were joined too.
+        self.truth: Array | None = None
 
     @property
     def raw(self) -> Any:
@@ -81,13 +88,14 @@ class TableBatch:
             name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
             for name, column in self.cells.items()
         }
-        return TableBatch(cells, place, self.roles, self._table)
+        return TableBatch(cells, place, self.roles, self._table, self._token_mass)
 
     def annotated(self) -> TableBatch:
         """Returns the rows to which votes were joined."""
         if self.matched is None or len(rows := self.matched.rows) == self.n_rows:
             return self
         kept = self.take(rows)
+        kept.truth = None if self.truth is None else self.truth[rows]
         kept.matched = Matched(self.matched.votes[rows], np.arange(len(rows)))
         return kept
 
@@ -147,16 +155,20 @@ class TableBatch:
         """Returns the probabilities or features, in the order of the table's `header`."""
         if "indices" in self.roles.columns:
             return self._top_k()
-        of_tokens = partial(logprobs_matrix, classes=self._table.header, k=self._table.layout.k)
-        if (named := self.role("logprobs", of_tokens)) is not None:
+        if (named := self.role("logprobs", self._of_tokens)) is not None:
             return named
         matrix = self._packed() if self.roles.packed else self._of_columns()
         with self.placed():
             self._table.header = header = self._table.header or Classes.of(matrix, None)
-            matrix = header.align(matrix, "the table")._replace(names=header.names)
+            matrix = header.align(matrix, "the table")
+        matrix = matrix._replace(names=header.names, other_columns=tuple(self.roles.skipped))
         return (
             matrix._replace(sum_tolerance=_TEXT_SUM_TOLERANCE) if self.roles.from_text else matrix
         )
+
+    def _of_tokens(self, column: Any) -> Matrix:
+        classes, layout = self._table.header, self._table.layout
+        return logprobs_matrix(column, classes, layout.k, layout.whole_tokens, self._token_mass)
 
     def _top_k(self) -> Matrix:
         if (known := self._table.header) is None:
@@ -173,15 +185,27 @@ class TableBatch:
         column, known = self.cells[name := self.roles.numbers[0]], self._table.header
         could_be_two = self._table.layout.numbers == "proba" and (not known or known.count == 2)
         with self.placed(name):
+            if "score_names" in self.roles.columns:
+                column = _with_names(column, self.cells[self.roles.columns["score_names"][0]])
             if could_be_two and is_one_number(column):
                 return self._of_second_class(column)
             matrix = as_packed(column, "this column")
             if known and known.count != matrix.n_columns:
                 found = f"this column has {matrix.n_columns} values here, not {known.count}"
                 raise InputError(f"{found}; give one value per class", 0)
-        stated = [*self.roles.label_names.values()] * (known is None)
-        fitting = (names for names in stated if len(names) == matrix.n_columns)
-        return matrix._replace(names=self.roles.classes or matrix.names or next(fitting, None))
+        names = self.roles.classes or matrix.names
+        if names is None and known is None:
+            names = self._names_of_labels(matrix.n_columns)
+        return matrix._replace(names=names)
+
+    def _names_of_labels(self, count: int) -> tuple[str, ...] | None:
+        """Returns the names that the file gives its labels or candidates, if there are so many."""
+        for role in (*CANDIDATE_ROLES, "label", "verified"):
+            for column in self.roles.all_columns.get(role, ()):
+                names = self.roles.label_names.get(column, ())
+                if len(names) == count:
+                    return names
+        return None
 
     def _of_second_class(self, column: Any) -> Matrix:
         if self._table.header is None:
@@ -249,6 +273,8 @@ class TableBatch:
 
     def some_labels(self, classes: Classes, role: str = "label") -> pa.Array | None:
         """Returns the true labels, null where a cell is empty."""
+        if self.truth is not None and role == "label":
+            return self._table.labels_of(classes).named(self.truth)
         return self.role(role, self._table.labels_of(classes).true_labels_or_null, classes)
 
     def _weights(self, classes: Classes) -> Matrix | None:
@@ -297,3 +323,10 @@ class TableBatch:
         elif batch.candidates is None and known is not None:
             batch.candidates = self.candidates_or_labels(known)
         return batch
+
+
+def _with_names(scores: Any, labels: Any) -> pa.Array:
+    """Returns each row's scores and their labels as one record."""
+    if not (is_arrow_list(scores) and is_arrow_list(labels)):
+        raise InputError("a zero-shot pipeline's lists are text here; save them as JSON or Parquet")
+    return pa.StructArray.from_arrays([labels, scores], ["labels", "scores"])

@@ -61,15 +61,15 @@ class Labels:
         for prefix in (name[: -len(text)] for name in names if loose(name).endswith(loose(text))):
             if prefix and sum(name.startswith(prefix) for name in names) > max(len(names) // 2, 1):
                 return Message("pass ", Keyword("class_prefix", prefix))
+        abstain = Message("if that is no answer, say so with ", Keyword("abstain", text))
         if loose(text) in _NO_ANSWER:
-            fix = Wording(f"abstain={text!r}", f"--abstain {text}")
-            return Message("if that is no answer, say so with ", fix)
+            return abstain
         if not self.classes.names:
-            return Message("name the classes with ", Keyword("classes"))
+            return Message(abstain, "; or name the classes with ", Keyword("classes"))
         if len(names) == 1:
             both = Message(Keyword("proba", names[0]), " and ", Keyword("classes"))
             return Message("for the probability of the second of two classes, pass ", both)
-        return "correct it"
+        return Message("correct it or, ", abstain)
 
     def _nodes(self, column: pa.Array) -> Array:
         """Reads one label per cell."""
@@ -102,7 +102,10 @@ class Labels:
 
     def true_labels_or_null(self, column: Any) -> pa.Array:
         """Returns the labels as the classes spell them."""
-        indices = self._classes(column)
+        return self.named(self._classes(column))
+
+    def named(self, indices: Array) -> pa.Array:
+        """Returns the label of each column, and null for -1."""
         return pa.DictionaryArray.from_arrays(indices, self._names, mask=indices < 0)
 
     @cached_property

@@ -32,8 +32,10 @@ CANDIDATE_ROLES = ("candidates", "votes", "complement")
 _USUAL_NAMES = {"proba": ("proba",), "features": ("features",), "annotator": (), "logprobs": ()} | {
     role: column.usual_names for role, column in COLUMNS.items()
 }
-_OPTIONS = ("encoding", "sheet", "class_prefix", "logits", "taxonomy", "k")
-_AS_NAMED = ("indices", "logprobs", "annotator", "extra")
+_OPTIONS = ("encoding", "sheet", "class_prefix", "logits", "taxonomy", "k", "whole_tokens")
+_AS_NAMED = ("indices", "logprobs", "annotator", "extra", "score_names")
+#: The columns that transformers' zero-shot pipeline writes. Each row has its own order of labels.
+_ZERO_SHOT = {"sequence", "labels", "scores"}
 _NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
 
 
@@ -72,6 +74,8 @@ class Layout:
     logits: bool = False
     #: With `indices` or `logprobs`: how many of a row's classes count.
     k: int | None = None
+    #: With `logprobs`: as in `from_logprobs`.
+    whole_tokens: bool = False
     #: The children of each coarse label.
     taxonomy: Any = None
     #: The labels that are no answer.
@@ -82,6 +86,8 @@ class Layout:
     index_as_ids: bool = False
     #: Whether a column of fractions beside the expected ones is refused, as another class.
     closed: bool = False
+    #: The columns that may stand there all the same, since the calibration's table had them.
+    not_classes: tuple[str, ...] = ()
     #: Reads the exports of annotation tools.
     adapt: Adapt | None = None
 
@@ -104,6 +110,8 @@ class Layout:
         elif options.get("k") is not None:
             needed = Message(Keyword("indices"), " or ", Keyword("logprobs"))
             raise InputError(Message(Keyword("k"), " needs ", needed))
+        if options.get("whole_tokens") and "logprobs" not in named:
+            raise InputError(Message(Keyword("whole_tokens", True), " needs ", Keyword("logprobs")))
         return cls(named=named, **options)
 
     @property
@@ -140,8 +148,12 @@ class Roles(NamedTuple):
     order: list[int] | None = None
     #: The columns of each wanted role that the file has.
     columns: Mapping[str, Sequence[str]] = {}
+    #: The columns of every role that the file has, wanted or not.
+    all_columns: Mapping[str, Sequence[str]] = {}
     #: The columns with no role, where the classes were found by name.
     spare: Sequence[str] = ()
+    #: Those, and the columns that the user ignores.
+    skipped: Sequence[str] = ()
     #: The named levels of a pandas index.
     levels: Sequence[str] = ()
     #: Whether numbers were text, and so may be rounded.
@@ -190,6 +202,10 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
     for name in (name for role in given for name in layout.named[role]):
         if not find([name]):
             raise InputError(f"there is no column {shown(name)!r}; {listing}")
+    if layout.numbers == "proba" and {*named} >= _ZERO_SHOT and "indices" not in given:
+        given.setdefault("proba", ["scores"])
+        if given["proba"] == ["scores"]:
+            given["score_names"] = ["labels"]
     eligible = _with_prefix(named, layout)
     by_name = None if "indices" in given else _expected_columns(eligible, layout)
     taken = {*find(layout.ignore), *(by_name or ())}
@@ -206,7 +222,7 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
             lack = f"there is no column {' or '.join(map(_usual_name, choices))}"
             fix = Keyword(choices[0], "NAME")
             raise InputError(Message(f"{lack} among {_listed(named)}; name it with ", fix))
-    found = Roles(columns=wanted)
+    found = Roles(columns=wanted, all_columns=roles, skipped=find(layout.ignore))
     if layout.numbers is None:
         return found
     unnamed = by_name is None and layout.class_prefix is None
@@ -219,7 +235,9 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
     if by_name is not None:
         places = {name: at for at, name in enumerate(filter({*by_name}.__contains__, named))}
         order = [places[name] for name in by_name]
-        return found._replace(numbers=list(places), order=order, spare=rest)
+        spare = [name for name in rest if name not in layout.not_classes]
+        skipped = [*found.skipped, *rest]
+        return found._replace(numbers=list(places), order=order, spare=spare, skipped=skipped)
     if layout.expected and layout.expected.names:
         bare = Spelling(map(layout.class_name, eligible))
         missing = [name for name in map(str, layout.expected.names) if bare.find(name) is None]

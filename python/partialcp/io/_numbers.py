@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from partialcp._errors import InputError, Keyword, Message, Wording, brief
 from partialcp._inputs.arrays import as_arrow, as_floats, is_arrow_list
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.matrix import Matrix, as_matrix
+from partialcp._inputs.matrix import Matrix, as_matrix, matrix_by_name
 from partialcp._inputs.set_forms import arrow_offsets, row_at
+from partialcp._inputs.token_lists import parsed_cell
 from partialcp._native import Array
 from partialcp._rules.rank import first_true
 
 _THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
+_SCORES_KEY = r"""["']scores?["']\s*:"""
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
@@ -88,11 +90,25 @@ def as_packed(column: Any, what: str) -> Matrix:
     """Reads a column with a list of numbers per row."""
     if isinstance(column, np.ndarray):
         return as_matrix(column.reshape(len(column), -1) if column.ndim > 2 else column, what)
-    if pa.types.is_struct((column := as_arrow(column)).type):
+    column = as_arrow(column)
+    if is_text(column) and re.search(_SCORES_KEY, column[0].as_py() or ""):
+        column = _parsed_records(column)
+    if matrix := matrix_by_name(column, what):
+        return matrix
+    if pa.types.is_struct(column.type):
         if sorted(names := [field.name for field in column.type]) == sorted(_SPARK_VECTOR):
             return _spark_vectors(column, what)
         return as_matrix(pa.record_batch(column.flatten(), names), what)
     return as_matrix(as_lists(column, what), what)
+
+
+def _parsed_records(texts: pa.Array) -> pa.Array:
+    try:
+        return pa.array([parsed_cell(text) for text in texts.to_pylist()])
+    except (ValueError, SyntaxError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"the cells must all hold labels and scores in one form ({error})"
+        ) from None
 
 
 def as_lists(column: Any, what: str = "this column") -> Any:

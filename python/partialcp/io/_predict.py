@@ -17,7 +17,6 @@ from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import label_array
 from partialcp._predict.calibration import Calibration, predictor_of
 from partialcp._predict.predictor import DrawCounter
-from partialcp._scores import SCORES
 from partialcp.io._batch import TableBatch
 from partialcp.io._layout import COLUMNS, Layout
 from partialcp.io._table import Table
@@ -52,12 +51,17 @@ def prediction_table(
         columns["indices"] = "indices"
     if columns.get("logprobs") and not k:
         k = predictor.findings.n_tokens
+        columns["whole_tokens"] = predictor.findings.whole_tokens
     layout = Layout.of(**columns, logits=predictor.score.logits, k=k)
     narrow = narrow or layout.candidates_role in layout.named
     required = [("group",)] * (predictor.groups is not None) + [(layout.candidates_role,)] * narrow
-    # Probabilities that lack a class fail by their sum, but other numbers cannot.
-    closed = predictor.score.logits or not SCORES[predictor.score.name].takes_logits
-    layout = replace(layout, wanted=frozenset({"ids", *also}), required=(*required,), closed=closed)
+    layout = replace(
+        layout,
+        wanted=frozenset({"ids", *also}),
+        required=(*required,),
+        closed=not predictor.score.shows_missing_class,
+        not_classes=predictor.findings.other_columns,
+    )
     return Table(replace(layout, expected=predictor.classes, index_as_ids=keeps_index))
 
 

@@ -34,6 +34,7 @@ def read_batches(
     k: int | None = None,
     sheet: str | None = None,
     logprobs: str | None = None,
+    whole_tokens: bool = False,
     **fields: str | None,
 ) -> Iterator[Batch]:
     """Reads calibration rows from files, for `calibrate_chunks(lambda: read_batches(...))`.
@@ -62,13 +63,14 @@ def read_batches(
         k: As in `TopK` or `from_logprobs`.
         sheet: The worksheet to read from a workbook.
         logprobs: A column of a language model's tokens, for `from_logprobs` with `classes`.
+        whole_tokens: As in `from_logprobs`.
         **fields: The columns of a `Batch`'s other fields, such as `verified="checked"`.
     """
     keywords: dict[str, Any] = {"proba": proba, "label": label, "group": group, "weights": weights}
     keywords |= {"ids": ids, "ignore": ignore, "votes": votes, "complement": complement, **fields}
     keywords |= {"encoding": encoding, "sheet": sheet, "class_prefix": class_prefix}
     keywords |= {"indices": indices, "n_classes": n_classes, "k": k}
-    keywords |= {"taxonomy": taxonomy, "logprobs": logprobs}
+    keywords |= {"taxonomy": taxonomy, "logprobs": logprobs, "whole_tokens": whole_tokens}
     joined = candidates if isinstance(candidates, Votes) else None
     table = calibration_table(
         classes, candidates=candidates if joined is None else None, **keywords

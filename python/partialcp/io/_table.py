@@ -12,6 +12,7 @@ import pyarrow as pa
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.label_sets import as_classes
+from partialcp._inputs.token_classes import TokenMass
 from partialcp.io import _formats, _not_classes
 from partialcp.io._batch import TableBatch, TableSchema
 from partialcp.io._files import File
@@ -47,10 +48,19 @@ class Table(TableSchema):
         wanted = self.layout.wanted - {"candidates"}
         self.layout = replace(self.layout, wanted=wanted, required=required, joined=True)
 
+    def expect_truth(self) -> None:
+        """Leaves the labels to another file. The table then needs none, nor any candidates."""
+        required = tuple(roles for roles in self.layout.required if "label" not in roles)
+        wanted = self.layout.wanted - {"label"}
+        self.layout = replace(self.layout, wanted=wanted, required=required, joined=True)
+
     def batches(self, files: Iterable[File]) -> Iterator[TableBatch]:
+        """Reads files, and refuses at the end what only all their rows can show."""
+        token_mass = TokenMass()
         for file in files:
             reader = partial(_formats.read, file, self.layout)
-            yield from self.read(reader, file.name, file.partition)
+            yield from self._read(reader, file.name, file.partition, token_mass)
+        token_mass.require_answers(self.header)
 
     def read(
         self,
@@ -58,7 +68,18 @@ class Table(TableSchema):
         source: str,
         partition: Iterable[tuple[str, str | None]] = (),
     ) -> Iterator[TableBatch]:
-        """Reads one file or frame, whose folders stand for the columns in `partition`."""
+        """Reads a frame or part of a file, whose folders stand for the columns in `partition`."""
+        token_mass = TokenMass()
+        yield from self._read(reader, source, partition, token_mass)
+        token_mass.require_answers(self.header)
+
+    def _read(
+        self,
+        reader: Callable[[Choose], Batches],
+        source: str,
+        partition: Iterable[tuple[str, str | None]],
+        token_mass: TokenMass,
+    ) -> Iterator[TableBatch]:
         keys, chosen = dict(partition), []
 
         def choose(header: list[str], index: Collection[str] = (), **facts: Any) -> Roles:
@@ -78,7 +99,7 @@ class Table(TableSchema):
             return chosen[-1]
 
         for at, (cells, place) in enumerate(reader(choose)):
-            rows = TableBatch(cells, place, roles := chosen[0], self)
+            rows = TableBatch(cells, place, roles := chosen[0], self, token_mass)
             if at == 0 and self.layout.closed and self.layout.numbers == "proba" and roles.spare:
                 _not_classes.refuse_other_classes(reader, roles)
             for key in roles.needed(keys.keys() - cells.keys()) if keys else ():
