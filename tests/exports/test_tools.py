@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,7 +13,7 @@ from partialcp._inputs.classes import Classes
 from partialcp.io._annotations import Annotations
 from partialcp.io._formats import table_files
 from partialcp.io._layout import Layout
-from tables import output, refusal, run
+from tables import output, refusal, result, run
 
 pytestmark = pytest.mark.usefixtures("folder")
 ANIMALS = ["cat", "dog", "fox"]
@@ -181,14 +182,60 @@ def test_a_damaged_record_is_refused_with_its_place():
 
 
 @pytest.mark.parametrize("path", ["a.jsonl", "a.csv"])
-def test_prodigy_counts_only_accepted_labels(path):
+def test_prodigy_binary_tasks(path):
     verdicts = [("fox", "reject"), ("fox", "ignore"), ("dog", "reject"), *[("cat", "accept")] * 3]
     write(path, [{"image": i, "label": a, "answer": v} for i in ITEMS for a, v in verdicts])
     assert threshold(path) == 0.3
     said = run(calibrate(path)).stderr
-    assert "hold 90 answers. Left out: 60 rejected answers, 30 ignored tasks" in said
+    assert "hold 90 answers. Left out: 30 ignored tasks" in said
     verdicts = Counted(path, label="answer", classes=["accept", "reject"])
     assert (verdicts.counts, verdicts.left_out) == ([3, 2], {"ignored tasks": 30})
+
+
+@pytest.mark.parametrize(
+    ("classes", "verdicts", "counts"),
+    [
+        (["cat", "dog"], "-cat", [0, 1]),
+        (["cat", "dog"], "+cat -cat -cat -cat", [1, 3]),
+        (ANIMALS, "-cat", [0, 0.5, 0.5]),
+        (ANIMALS, "+cat -cat -cat -cat", [0, 0.5, 0.5]),
+        (ANIMALS, "+cat -cat", [0, 0.5, 0.5]),
+        (ANIMALS, "+cat +cat -cat", [2, 0, 0]),
+        (ANIMALS, "+cat -cat +dog", [0, 1, 0]),
+        (ANIMALS, "-cat -dog", [0, 0, 1]),
+        (ANIMALS, "-cat -dog -fox", [0, 0, 0]),
+    ],
+)
+def test_a_rejection_is_a_vote_against_its_label(classes, verdicts, counts):
+    answers = {"+": "accept", "-": "reject"}
+    tasks = [
+        {"image": "0.jpg", "label": verdict[1:], "answer": answers[verdict[0]], "_annotator_id": at}
+        for at, verdict in enumerate(verdicts.split(), 1)
+    ]
+    other = {"image": "1.jpg", "label": "cat", "answer": "accept"}
+    assert Counted(write("a.jsonl", [*tasks, other]), classes=classes).counts == counts
+
+
+def test_a_rejected_coarse_label_rules_out_its_classes():
+    write("a.jsonl", [{"image": "0.jpg", "label": "pet", "answer": "reject"}])
+    assert Counted("a.jsonl", taxonomy={"pet": ["cat", "dog"]}).counts == [0, 0, 1]
+    with pytest.raises(pcp.InputError, match=r"a\.jsonl, line 1: label 'pet'"):
+        Counted("a.jsonl")
+
+
+@pytest.mark.parametrize("rule", ["max", "majority", "consensus"])
+def test_the_models_errors_stay_among_reviews_of_its_own_labels(rule):
+    rng = np.random.default_rng(0)
+    proba = rng.dirichlet([1] * 3, 600)
+    best, is_wrong = proba.argmax(axis=1), rng.random(600) < 0.2
+    pd.DataFrame(proba, columns=ANIMALS).to_csv("p.csv", index_label="id")
+    reviews = zip(np.array(ANIMALS)[best], np.where(is_wrong, "reject", "accept"), strict=True)
+    write("a.jsonl", [{"id": at, "label": a, "answer": v} for at, (a, v) in enumerate(reviews)])
+    flags = f"p.csv --annotations a.jsonl --rule {rule}"
+    assert result(f"gate {flags} --error 0.05")["accepted_share"] == 0
+    output(f"calibrate {flags} -o c.json")
+    truth = (best + is_wrong * rng.integers(1, 3, 600)) % 3
+    assert pcp.load("c.json").predict(proba).to_mask()[np.arange(600), truth].mean() > 0.87
 
 
 def test_prodigy_choices():

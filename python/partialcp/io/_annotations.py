@@ -29,6 +29,7 @@ from partialcp.io._files import File
 from partialcp.io._joined import join_key
 from partialcp.io._labels import Labels, discover
 from partialcp.io._layout import Layout, Roles, require_few_columns
+from partialcp.io._lines import encoding_called
 from partialcp.io._numbers import is_text
 from partialcp.io._table import Table
 
@@ -39,7 +40,7 @@ _LIKE_IDS = (r"input[.:]", r"item|task|image|file|text", r".*id$")
 _LIKE_ANSWERS = (r"answer[.:]|output:", r"answer|label|choice|class|response|sentiment|.*label$")
 
 
-class _AnnotationTable(Table):
+class AnnotationTable(Table):
     """Reads only the columns of the item, the answers or their counts, and the annotator."""
 
     def _roles(self, header: list[str], index: Collection[str]) -> Roles:
@@ -93,14 +94,18 @@ class Annotations:
 
     files: list[File]
     layout: Layout
+    table_type: type[AnnotationTable] = AnnotationTable
     n_answers: int = 0
     #: How many records were left out, by a reason in the plural.
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def _batches(self) -> Iterator[TableBatch]:
+    def _batches(self, labels: Labels | None = None) -> Iterator[TableBatch]:
         """Yields the rows that are answers."""
         self.left_out.clear()
-        return answer_batches(_AnnotationTable(self.layout), self.files, self.left_out)
+        with encoding_called("annotations_encoding"):
+            yield from answer_batches(
+                self.table_type(self.layout), self.files, labels, self.left_out
+            )
 
     def classes(self) -> Classes:
         """Returns all labels that the answers mention."""
@@ -115,12 +120,13 @@ class Annotations:
     def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Join:
         """Returns the votes of the predictions, whose ids come in order, in any number of parts."""
         labels = Labels(classes, self.layout)
-        return join_answers(self._read(labels), prediction_ids, partial(_of_classes, labels))
+        found = join_answers(self._read(labels), prediction_ids, partial(_of_classes, labels))
+        return found._replace(source=self.files[0].name)
 
     def _read(self, labels: Labels) -> Ballots:
         ballots, self.n_answers = Ballots(labels.nodes, lists_are_votes=True), 0
         unrefined = Labels(labels.nodes, replace(self.layout, taxonomy=None))
-        for rows in self._batches():
+        for rows in self._batches(labels):
             items, columns = ballots.items.add(join_key(rows, "the items' ids")), rows.roles.columns
             who = next(iter(rows.columns("annotator").values()), None)
             for name in (*columns["label"], *columns["votes"]):

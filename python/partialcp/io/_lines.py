@@ -8,10 +8,11 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
-from partialcp._errors import InputError, Keyword, Message
+from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp.io._files import File
 from partialcp.io._raw import Cells, Place
 
@@ -57,15 +58,18 @@ def too_long(source: object, line: int) -> InputError:
 def blocks(file: File, encoding: str | None, cut_at: int | None = None) -> Iterator[Block]:
     """Without an `encoding`, the byte-order mark decides, and else the text is UTF-8.
 
+    The mark of UTF-8, which every sheet has, decides in any case.
     A line that is too long is refused or, with `cut_at`, cut just after that length.
     """
     line, longest = 1, cut_at or MAX_LINE
     try:
-        with file.open() as stored:
-            stream: Any = gzip.open(stored) if file.suffix.endswith(".gz") else stored  # noqa: SIM115
-            encoding = encoding or json.detect_encoding(stream.read(4))
+        with _unpacked(file) as stream:
+            start = stream.read(4)
+            if encoding is None or start.startswith(codecs.BOM_UTF8):
+                encoding = json.detect_encoding(start)
             stream.seek(0)
             text = io.TextIOWrapper(stream, encoding, "partialcp", newline="")
+            may_be_utf8 = not codecs.lookup(encoding).name.startswith("utf")
             while chunk := text.read(BLOCK):
                 begun = len(chunk) - 1 - (end := chunk.rfind("\n"))
                 begun = min(begun, len(chunk) - 1 - chunk.rfind("\r", end + 1))
@@ -74,6 +78,9 @@ def blocks(file: File, encoding: str | None, cut_at: int | None = None) -> Itera
                 n_lines = chunk.count("\n") or chunk.count("\r")
                 if not cut_at and begun + len(rest.rstrip("\r\n")) > longest:
                     raise too_long(file, line + n_lines - rest.endswith(("\r", "\n")))
+                if may_be_utf8 and not chunk.isascii():
+                    _refuse_utf8(file, encoding)
+                    may_be_utf8 = False
                 yield Block(line, chunk)
                 line += n_lines
     except LookupError:
@@ -83,6 +90,42 @@ def blocks(file: File, encoding: str | None, cut_at: int | None = None) -> Itera
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         problem = f"the file is damaged or cut short ({error}); write it again"
         raise InputError(problem, place=file.name) from None
+
+
+@contextmanager
+def _unpacked(file: File) -> Iterator[Any]:
+    with file.open() as stored:
+        yield gzip.GzipFile(fileobj=stored) if file.suffix.endswith(".gz") else stored
+
+
+def _refuse_utf8(file: File, code_page: str) -> None:
+    """Text in a code page is next to never valid UTF-8 beyond ASCII, and would be garbled."""
+    decoder, is_ascii = codecs.getincrementaldecoder("utf-8")(), True
+    with _unpacked(file) as stream:
+        try:
+            while data := stream.read(BLOCK):
+                is_ascii &= decoder.decode(data).isascii()
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return
+    if not is_ascii:
+        problem = f"this file is UTF-8, and not {code_page}; pass "
+        others = Wording("", ", and name that of the annotations with --annotations-encoding")
+        raise InputError(Message(problem, Keyword("encoding", "utf-8"), others), place=file.name)
+
+
+@contextmanager
+def encoding_called(keyword: str) -> Iterator[None]:
+    """Makes the advice on encodings name the keyword that these files have for theirs."""
+    try:
+        yield
+    except InputError as error:
+        parts = [*getattr(error.problem, "parts", ())]
+        for at, part in enumerate(parts):
+            if isinstance(part, Keyword) and part.name == "encoding":
+                problem = Message(*parts[:at], Keyword(keyword, part.value))
+                raise InputError(problem, error.row, error.column, error.place) from None
+        raise
 
 
 def merged(parts: Iterator[Block], n_columns: int) -> Iterator[Block]:

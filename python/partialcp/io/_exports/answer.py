@@ -24,6 +24,8 @@ class Answer(NamedTuple):
     number: Any = None
     created: Any = None
     updated: Any = None
+    #: Whether it says that its labels are wrong.
+    rejects: bool = False
 
 
 def labels_in(value: Any) -> list[str]:

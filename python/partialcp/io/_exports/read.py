@@ -17,8 +17,10 @@ from partialcp.io import _records
 from partialcp.io._batch import TableBatch
 from partialcp.io._exports.answer import Answer, labels_in
 from partialcp.io._exports.crowd_tables import standing
+from partialcp.io._exports.rejections import Verdict, votes_after_rejections
 from partialcp.io._exports.tools import TURK_ANSWERS, adapter_for
 from partialcp.io._files import File
+from partialcp.io._labels import Labels
 from partialcp.io._layout import Layout, Record
 from partialcp.io._table import Table
 
@@ -29,13 +31,18 @@ _AFFIXES = r"^(Answer|responses)\.|\.(labels?|responses)$"
 _COULD_BE_A_TOOLS = ({"data", "annotations"}, {"answer", "label"}, {"answer", "accept"})
 
 
-def answer_batches(table: Table, files: list[File], left_out: Counter[str]) -> Iterator[TableBatch]:
-    """Yields the files' answers, and counts in `left_out` what is no vote."""
+def answer_batches(
+    table: Table, files: list[File], labels: Labels | None, left_out: Counter[str]
+) -> Iterator[TableBatch]:
+    """Yields the files' answers, and counts in `left_out` what is no vote.
+
+    Without `labels` the classes are still to be found, and a rejected label is listed like any.
+    """
     exports = _Exports(table.layout)
     adapting = type(table)(replace(table.layout, adapt=exports.collect))
     yield from standing(adapting.batches(files), left_out)
     if exports.answers:
-        records = exports.records(left_out)
+        records = exports.records(labels, left_out)
         yield from table.read(partial(_records.read, records, exports.source), exports.source)
 
 
@@ -69,7 +76,7 @@ class _Exports:
             self.answers += [(answer, file, place) for answer in answers]
         return []
 
-    def records(self, left_out: Counter[str]) -> Iterator[Record]:
+    def records(self, labels: Labels | None, left_out: Counter[str]) -> Iterator[Record]:
         """Yields a row for each vote, with its item, its annotator and its labels."""
         questions, ids = self._questions(), self._id_columns()
         latest: dict[Any, tuple[Answer, File, str]] = {}
@@ -82,16 +89,26 @@ class _Exports:
         numbers = [key[:2] for key in latest if isinstance(key, tuple)]
         several_servers = len({*numbers}) < len(numbers)
         aliases = _ANNOTATORS.intersection(self.layout.named.get("annotator", ()))
+        rows, verdicts = [], []
         for answer, file, place in latest.values():
             if answer.no_vote:
                 left_out[answer.no_vote] += 1
                 continue
             who = answer.annotator
             who = None if who is None else f"{who} in {file}" if several_servers else str(who)
-            fields = dict.fromkeys(aliases, who) | answer.item | {"_annotator": who}
-            labels = [label for name in questions for label in labels_in(answer.values.get(name))]
-            fields[self.label or "label"] = labels[0] if len(labels) == 1 else labels or None
-            yield Record(fields, place)
+            rows.append(dict.fromkeys(aliases, who) | answer.item | {"_annotator": who})
+            item = tuple(str(answer.item.get(name)) for name in ids)
+            given = [label for name in questions for label in labels_in(answer.values.get(name))]
+            verdicts.append(Verdict(item, who, given, answer.rejects, place))
+        votes: list[list[str] | None] = [verdict.labels for verdict in verdicts]
+        if labels is not None:
+            votes = votes_after_rejections(verdicts, labels)
+        for fields, verdict, vote in zip(rows, verdicts, votes, strict=True):
+            if vote is not None:
+                fields[self.label or "label"] = vote[0] if len(vote) == 1 else vote or None
+                yield Record(fields, verdict.place)
+            elif not verdict.rejects:
+                left_out["answers that rejections outweigh"] += 1
 
     def _id_columns(self) -> list[str]:
         named, items = (

@@ -72,11 +72,11 @@ def _label_studio_verdict(annotation: Fields) -> str | None:
 
 def label_studio_flat(row: Fields) -> Iterator[Answer]:
     """Reads a row of JSON-MIN or CSV, which do not tell a task's data from its answers."""
-    stamps = [row.get(name) for name in ("annotation_id", "created_at", "updated_at")]
+    number, created, updated = map(row.get, ("annotation_id", "created_at", "updated_at"))
     of_tool = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
     values = {name: value for name, value in row.items() if name not in of_tool}
-    no_vote = _UNANNOTATED if stamps[0] in (None, "") else None
-    yield Answer(row, values, row["annotator"], no_vote, *stamps)
+    no_vote = _UNANNOTATED if number in (None, "") else None
+    yield Answer(row, values, row["annotator"], no_vote, number, created, updated)
 
 
 def prodigy(label: str | None, task: Fields) -> Iterator[Answer]:
@@ -86,11 +86,14 @@ def prodigy(label: str | None, task: Fields) -> Iterator[Answer]:
         no_vote = no_vote if task["answer"] == "ignore" else None
     if label in task and (label != "answer" or field == "label"):
         field = label
+    rejects = field == "label" and task["answer"] == "reject" and "label" in task
+    no_vote = None if rejects else no_vote
     meta = task["meta"] if isinstance(task.get("meta"), dict) else {}
     item = meta | {f"meta.{name}": value for name, value in meta.items()} | task
     values = {field if label else "label": task.get(field)}
     who, time = task.get("_annotator_id") or task.get("_session_id"), task.get("_timestamp")
-    yield Answer(item, values, who, no_vote, time and (time, who, values, no_vote))
+    number = time and (time, who, values, task["answer"])
+    yield Answer(item, values, who, no_vote, number, rejects=rejects)
 
 
 def argilla(record: Fields) -> Iterator[Answer]:
