@@ -64,7 +64,7 @@ def test_a_csv_is_a_sheet_until_the_job_is_finished(folder):
     save(candidates=[NAMES[row].tolist() for row in MASK])
     assert "is a sheet" in output(f"{JOB} --rows 100 -o 1.csv")
     assert len(fill("1.csv")) == 100
-    assert "this sheet has answers" in refusal(f"{JOB} --finish -o 1.csv")
+    assert "this sheet may have answers" in refusal(f"{JOB} --finish -o 1.csv")
     assert "no ticket of this job" in refusal(f"{JOB} --seed 1 --answers 1.csv")
     output(f"{JOB} --answers 1.csv --finish -o early.csv")
     assert (pd.read_csv("early.csv")["status"] == "checked").sum() == 100

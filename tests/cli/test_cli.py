@@ -162,7 +162,7 @@ def test_compare():
         ("calibrate a.csv -o a.csv", "also an input"),
         ("calibrate a.csv -o nowhere/cal.json", "no such folder"),
         ("calibrate a.csv --model a.csv", "not a whole saved model"),
-        ("predict a.csv a.csv", "a.csv: this is not a whole saved calibration"),
+        ("predict a.csv a.csv", "a.csv: this is no saved calibration"),
         ("predict b.json a.csv", "b.json: No such file"),
         ("predict cal.json a.csv -o sets.xlsx", "unknown output type"),
         ("compare a.csv a.csv --plot a.doc", "unknown image type"),

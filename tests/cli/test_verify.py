@@ -55,8 +55,8 @@ def test_one_sheet_as_a_spreadsheet_saves_it(name):
     assert len(sheet) == before["rows_left"] <= 60
     SAVES[name](sheet)
     if name == "windows.csv":
-        assert "this sheet has answers" in refusal(f"{JOB} -o {name}")
-        assert "--encoding" in refusal(f"{JOB} --answers {name}")
+        assert "this sheet may have answers" in refusal(f"{JOB} -o {name}")
+        assert "--answers-encoding" in refusal(f"{JOB} --answers {name}")
         name += " --encoding cp1252"
     after = result(f"{JOB} --answers {name} -o cal.json")
     assert pcp.load("cal.json") == in_python(60, budget=60)
@@ -81,7 +81,7 @@ def test_skipping_and_mistakes():
     sheet = filled("sheet.csv")
     sheet.assign(label=["?", *[""] * (len(sheet) - 1)]).to_csv("sheet.csv", index=False)
     assert result(f"{JOB} --answers sheet.csv")["skipped"] == 1
-    assert "this sheet has answers" in refusal(f"{JOB} -o sheet.csv")
+    assert "this sheet may have answers" in refusal(f"{JOB} -o sheet.csv")
     assert "also an input" in refusal(f"{JOB} --answers sheet.csv -o sheet.csv")
     assert "line 2, column 'ticket'" in refusal(f"{JOB} --seed 1 --answers sheet.csv")
     sheet.assign(label=["owl", *sheet["label"][1:]]).to_csv("b.csv", index=False)

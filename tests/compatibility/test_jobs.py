@@ -59,6 +59,17 @@ def test_a_gate_accepts_the_same_rows():
 
 
 def test_an_audit_of_log_probabilities_resumes():
-    job = pcp.Audit(probabilities(), error=jobs.ERROR, budget=jobs.BUDGET)
-    checked = job.resume("audit-logprobs.json").finish().checked
-    assert np.flatnonzero(checked).tolist() == LANGUAGE_MODEL["checked"]
+    settings = {"error": jobs.ERROR, "budget": jobs.BUDGET}
+    with pytest.raises(pcp.InputError, match="whole_tokens=True"):
+        pcp.Audit(probabilities(), **settings).resume("audit-logprobs.json")
+    job = pcp.Audit(probabilities(whole_tokens=True), **settings).resume("audit-logprobs.json")
+    assert np.flatnonzero(job.finish().checked).tolist() == LANGUAGE_MODEL["checked"]
+
+
+def test_rows_that_cannot_be_read_as_they_were_are_refused():
+    calibration, column = pcp.load("logprobs.json"), jobs.responses()["top"]
+    assert calibration.predict(probabilities()[50:]).to_lists() == LANGUAGE_MODEL["sets"][50:]
+    with pytest.raises(pcp.InputError, match="pass whole_tokens=True to from_logprobs"):
+        calibration.predict(pcp.from_logprobs(column, jobs.RELATIONS))
+    frame = pcp.from_logprobs(column, jobs.RELATIONS, whole_tokens=True)
+    assert calibration.predict(frame).to_lists() == LANGUAGE_MODEL["sets"]

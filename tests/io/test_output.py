@@ -211,13 +211,16 @@ def test_no_input_is_overwritten(command):
 
 
 @posix
-def test_sigterm_leaves_no_partial_file(folder):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_partial_file(name, folder):
+    number = int(getattr(signal, name))
     code = (
         "import signal; from partialcp._atomic import replacing\n"
-        "with replacing('cal.json') as path: path.write_text('x'); signal.raise_signal(15)"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
+        f"with replacing('cal.json') as path: path.write_text('x'); signal.raise_signal({number})"
     )
     before = Path("cal.json").read_text()
-    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -number
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == [("cal.json", before)]
 
 

@@ -50,5 +50,6 @@ def result(command, *more):
 def refusal(command, *more):
     done = run(command, *more)
     assert (done.exit_code, done.stdout) == (2, "")
-    [line] = done.stderr.splitlines()
+    *notes, line = done.stderr.splitlines()
+    assert all(note.startswith("note: ") for note in notes)
     return line

@@ -9,7 +9,7 @@ from partialcp._audit.job import AuditJob
 from partialcp._certify.result import CertifiedLabels, class_names
 from partialcp._certify.walk import ErrorBound
 from partialcp._checks import Rate, as_count, as_flag, as_threads, is_full_check
-from partialcp._inputs.batch import Batch
+from partialcp._inputs.batch import Batch, normalise_containers
 from partialcp._inputs.classes import as_names
 from partialcp._inputs.ids import require_distinct
 from partialcp._inputs.row_names import row_names
@@ -65,11 +65,11 @@ class Audit(ExpertLoop[AuditJob]):
         guesser = Guesser(names, logits, is_full_check(check), as_threads(threads))
         if ids is not None:
             require_distinct(ids)
-        batches = [Batch(proba, candidates, ids=ids)]
+        batches = [normalise_containers(Batch(proba, candidates, ids=ids))]
         if isinstance(candidates, Votes):
             guesser.fit(batches)
         self._guesses, self._index = list(guesser.guesses(batches)), row_names(proba)
-        self._job = AuditJob(self._guesses.copy, bound, budget, seed)
+        super().__init__(AuditJob(self._guesses.copy, bound, budget, seed), batches[0])
 
     @property
     def accepted_share(self) -> float:

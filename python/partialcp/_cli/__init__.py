@@ -7,6 +7,7 @@ import os
 import sys
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -71,6 +72,9 @@ class _NoPandas:
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed, so nobody wants what is written there.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     # Arrow's own allocator holds on to some 80 MB more, and is no faster here.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # OpenBLAS's idle threads would spin for a tenth of a second once NumPy has started them.

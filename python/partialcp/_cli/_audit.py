@@ -13,7 +13,13 @@ from partialcp._audit.guesses import Guesser, Guesses
 from partialcp._audit.job import AuditJob
 from partialcp._certify.walk import ErrorBound
 from partialcp._checks import as_count, as_threads, is_full_check
-from partialcp._cli._command import Option, guarantee_lines, print_json, refuse_overwriting
+from partialcp._cli._command import (
+    Option,
+    guarantee_lines,
+    print_json,
+    refuse_overwriting,
+    refusing,
+)
 from partialcp._cli._input import InputFiles, load_model
 from partialcp._cli._options import ColumnFlags, Data, Json, Model, OutputFlags, RunFlags
 from partialcp._cli._sheet import DELIMITERS, NEXT_STEP, SheetFlags, Sheets
@@ -26,6 +32,7 @@ from partialcp.io._table import Table, calibration_table
 from partialcp.io._write import write
 
 
+@refusing("group")
 def audit(
     data: Data,
     *,
@@ -78,14 +85,14 @@ def audit(
         raise InputError("the model gives its own probabilities; drop --logits and --classes")
     keywords |= outputs.table_keywords() | {"extra": sheet_flags.show}
     sheets = Sheets(sheet_flags, files := InputFiles(data, _table, load_model(model), **keywords))
-    for target in (output, plot):
-        refuse_overwriting(target, [*files.all_files(), *sheets.paths, model])
+    inputs = [*files.all_files(), *sheets.paths, model]
+    refuse_overwriting(output, inputs, sheets.refuse_losing_answers)
+    refuse_overwriting(plot, inputs)
     if plot:
         from partialcp import _figures
 
         _figures.image_format(plot)
-    if may_be_sheet := output and File.at(output).suffix in DELIMITERS:
-        sheets.refuse_losing_answers(output)
+    may_be_sheet = output and File.at(output).suffix in DELIMITERS
     guesser = Guesser(
         None, outputs.logits, is_full_check(running.check), as_threads(running.threads)
     )
@@ -99,7 +106,8 @@ def audit(
         lines.append(NEXT_STEP)
     else:
         if output:
-            write(_labelled(job, table), output)
+            sheets.require_untouched(output, job, bool(table.ids))
+            write(_labelled(job, table), output, checked=True)
         summary["guarantee"] = vars(guarantee := job.guarantee())
         lines.append(guarantee_lines(guarantee))
     if plot:

@@ -33,6 +33,7 @@ from partialcp._cli._options import (
     Model,
     RunFlags,
     Scheduler,
+    TrueLabels,
 )
 from partialcp._errors import AssumptionError, InputError, Message, collected_warnings
 from partialcp._inputs.batch import Batch
@@ -59,6 +60,7 @@ def calibrate(
     rule: Annotated[
         str, Option(metavar="NAME", help=f"How candidates set the threshold: {', '.join(RULES)}.")
     ] = "max",
+    truth: TrueLabels = None,
     method: MethodFlags,
     columns: CalibrationColumnFlags,
     model: Model = None,
@@ -80,7 +82,7 @@ def calibrate(
       partialcp calibrate features.csv --model model.safetensors -o cal.json
     """
     require_weighted(columns, [rule])
-    source = CalibrationFiles(data, method, columns, running, model, scheduler)
+    source = CalibrationFiles(data, method, columns, running, model, scheduler, truth)
     refuse_overwriting(output, [*source.files().all_files(), model])
     settings = make_settings(alpha, rule=rule, **source.keywords(rule))
     calibration = source.calibrate(settings)
@@ -138,10 +140,16 @@ class CalibrationFiles:
         running: RunFlags,
         model: Path | None,
         scheduler: str | None,
+        truth: list[str] | None = None,
     ) -> None:
         self._data, self._method, self._columns = data, method, columns
         self._running, self._scheduler = running, scheduler
+        self._truth = truth
         self.first_batch: Batch | None = None
+        if truth and scheduler:
+            raise InputError("--truth is joined on this machine; drop it or --scheduler")
+        if truth and asdict(columns)["verified"]:
+            raise InputError("--truth and --verified both give true labels; drop one")
         self.model = load_model(model, scheduler)
         if self.model and (method.logits or method.classes or method.score == "precomputed"):
             raise InputError(
@@ -149,23 +157,30 @@ class CalibrationFiles:
                 "and --score precomputed"
             )
 
+    def verified_at_random(self) -> bool:
+        """Whether the flag says so, or --truth labels only some of the rows."""
+        if not self._truth:
+            return bool(self._method.verified_at_random)
+        return self.files().has_partial_truth()
+
     def keywords(self, rule: str | None) -> dict[str, Any]:
         """The keywords of `calibrate`. Without a rule, the score is left out unless it is named."""
         keywords = self._method.keywords(self._default_score(rule), self._columns.encoding)
         if rule is None and self._method.score is None:
             del keywords["score"]
+        keywords["verified_at_random"] = self.verified_at_random()
         return keywords | asdict(self._running)
 
     def _default_score(self, rule: str | None) -> str:
         """A model's best score is the best where sets must hold all the candidates."""
-        narrowed = self._method.verified_at_random or self._method.cover != "truth"
+        narrowed = self._truth or self._method.verified_at_random or self._method.cover != "truth"
         whole_sets = rule in RULES and RULES[rule].promised == "candidates" and not narrowed
         return self.model.best_score if self.model and whole_sets else "lac"
 
     def files(self, **more: Any) -> InputFiles:
         """`more` are further keywords of the table, such as `extra` columns to pass on."""
         table = partial(calibration_table, **self._method.table_keywords())
-        columns = self._columns.keywords() | more
+        columns = self._columns.keywords(self._truth) | more
         columns["also_read"] += [self._method.class_groups]
         return InputFiles(self._data, table, self.model, **columns)
 
@@ -184,7 +199,7 @@ class CalibrationFiles:
 
     def _calibrate(self, files: InputFiles, settings: Settings) -> list[Calibration]:
         needs_ids = settings.goal.score.seed is not None
-        if files.annotations and not needs_ids:
+        if (files.annotations or self._truth) and not needs_ids:
             files.skip("ids")  # The join has read and checked them.
         if self._scheduler is not None:
             from partialcp.dask._calibrate import calibrate_source

@@ -17,11 +17,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import click
 
-from partialcp._atomic import Location, is_remote, redacted
+from partialcp._atomic import Location, is_remote, redacted, refuse_replacing_answers
 from partialcp._errors import (
     AssumptionError,
     CalibrationWarning,
@@ -35,6 +35,8 @@ from partialcp._errors import (
 if TYPE_CHECKING:
     from partialcp._rules.guarantee import Guarantee
     from partialcp.io._files import File
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
 
 _BAD_INPUT = 2
 #: The keywords whose flags are spelt otherwise.
@@ -90,6 +92,16 @@ def _parameter(name: str, kind: Any, about: Option, default: Any) -> click.Param
     return click.Option([name, *flags], show_default=True, **settings)
 
 
+def refusing(*names: str) -> Callable[[_Function], _Function]:
+    """Leaves out of a command's help the shared flags that it always refuses, with a reason."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function)["refused"] = names
+        return function
+
+    return mark
+
+
 class Command(click.Command):
     """Runs a function, of whose dataclass parameters each field is offered as an option."""
 
@@ -105,6 +117,9 @@ class Command(click.Command):
                 kind, about = get_args(hints[key])
                 self._about[key] = about
                 self.params.append(_parameter(key, kind, about, default))
+        for option in self.params:
+            if isinstance(option, click.Option):
+                option.hidden = option.name in getattr(function, "refused", ())
 
     def _run(self, **given: Any) -> None:
         given = {k: [*v] or None if isinstance(v, tuple) else v for k, v in given.items()}
@@ -164,6 +179,12 @@ def _reporting() -> Iterator[None]:
             text = ": ".join(filter(None, (str(error.filename or ""), error.strerror)))
         tell("error", text)
         raise SystemExit(_BAD_INPUT) from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
+        lacking = "memory" if isinstance(error, MemoryError) else "another thread"
+        tell("error", f"the system refused {lacking}; raise its limits, or close other programs")
+        raise SystemExit(_BAD_INPUT) from None
 
 
 def tell(kind: Literal["note", "warning", "error"], message: str) -> None:
@@ -204,8 +225,12 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(strict(result), default=str))
 
 
-def refuse_overwriting(output: Location | None, inputs: Iterable[File | Location | None]) -> None:
-    """Fails before the work, not after it."""
+def refuse_overwriting(
+    output: Location | None,
+    inputs: Iterable[File | Location | None],
+    refuse_answers: Callable[[Location], None] = refuse_replacing_answers,
+) -> None:
+    """Refuses to replace an input or an expert's answers: before the work, not after it."""
     from partialcp.io._files import File
 
     if output is None:
@@ -216,3 +241,4 @@ def refuse_overwriting(output: Location | None, inputs: Iterable[File | Location
     read = (each if isinstance(each, File) else File.at(each) for each in inputs if each)
     if target.identity() in map(File.identity, read):
         raise InputError("this is also an input; name another output", place=target.name)
+    refuse_answers(output)

@@ -19,6 +19,7 @@ from partialcp._cli._options import (
     RunFlags,
     Saved,
     Seed,
+    TrueLabels,
 )
 from partialcp._errors import InputError
 from partialcp._gate.gate import Gate, calibration_in, decide_columns, load
@@ -63,6 +64,8 @@ class VerdictFlags:
         if self.fail_below_target and status == "unmeasured":
             flags = "--candidates" if calibration.cover == "any" else "--label or --candidates"
             problem = "--fail-below-target has no coverage to test"
+            if calibration.rule == "consensus":
+                flags = "--label, or give one file of --annotations both to calibrate and to test"
             raise InputError(f"{problem}; name a column with {flags}")
 
 
@@ -74,6 +77,7 @@ def evaluate(
         list[str] | None,
         Option(metavar="KIND", help="Split by class, class_group, group or size. Repeatable."),
     ] = None,
+    truth: TrueLabels = None,
     testing: VerdictFlags,
     allow_empty: AllowEmpty = True,
     seed: Seed = None,
@@ -91,10 +95,10 @@ def evaluate(
     Examples:
       partialcp evaluate cal.json test.csv
       partialcp evaluate cal.json test.csv --by class --fail-below-target
-      partialcp evaluate gate.json test.csv
+      partialcp evaluate gate.json test.csv --truth labels.csv
     """
     kinds = [one_of(kind, BREAKDOWNS, "breakdown by") for kind in dict.fromkeys(by or ())]
-    loaded, named = load(calibration), columns.keywords()
+    loaded, named = load(calibration), columns.keywords(truth)
     predictor = predictor_of(fitted := calibration_in(loaded))
     if isinstance(loaded, Gate) and (kinds or named["group"] or seed is not None):
         raise InputError("a gate has no breakdown and no seed; drop --by, --group and --seed")
@@ -104,7 +108,8 @@ def evaluate(
         named["group"] = named["group"] or "group"
     also = ["group"] if named["group"] else []
     files = files_to_test([fitted], data, load_model(model), also, **named)
-    tally = Tally(predictor.rule, testing.verified_at_random, running.threads)
+    at_random = testing.verified_at_random or files.has_partial_truth()
+    tally = Tally(predictor.rule, at_random, running.threads)
     if isinstance(loaded, Gate):
         for batch in labelled_batches(files, fitted):
             first_row = tally.total("rows")

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from partialcp._cli._calibrate import CalibrationFiles
-from partialcp._cli._command import Option, guarantee_lines, print_json, refuse_overwriting
+from partialcp._cli._command import (
+    Option,
+    guarantee_lines,
+    print_json,
+    refuse_overwriting,
+    refusing,
+)
 from partialcp._cli._input import InputFiles
 from partialcp._cli._options import (
     CalibrationColumnFlags,
@@ -18,6 +24,7 @@ from partialcp._cli._options import (
     OutputFlags,
     RunFlags,
     Scheduler,
+    TrueLabels,
     Unlabelled,
 )
 from partialcp._gate.gate import gate_of
@@ -32,6 +39,7 @@ class _GateFiles(CalibrationFiles):
         return files
 
 
+@refusing("group", "sample_weight", "weights")
 def gate(
     data: Data,
     *,
@@ -51,6 +59,7 @@ def gate(
             help="Which label is right: the only candidate, or the panel's.",
         ),
     ] = "max",
+    truth: TrueLabels = None,
     cover: Annotated[
         str, Option(metavar="truth|any", help="With any, each candidate is right.")
     ] = "truth",
@@ -78,16 +87,25 @@ def gate(
       partialcp gate cal.csv --annotations answers.csv --rule majority \\
           --plot gate.png
     """
-    labels = {"cover": cover, "verified_at_random": verified_at_random, "unlabelled": unlabelled}
-    given = {"groups": asdict(columns)["group"], "sample_weight": asdict(columns)["sample_weight"]}
+    given: dict[str, Any] = {"verified_at_random": verified_at_random}
+    method = MethodFlags(**asdict(outputs), **given)
+    source = _GateFiles(data, method, columns, running, model, scheduler, truth)
     settings = gate_settings(
-        error, delta, rule, logits=outputs.logits, **labels | given | asdict(running)
+        error,
+        delta,
+        rule,
+        logits=outputs.logits,
+        cover=cover,
+        verified_at_random=source.verified_at_random(),
+        unlabelled=unlabelled,
+        groups=asdict(columns)["group"],
+        sample_weight=asdict(columns)["sample_weight"],
+        **asdict(running),
     )
     if plot is not None:
         from partialcp import _figures
 
         _figures.image_format(plot)
-    source = _GateFiles(data, MethodFlags(**asdict(outputs)), columns, running, model, scheduler)
     for path in (output, plot):
         refuse_overwriting(
             path, [*source.files().all_files(), model, output if path is plot else None]

@@ -23,6 +23,7 @@ from partialcp.io._numpy import side_files
 from partialcp.io._predict import prediction_table
 from partialcp.io._source import Source
 from partialcp.io._table import Table
+from partialcp.io._truth import Truth, TruthFiles
 
 if TYPE_CHECKING:
     from partialcp.torch._ensemble import Ensemble
@@ -65,7 +66,8 @@ class InputFiles(Source):
         model: Ensemble | None = None,
         *,
         annotations: Annotations | None = None,
-        joins: dict[Any, Join | None] | None = None,
+        truth: TruthFiles | None = None,
+        joins: dict[Any, Any] | None = None,
         annotated_only: bool = False,
         also_read: Sequence[str | None] = (),
         **columns: Any,
@@ -76,7 +78,7 @@ class InputFiles(Source):
         """
         files, table = table_files(paths), make_table(**columns)
         super().__init__(
-            files, table, votes=annotations, model=model, annotated_only=annotated_only
+            files, table, votes=annotations, truth=truth, model=model, annotated_only=annotated_only
         )
         self.annotations, self._also_read, self._passes = annotations, also_read, 0
         self._network, self._joins = model, {} if joins is None else joins
@@ -103,6 +105,7 @@ class InputFiles(Source):
         """Everything that is read, for `refuse_overwriting`."""
         others = [File.at(path) for path in self._also_read if path]
         others += self.annotations.files if self.annotations else []
+        others += self.truth_files.files if self.truth_files else []
         return [*self.files, *side_files(self.table.layout).values(), *others]
 
     def unseen_rows(self) -> Iterator[TableBatch]:
@@ -130,7 +133,29 @@ class InputFiles(Source):
                 found = self._joins[key] = super().joined(id_blocks)
             if found is not None:
                 self._tell_of(found, self.annotations)
-        return self._joins[key]
+        joined: Join | None = self._joins[key]
+        return joined
+
+    def truth(self) -> Truth | None:
+        if self.truth_files is None:
+            return None
+        key = ("truth", *(file.path for file in self.files))
+        if key not in self._joins:
+            found = self._joins[key] = super().truth()
+            assert found is not None
+            note = f"{len(found.rows):,} of the {found.n_predictions:,} rows have a true label"
+            if not found.complete:
+                note += ", and must be a random sample"
+            if found.unpredicted:
+                note += f". Left out: {found.unpredicted:,} labelled items without a prediction"
+            tell("note", note)
+        truth: Truth = self._joins[key]
+        return truth
+
+    def has_partial_truth(self) -> bool:
+        """Whether only some rows have a true label. Those count as verified at random."""
+        truth = self.truth()
+        return truth is not None and not truth.complete
 
     def _tell_of(self, found: Join, annotations: Annotations) -> None:
         """Says what matched, and what was left out."""

@@ -19,6 +19,7 @@ from partialcp.io._files import File
 from partialcp.io._formats import table_files
 from partialcp.io._layout import COLUMNS, FIELD_OF, Layout
 from partialcp.io._taxonomy import read_class_groups, read_taxonomy
+from partialcp.io._truth import TruthFiles
 
 
 def option(section: Section, metavar: str | None, help: str, *flags: str) -> Any:
@@ -41,6 +42,10 @@ Alpha = Annotated[float, Option(metavar="RATE", help="The share of rows whose se
 Seed = Annotated[int | None, Option(metavar="N", help="The seed of a randomised score.")]
 Unlabelled = Annotated[
     str, Option(metavar="refuse|any", help="Refuse a row with no label, or take it as any class.")
+]
+TrueLabels = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="Rows of id and true label: all, or a random sample. Repeatable."),
 ]
 Device = Annotated[str | None, _running("NAME", "Such as cpu or cuda; a GPU if there is one.")]
 ClassNames = Annotated[
@@ -79,7 +84,7 @@ class _TableFlags:
     class_prefix: Annotated[str | None, _outputs("TEXT", "What class columns start with.")] = None
     ignore: Annotated[list[str] | None, _column("A column to skip. Repeatable.")] = None
     taxonomy: Annotated[str | None, _outputs("FILE", "The classes under each coarse label.")] = None
-    encoding: Annotated[str | None, _running("NAME", "For text that is not Unicode.")] = None
+    encoding: Annotated[str | None, _running("NAME", "That of DATA, if it is not Unicode.")] = None
     sheet: Annotated[str | None, _running("NAME", "The worksheet to read from a workbook.")] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -101,6 +106,9 @@ class _AnnotationFlags(_TableFlags):
     annotation_id: Annotated[
         list[str] | None, _answers("COLUMN", "The annotations' name for --id. Repeatable.")
     ] = None
+    annotations_encoding: Annotated[
+        str | None, _answers("NAME", "That of these files, if it is not that of DATA.")
+    ] = None
     abstain: Annotated[
         list[str] | None, _answers("LABEL", "A label that is no answer. Repeatable.")
     ] = None
@@ -109,25 +117,45 @@ class _AnnotationFlags(_TableFlags):
     def annotated(self) -> Annotations | None:
         """The files of --annotations, in which --label names the answers."""
         if self.annotations is None:
-            if needless := [name for name in _OF_ANNOTATIONS if getattr(self, name)]:
-                raise InputError(f"{flag(needless[0])} needs --annotations")
             return None
         given = super().keywords()
-        names = ("label", "votes", "annotator", "abstain", "taxonomy", "encoding", "sheet")
-        layout = Layout.of(ids=self.annotation_id or given["ids"], **{n: given[n] for n in names})
+        named = {name: given[name] for name in ("label", "votes", "annotator", "taxonomy")}
+        layout = self._joined_layout(self.annotation_id, **named)
         return Annotations(table_files(self.annotations), layout)
+
+    def _joined_layout(self, ids: list[str] | None, **named: Any) -> Layout:
+        return Layout.of(
+            ids=ids or asdict(self)["ids"],
+            encoding=self.annotations_encoding or self.encoding,
+            abstain=self.abstain,
+            sheet=self.sheet,
+            **named,
+        )
 
     @cached_property
     def _joins(self) -> dict[Any, Any]:
         return {}
 
-    def keywords(self) -> dict[str, Any]:
-        given = {k: v for k, v in super().keywords().items() if k not in _OF_ANNOTATIONS}
-        joined = {"annotations": self.annotated, "joins": self._joins, "label": None, "votes": None}
-        return given | joined if self.annotated else given
+    def keywords(self, truth: list[str] | None = None) -> dict[str, Any]:
+        """With the files of --truth alone, the flags of the annotations describe those."""
+        given = super().keywords()
+        of_annotations = {name: given.pop(name) for name in _OF_ANNOTATIONS}
+        for name, value in of_annotations.items():
+            if value and not self.annotations and (not truth or name == "annotator"):
+                raise InputError(f"{flag(name)} needs --annotations")
+        if truth and self.annotations:
+            given["truth"] = TruthFiles(table_files(truth), self._joined_layout(None))
+        elif truth:
+            layout = self._joined_layout(self.annotation_id, label=given["label"])
+            given["truth"] = TruthFiles(table_files(truth), layout)
+        if self.annotations:
+            given |= {"annotations": self.annotated, "votes": None}
+        if truth or self.annotations:
+            given |= {"joins": self._joins, "label": None}
+        return given
 
 
-_OF_ANNOTATIONS = ("annotator", "annotation_id")
+_OF_ANNOTATIONS = ("annotator", "annotation_id", "annotations_encoding")
 
 if TYPE_CHECKING:
     PredictionColumnFlags = _TableFlags

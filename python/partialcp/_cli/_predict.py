@@ -63,6 +63,8 @@ def predict(
     """
     if json and output is None:
         raise InputError("--json prints a summary, so the sets need a file; add --output")
+    if output is None and sys.__stdout__ is None:
+        raise InputError("stdout is closed, so the sets need a file; add --output")
     fitted, network = load(calibration), load_model(model, scheduler)
     named = columns.keywords() | {"narrow": narrow, "keeps_index": True}
     files = InputFiles.to_predict(calibration_in(fitted), data, network, **named)

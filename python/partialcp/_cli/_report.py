@@ -19,6 +19,7 @@ from partialcp._cli._options import (
     RunFlags,
     Saved,
     Seed,
+    TrueLabels,
 )
 from partialcp._errors import AssumptionError, InputError
 from partialcp._gate.gate import Gate, load
@@ -39,6 +40,7 @@ def report(
     sample_weight: Annotated[
         str | None, Option(metavar="COLUMN", help="Their weights, if the calibration had them.")
     ] = None,
+    truth: TrueLabels = None,
     testing: VerdictFlags,
     allow_empty: AllowEmpty = True,
     seed: Seed = None,
@@ -63,12 +65,12 @@ def report(
         raise InputError("a report is on prediction sets; measure a gate with partialcp evaluate")
     if sample_weight and not (calibration_data and predictor_of(fitted).rule.weighs_rows):
         raise InputError("--sample-weight needs --calibration-data, and a calibration that had it")
-    named = columns.keywords() | {"sample_weight": sample_weight}
+    named = columns.keywords(truth) | {"sample_weight": sample_weight}
     files = files_to_test([fitted], data, network, ["group"], **without(named, "sample_weight"))
     earlier = None
     if calibration_data:
         unneeded = ["label", *["group"] * (predictor_of(fitted).groups is None)]
-        plain = without(named, *unneeded) | {"annotations": None}
+        plain = without(named, *unneeded) | {"annotations": None, "truth": None}
         also = ("candidates", *["sample_weight"] * bool(sample_weight))
         earlier = InputFiles.to_predict(fitted, calibration_data, network, also=also, **plain)
         if {f.identity() for f in files.files} & {f.identity() for f in earlier.files}:
@@ -79,14 +81,14 @@ def report(
         fitted,
         labelled_batches(files, fitted),
         labelled_batches(earlier, fitted) if earlier else None,
-        verified_at_random=testing.verified_at_random,
+        verified_at_random=testing.verified_at_random or files.has_partial_truth(),
         confidence=testing.confidence,
         allow_empty=allow_empty,
         seed=seed,
         **asdict(running),
     )
     flags = _changed(columns) | _changed(testing) | {"calibration_data": calibration_data}
-    flags |= {"sample_weight": sample_weight, "model": model, "seed": seed}
+    flags |= {"truth": truth, "sample_weight": sample_weight, "model": model, "seed": seed}
     flags |= {"no_allow_empty": not allow_empty, "output": output}
     joined = files.joined()
     made = report_of(

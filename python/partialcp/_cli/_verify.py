@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import Annotated
 
 from partialcp._cli._calibrate import CalibrationFiles
-from partialcp._cli._command import Option, guarantee_lines, print_json, refuse_overwriting
+from partialcp._cli._command import (
+    Option,
+    guarantee_lines,
+    print_json,
+    refuse_overwriting,
+    refusing,
+)
 from partialcp._cli._options import (
     Alpha,
     CalibrationColumnFlags,
@@ -23,6 +29,9 @@ from partialcp._verify.start import Starter
 from partialcp.io._files import File
 
 
+@refusing(
+    "verified", "verified_at_random", "per_class", "class_groups", "cover", "mu", "grid", "weights"
+)
 def verify(
     data: Data,
     *,
@@ -67,9 +76,8 @@ def verify(
         raise InputError("verify takes labels from its own sheets; drop --verified")
     source = CalibrationFiles(data, method, columns, running, model, None)
     sheets = Sheets(sheet_flags, files := source.files(extra=sheet_flags.show))
-    refuse_overwriting(output, [*files.all_files(), *sheets.paths, model])
-    if output and kind in DELIMITERS:
-        sheets.refuse_losing_answers(output)
+    inputs = [*files.all_files(), *sheets.paths, model]
+    refuse_overwriting(output, inputs, sheets.refuse_losing_answers)
     # Once rows are verified, class probabilities give smaller sets than a model's memberships.
     options = source.keywords(None) | {"score": (score := method.score or "lac")}
     seed = int(options.pop("seed") or 0)

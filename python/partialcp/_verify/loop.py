@@ -13,12 +13,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from partialcp._atomic import head_of, shown
 from partialcp._checks import as_count
 from partialcp._errors import InputError, preview
+from partialcp._expert_files import why_keep
+from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.row_names import row_names
 from partialcp._inputs.vectors import as_vector
 from partialcp._native import Array
 from partialcp._predict.sealed import Format
+from partialcp._verify.paired_labels import label_order, names_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -67,12 +72,19 @@ class Job(ABC):
             raise InputError(f"this job had {then}; resume it with the same")
         if changed:
             raise InputError(
-                "the data has changed since this job was saved; give the same rows, in their order"
+                "the data has changed since this job was saved; give the same rows, in their order "
+                "(those of from_logprobs may need whole_tokens=True)"
             )
         in_sample = (places >= 0) & (places < len(self.answers))
         if not (in_sample & (columns >= SKIPPED) & (columns < self.classes.count)).all():
             raise self.file_format.damaged("its answers do not match its rows")
-        self.answers[places] = columns
+        ours = self.answers[places]
+        if len(differing := places[(ours >= 0) & (columns >= 0) & (ours != columns)]):
+            raise InputError(
+                f"this file has other labels than were recorded for the rows "
+                f"{preview(self.positions[differing].tolist())}; resume first, and then record"
+            )
+        self.answers[places] = np.where(ours >= 0, ours, columns)
 
     @cached_property
     def _by_position(self) -> Array:
@@ -104,6 +116,12 @@ class ExpertLoop(Generic[_J]):
 
     _job: _J
 
+    def __init__(self, job: _J, batch: Batch) -> None:
+        """`batch` holds the job's rows, aligned by their names."""
+        self._job, self._namings = job, names_of(batch)
+        #: Each place and column that this job has read from a file, or written to one.
+        self._taken_up: set[tuple[int, int]] = set()
+
     @property
     def rows(self) -> NDArray[np.int64]:
         """The positions in the input of the job's sample, checked or not."""
@@ -123,27 +141,60 @@ class ExpertLoop(Generic[_J]):
         """Notes the true label of each of `rows`. Recording a row again corrects it.
 
         A label of None skips its row, which is not asked for again. The guarantee still holds.
+        A pandas series of labels is paired by its index, which must hold the rows' ids, their
+        names in the index of `proba`, or their positions; or else only count from 0.
         """
         if np.ndim(rows) == 0:
             rows, labels = [rows], [labels]
         positions = np.array(as_vector(rows, "rows").tolist())
         if positions.dtype.kind not in "iu" and len(positions):
             raise InputError("rows must be positions in the input, as next_rows gives them")
-        if len(positions) != len(labels := as_vector(labels, "labels")):
+        index, rows_index = row_names(labels), row_names(rows)
+        labels = as_vector(labels, "labels")
+        if len(positions) != len(labels):
             raise InputError(f"got {len(positions)} rows but {len(labels)} labels; give one each")
+        places = self._job.places_of(positions)
+        are_of_one_frame = index is not None and rows_index is not None and index.equals(rows_index)
+        if index is not None and len(labels) and not are_of_one_frame:
+            labels = labels[label_order(index, positions, self._namings, rows_index)]
         try:
             columns = self._job.classes.encode_some(labels, "labels")
         except InputError as error:
             row = None if error.row is None else int(positions[error.row])
             raise InputError(error.problem, row) from None
-        self._job.answers[self._job.places_of(positions)] = columns
+        self._job.answers[places] = columns
         self._job.require_sound()
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the answers so far, without the data, to a JSON file for `resume`."""
+        """Writes the answers so far, without the data, to a JSON file for `resume`.
+
+        Raises:
+            InputError: If the file holds answers that this job has not taken up.
+        """
+        kind, state = self._job.file_format, self._job.state()
+        known = self._taken_up | answers_in(state)
+        is_ours = self._holds_only(path, known)
+        if not is_ours and why_keep(shown(path), head_of(path)):
+            raise InputError(
+                "this file may hold answers that this job has not taken up; resume from it first, "
+                "or save under another name",
+                place=shown(path),
+            )
+        kind.write(path, {"format": kind.name, "version": kind.version, **state}, checked=True)
+        self._taken_up = known
+
+    def _holds_only(self, path: str | os.PathLike[str], known: set[tuple[int, int]]) -> bool:
+        """Returns whether a file is of this job, and has no label beyond the `known` ones."""
         kind = self._job.file_format
-        kind.write(path, {"format": kind.name, "version": kind.version, **self._job.state()})
+        if kind.name.encode() not in head_of(path):
+            return False
+        try:
+            saved = kind.read(path, kind.parse)
+            labels = {answer for answer in answers_in(saved) if answer[1] != SKIPPED}
+            return saved["job"] in self._job.identities() and labels <= known
+        except (ValueError, KeyError, TypeError):
+            return False
 
     def resume(self, path: str | os.PathLike[str]) -> Self:
         """Takes up the answers that `save` wrote. Build the job as before, then call this.
@@ -157,6 +208,11 @@ class ExpertLoop(Generic[_J]):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._job.restore(state)
+        self._taken_up |= answers_in(state)
 
     def __repr__(self) -> str:
         return str(self._job)
+
+
+def answers_in(state: dict[str, Any]) -> set[tuple[int, int]]:
+    return set(zip(state["rows"], state["columns"], strict=True))

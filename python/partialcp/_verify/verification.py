@@ -10,7 +10,7 @@ from partialcp._inputs.batch import FIELDS, Batch, normalise_containers
 from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
 from partialcp._verify.job import VerificationJob
-from partialcp._verify.loop import UNASKED, ExpertLoop
+from partialcp._verify.loop import UNASKED, ExpertLoop, answers_in
 from partialcp._verify.start import Starter
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Verification(ExpertLoop[VerificationJob]):
             options["randomized"] = True
         batch = normalise_containers(Batch(proba, candidates, **fields))
         self._starter = starter = Starter(batch, alpha, budget, seed, trust_candidates, options)
-        self._job = starter.new(isinstance(candidates, Votes))
+        super().__init__(starter.new(isinstance(candidates, Votes)), batch)
         # If a saved job could hold answers, `resume` must get its turn: `next_rows` refuses then.
         refusal = self._job.budget_refusal()
         if refusal and starter.trust is not False and not len(starter.begun(True).open_rows()):
@@ -105,3 +105,4 @@ class Verification(ExpertLoop[VerificationJob]):
         if job.trusting and state.get("trusting") is False:
             job.stop_trusting()
         self._job = job
+        self._taken_up |= answers_in(state)

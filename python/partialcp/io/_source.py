@@ -21,6 +21,7 @@ from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._joined import join_keys, require_joinable, with_votes
 from partialcp.io._table import Table
+from partialcp.io._truth import Truth, TruthFiles
 
 
 class Model(Protocol):
@@ -41,6 +42,7 @@ class Source:
         table: Table,
         *,
         votes: Votes | Annotations | None = None,
+        truth: TruthFiles | None = None,
         model: Model | None = None,
         annotated_only: bool = False,
     ) -> None:
@@ -54,10 +56,14 @@ class Source:
         #: A limit on the rows of a batch, where their result can be far larger than they are.
         self.most_rows: int | None = None
         self._join: Join | None = None
+        self.truth_files = truth
+        self._truth: Truth | None = None
         if model is not None:
             table.expect_features(model.features)
         if votes is not None:
             table.expect_votes()
+        if truth is not None:
+            table.expect_truth()
         if isinstance(votes, Votes):
             require_joinable(votes, table.layout)
 
@@ -82,6 +88,13 @@ class Source:
                 self._join = join(self.votes, id_blocks)
         return self._join
 
+    def truth(self) -> Truth | None:
+        """The rows' true labels, if another file has them."""
+        if self._truth is None and self.truth_files is not None:
+            id_blocks = join_keys(self.table.of_ids().batches(self.files))
+            self._truth = self.truth_files.joined(self.read_classes(), id_blocks)
+        return self._truth
+
     def batches(self) -> Iterator[TableBatch]:
         """One pass, with each column still as the file has it. It fails if there are no rows."""
         batches, n_rows = self.table.batches(self.files), 0
@@ -93,7 +106,9 @@ class Source:
             )
         if (joined := self.joined()) is not None:
             batches = with_votes(batches, joined)
+        truth = self.truth()
         for rows in self.watched(batches):
+            rows.truth = None if truth is None else truth.part(n_rows, rows.n_rows)
             n_rows += rows.n_rows
             if (rows := rows.annotated() if self.annotated_only else rows).n_rows:
                 yield rows
@@ -116,7 +131,13 @@ class Source:
 
     def calibration_batch(self, rows: TableBatch, score: str = "lac") -> Batch:
         """As `batch`, with the precise labels as candidates where the table has no others."""
-        return rows.calibration_batch(*self._outputs(rows, score))
+        truth = self.truth()
+        batch = rows.calibration_batch(*self._outputs(rows, score))
+        if truth is not None and truth.complete:
+            batch.candidates = rows.some_labels(self.read_classes())
+        elif truth is not None:
+            batch.verified = rows.some_labels(self.read_classes())
+        return batch
 
     def calibration_batches(self, score: str = "lac") -> Iterator[Batch]:
         """One pass of `calibration_batch`."""

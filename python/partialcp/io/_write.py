@@ -254,12 +254,16 @@ def _syncing(file: IO[bytes]) -> Iterator[None]:
         syncs.result()
 
 
-def write(parts: Iterable[Predicted], path: Location) -> None:
-    """Writes at least one part, in the format that the path's suffix names."""
+def write(parts: Iterable[Predicted], path: Location, *, checked: bool = False) -> None:
+    """Writes at least one part, in the format that the suffix names, through `replacing`."""
     if (target := File.at(path)).suffix not in _WRITERS:
         known = ".parquet, .arrow, .csv, .tsv, .jsonl or .npy"
         raise InputError(f"unknown output type; end the name in {known}", place=target.name)
-    with replacing(path) as temporary, temporary.open("wb") as file, _syncing(file):
+    with (
+        replacing(path, checked=checked) as temporary,
+        temporary.open("wb") as file,
+        _syncing(file),
+    ):
         zipped = target.suffix.endswith(".gz")
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as stream:
             _WRITERS[target.suffix](tables(read_ahead(iter(parts))), stream)
