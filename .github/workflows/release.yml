@@ -28,7 +28,7 @@ jobs:
       - name: Test the wheel's core against the reference
         shell: bash
         run: |
-          pip install dist/*.whl pytest hypothesis
+          pip install dist/*.whl pytest pytest-xdist hypothesis
           partialcp demo
           pytest tests/rules/test_reference.py tests/calibrate/test_selection.py tests/predict/test_saved.py
       - uses: actions/upload-artifact@v7

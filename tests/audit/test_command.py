@@ -40,7 +40,7 @@ def test_files_give_what_arrays_give(folder, kind):
         "votes": ({"votes": COUNTS.tolist()}, "--votes votes", pcp.Votes.from_counts(COUNTS)),
         "annotations": ({}, "--annotations long.csv --annotator who", joined),
     }[kind]
-    save(url=IDS + ".png", **columns)
+    save(url=np.char.add(IDS, ".png"), **columns)
     LONG[600:].to_csv("long.csv", index=False)
     command = f"{JOB} {flags} --show url"
     assert result(f"{command} -o sheet.csv")["accepted_share"] == 0

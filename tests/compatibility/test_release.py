@@ -84,6 +84,8 @@ def test_a_pickled_calibration(release):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["trained", "wrapper"])
 def test_pickled_classifiers(release, name):
+    if name == "wrapper":  # scikit-learn cannot use an estimator that a later version pickled.
+        pytest.importorskip("sklearn", "1.8")
     model, proba, mask = release.unpickled(name), ROWS["proba"], ROWS["mask"]
     assert model.predict_set(proba[:9]).to_lists() == release.recorded("pickles")[name]
     assert model.calibration_.guarantee.status == "proven"

@@ -32,7 +32,13 @@ def thresholds(proba, candidates, **options):
 
 class Exporter:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 EXPECTED = thresholds(DATA.proba, DATA.mask)

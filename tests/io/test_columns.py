@@ -42,6 +42,9 @@ def test_a_named_key_may_be_left_out_where_it_is_empty(monkeypatch):
     assert calibrated("a.jsonl", verified="true") == expected
 
 
+@pytest.mark.skipif(
+    not hasattr(pa.MemoryPool, "total_bytes_allocated"), reason="this PyArrow does not count bytes"
+)
 def test_nested_keys_of_an_ignored_column_are_not_parsed():
     rows = frame(list).to_dict("records")
     write_lines(

@@ -96,8 +96,10 @@ def test_ids_come_out_as_they_went_in(source, ids):
 )
 @example(["=1+1", "+1+1", "-A1", "a\r=2+2", "a;=2", "@x", "-4", "-1.5e3"], pa.string_view())
 def test_text_stays_text_in_csv(ids, kind):
-    write("a.arrow", pa.array(ids).cast(kind))
-    rows = [*csv.reader(io.StringIO(output("predict cal.json a.arrow"), newline=""))]
+    # PyArrow 18 crashes in writing views that come from a cast.
+    write("a.arrow", pa.array(ids, kind) if kind == pa.string_view() else pa.array(ids).cast(kind))
+    text = output("predict cal.json a.arrow").replace("\0", "?")  # Python 3.10 reads no NUL.
+    rows = [*csv.reader(io.StringIO(text, newline=""))]
     assert len(rows) == len(ids) + 1
     assert not any(would_run(cell) for row in rows for cell in row)
     assert [row[0] for row in rows[1:] if NUMBER.fullmatch(row[0])] == [

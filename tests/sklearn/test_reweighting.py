@@ -44,11 +44,12 @@ def test_an_unfitted_estimator_learns_from_candidates(estimator):
 
 
 def test_a_model_that_memorises_does_not_confirm_its_own_guesses():
-    def accuracy(rounds):
-        model = PartialLabelClassifier(DecisionTreeClassifier(random_state=0), epochs=rounds)
+    def accuracy(rounds, seed):
+        model = PartialLabelClassifier(DecisionTreeClassifier(random_state=seed), epochs=rounds)
         return model.fit(FEATURES[:400], MASK[:400]).score(FEATURES[400:], LABELS[400:])
 
-    assert accuracy(6) > max(0.9, accuracy(1))
+    once, repeated = (np.mean([accuracy(rounds, seed) for seed in range(4)]) for rounds in (1, 6))
+    assert repeated > max(0.9, once + 0.01)
 
 
 def test_each_row_has_a_weight_of_one():

@@ -38,7 +38,9 @@ def tiny(kind, task, **config):
 
 
 def padded(rows, side="right", value=0):
-    return nn.utils.rnn.pad_sequence(rows, True, value, side)
+    if side == "left":
+        return padded([row.flip(0) for row in rows], value=value).flip(1)
+    return nn.utils.rnn.pad_sequence(rows, True, value)
 
 
 def batch(side="right", value=0):

@@ -122,7 +122,7 @@ def as_size(value: object, name: str) -> float:
 def _progress_bar(shown: bool | None) -> Progress:
     shown = sys.stderr.isatty() if shown is None else shown
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}"
-    terminal = Console(stderr=True, force_terminal=shown)
+    terminal = Console(stderr=True, force_terminal=shown, quiet=not shown)
     return Progress(
         "epoch",
         *columns,

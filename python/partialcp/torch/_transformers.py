@@ -63,6 +63,8 @@ def predicts_next_token(model: nn.Module) -> bool:
     """Tells whether a token's label goes with the logits one place earlier."""
     if not _generates(model) or config_value(model, "is_encoder_decoder"):
         return False
+    if type(unwrapped_model(model)).__name__.endswith("ForMaskedLM"):
+        return False  # In transformers 4, some of these say that they generate.
     causal_xlm = bool(config_value(model, "causal"))
     return causal_xlm or config_value(model, "model_type") not in _UNSHIFTED_LOSS
 
