@@ -61,7 +61,7 @@ def main(folder: Path, draws: int, picture: Path | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds proba.npy, labels.npy and votes.npy")
-    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--draws", type=int, default=2000)
     parser.add_argument("--picture", type=Path, help="also draw one gate's trade-off here")
     warnings.filterwarnings("ignore", "the gate accepts nothing")
     main(**vars(parser.parse_args()))
