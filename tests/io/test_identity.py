@@ -14,6 +14,7 @@ from pyarrow import feather
 
 import partialcp as pcp
 import samples
+from partialcp.experiments import instance_dependent_contamination
 from tables import output, refusal, result, run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -58,6 +59,16 @@ def test_a_partial_join_needs_more_than_row_numbers():
     expected = pcp.calibrate(FRAME[:60], LABELS[:60]).threshold
     assert pcp.calibrate(FRAME, from_one, ids=range(1, 81)).threshold == expected
     assert pcp.calibrate(FRAME, votes_on(range(60)), ids=FRAME.index).threshold == expected
+
+
+def test_series_are_paired_by_name_in_a_mapping_and_in_contamination():
+    names = pd.Index([f"answer {row}" for row in range(80)])
+    ids, labels = pd.Series(range(80), names), pd.Series(LABELS, names)
+    votes = pcp.Votes.from_long({"id": ids, "label": labels[::-1]})
+    assert pcp.calibrate(FRAME, votes).threshold == EXPECTED
+    columns, proba = pd.Series(COLUMNS, names), pd.DataFrame(PROBA, names)
+    expected = instance_dependent_contamination(COLUMNS, PROBA)
+    assert instance_dependent_contamination(columns, proba[::-1]) == expected
 
 
 @pytest.mark.parametrize("first", [2**63 + 1, 2**64 + 1, -(2**63) - 99])

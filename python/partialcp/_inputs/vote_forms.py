@@ -24,6 +24,7 @@ from partialcp._inputs.arrays import (
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.ids import id_column, require_present
 from partialcp._inputs.matrix import as_matrix
+from partialcp._inputs.row_names import align_rows
 from partialcp._inputs.vectors import as_numbers, as_text, distinct_values, is_missing, plain
 from partialcp._inputs.vote_cells import Answers, Ballots, Cells, Counts, tally
 from partialcp._native import Array, Ragged
@@ -32,8 +33,10 @@ from partialcp._native import Array, Ragged
 def from_long(
     table: Any, id: Any, label: Any, annotator: Any, abstain: Any, n_classes: int | None
 ) -> Counts:
-    require_present(ids := id_column(_column(table, id), brief(id)), brief(id))
-    answers, who = _column(table, label), None if annotator is None else _column(table, annotator)
+    who = None if annotator is None else _column(table, annotator)
+    columns = align_rows(id=_column(table, id), label=_column(table, label), annotator=who)
+    ids, answers, who = id_column(columns["id"], brief(id)), columns["label"], columns["annotator"]
+    require_present(ids, brief(id))
     if lengths := {len(column) for column in (answers, who) if column is not None} - {len(ids)}:
         raise InputError(f"got {len(ids)} ids but {lengths.pop()} answers; give one of each a row")
     listed, labels = _listed(answers, abstain)

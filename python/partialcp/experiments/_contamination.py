@@ -11,6 +11,7 @@ from partialcp._errors import InputError
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import as_matrix
+from partialcp._inputs.row_names import align_rows
 
 
 def random_contamination(labels: Any, n_classes: int, p: float, *, seed: int = 0) -> LabelSets:
@@ -34,6 +35,7 @@ def instance_dependent_contamination(labels: Any, proba: Any, *, seed: int = 0) 
 
     `labels` are column indices, and `proba` comes from a model trained on them.
     """
+    labels, proba = align_rows(labels=labels, proba=proba).values()
     chances = as_matrix(proba).dense().astype(np.float64)
     truth = Classes(chances.shape[1]).encode(labels, "labels")
     if len(truth) != len(chances):
