@@ -68,6 +68,7 @@ def test_what_an_audit_wrote_is_no_truth(made):
     ("command", "message"),
     [
         ("calibrate a.parquet --truth twice.csv", "twice.csv: the item 'item 0' has several"),
+        ("calibrate a.parquet --truth unsure.csv --abstain ?", "Each sampled row needs a label"),
         ("calibrate a.parquet --truth all.csv --scheduler local", "drop it or --scheduler"),
         ("calibrate a.parquet --truth all.csv --verified label", "--truth and --verified"),
         ("calibrate a.parquet --truth all.csv -o all.csv", "also an input"),
@@ -76,4 +77,5 @@ def test_what_an_audit_wrote_is_no_truth(made):
 )
 def test_refusals(command, message):
     pd.concat([TRUTH, TRUTH[:1].assign(label=NAMES[COLUMNS[0] - 1])]).to_csv("twice.csv")
+    SAMPLE.replace("ant", "?").to_csv("unsure.csv")
     assert message in refusal(command)

@@ -267,7 +267,8 @@ def test_on_votes_the_advice_is_to_follow_the_panel(folder):
     pd.DataFrame({"id": [*range(4000)] * 5, "label": NAMES[answers.ravel()]}).to_csv("votes.csv")
     command = "gate cal.csv --annotations votes.csv --error 0.15"
     assert "pass --rule consensus" in run(command).stderr
-    assert result(command, "--rule", "consensus")["accepted_share"] > 0.3
+    for rule in ("consensus", "majority"):
+        assert result(command, "--rule", rule)["accepted_share"] > 0.3
 
 
 @pytest.mark.parametrize(

@@ -215,6 +215,9 @@ def test_an_answer_that_is_no_class_may_abstain():
         file.write("tea0,not sure\n")
     assert refusal(JOIN).endswith("say so with --abstain 'not sure'")
     assert run(JOIN, "--abstain", "not sure").exit_code == 0
+    with Path("votes.csv").open("a") as file:
+        file.write('tea0,"two\nlines"\n')
+    assert refusal(JOIN, "--abstain", "not sure").endswith("say so with --abstain")
     table = {"id": [0, 0], "label": ["cat", "unsure"]}
     with pytest.raises(pcp.InputError, match='pass abstain="unsure"'):
         pcp.Votes.from_long(table, classes=NAMES)

@@ -27,12 +27,13 @@ def why_nothing(
         "cannot be shown; "
     )
     if n_errors and stray_votes_count:
-        cause = "under the rule max a single stray vote is an error, so to be judged by the label "
         return Message(
             problem,
-            cause,
-            "that the annotators choose together, pass ",
+            "under the rule max a single stray vote is an error, so to be judged by the label that "
+            "the annotators choose together, pass ",
             Keyword("rule", "consensus"),
+            ", or for counts that come in chunks or a column, ",
+            Keyword("rule", "majority"),
         )
     if n_errors and n_errors >= n_sure * bound.error:
         fix = "improve the model or its labels, or allow more errors, and calibrate on fresh rows"

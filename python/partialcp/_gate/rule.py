@@ -51,12 +51,13 @@ class TradeOff(NamedTuple):
 
     def why_nothing(self, bound: ErrorBound, rule: Rule, findings: Findings) -> Message:
         """Says why no cut was certified, and how to go on."""
+        on_votes_alone = findings.votes and not findings.verified
         return why_nothing(
             bound,
             n_sure=int(self.rows[self.first]),
             n_errors=int(self.errors[self.first]),
             n_tested=int(self.rows[-1]),
-            stray_votes_count=findings.votes and rule.promised == "candidates",
+            stray_votes_count=on_votes_alone and rule.promised == "candidates",
         )
 
 

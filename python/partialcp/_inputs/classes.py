@@ -34,6 +34,11 @@ Names = tuple[Hashable, ...]
 _ABSTAIN = Wording("Votes.from_wide(..., abstain=-1)", "--abstain")
 
 
+def abstain_keyword(label: str) -> Keyword:
+    """Suggests making a label an abstention, with its text if that can be shown as it is."""
+    return Keyword("abstain", label if label.isprintable() and len(label) <= 60 else None)
+
+
 def as_names(classes: Any, what: str = "classes") -> Names:
     """Returns distinct labels in order, as plain Python values."""
     if isinstance(classes, str | bytes | Set | Mapping) or not isinstance(classes, Iterable):

@@ -79,7 +79,10 @@ def read_tokens(column: Any) -> tuple[int, Tokens]:
 
 
 def _first_of(names: Sequence[str], fields: Collection[str]) -> str | None:
-    return next((name for name in names if name in fields), None)
+    for name in names:
+        if name in fields:
+            return name
+    return None
 
 
 def _describes_a_token(fields: Collection[str]) -> bool:
@@ -213,7 +216,7 @@ def _entries_of_list(values: Any, in_response: bool) -> list[_Entry]:
     if isinstance(items[0], tuple | list) and items[0] and isinstance(items[0][0], str | int):
         return [_entry(*pair) for pair in items]
     if _is_entry(items[0]):
-        return [_entry(None, item) for item in items]
+        return [_described(None, _fields(item)) for item in items]
     if values[0] is None:
         raise TypeError  # An echoed prompt starts with None, and its first token is not the answer.
     answers = (item for item in items if _fields(item).get("type") != "reasoning")
@@ -244,11 +247,16 @@ def _is_entry(value: Any) -> bool:
 
 
 def _entry(key: Any, value: Any) -> _Entry:
-    fields = _fields(value) if _is_entry(value) else {"logprob": value}
+    """Reads an item of a mapping, from a token to its number or to an object."""
+    return _described(key, _fields(value) if _is_entry(value) else {"logprob": value})
+
+
+def _described(key: Any, fields: Mapping[Any, Any]) -> _Entry:
     token_field, number_field = _first_of(_TOKEN_FIELDS, fields), _first_of(_NUMBER_FIELDS, fields)
     token = fields[token_field] if token_field else key
     number, rank = fields[number_field], fields.get("rank")
-    spelt = bytes(map(int, fields["bytes"])) if _is_list(fields.get("bytes")) else b""
+    listed = fields.get("bytes")
+    spelt = bytes(map(int, listed)) if isinstance(listed, list | np.ndarray) else b""
     if number_field == "prob" and number is not None:
         number = math.log(number) if number else -math.inf
     return _Entry(

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partialcp import _core
-from partialcp._errors import InputError, Keyword, Message, brief
+from partialcp._errors import InputError, Message, brief
 from partialcp._inputs.arrays import readable
-from partialcp._inputs.classes import Classes
+from partialcp._inputs.classes import Classes, abstain_keyword
 from partialcp._inputs.ids import IdTable, id_column
 from partialcp._inputs.vectors import as_text
 from partialcp._native import Array, Ragged
@@ -134,7 +134,7 @@ class Counts:
         label = self.labels.labels[column]
         problem = classes.unknown(label, row).problem
         if isinstance(label, str):
-            problem = Message(problem, "; or if it is no answer, pass ", Keyword("abstain", label))
+            problem = Message(problem, "; or if it is no answer, pass ", abstain_keyword(label))
         if self.ids is None:
             return InputError(problem, row)
         return InputError(problem, place=f"the votes on item {brief(self.ids[row].as_py())}")

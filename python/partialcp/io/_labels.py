@@ -17,7 +17,7 @@ from partialcp._errors import InputError, Keyword, Message, Wording, brief, prev
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import is_arrow_list
 from partialcp._inputs.candidates import as_sets
-from partialcp._inputs.classes import Classes
+from partialcp._inputs.classes import Classes, abstain_keyword
 from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._inputs.spelling import Spelling, loose
 from partialcp._inputs.taxonomy import Taxonomy
@@ -43,6 +43,7 @@ class Labels:
         self.nodes = self.taxonomy.nodes if self.taxonomy else classes
         self._spelling = Spelling(self.nodes.labels)
         self._abstentions = Spelling(layout.abstain)
+        self._may_abstain = layout.may_abstain
         self._texts = pa.array(self._spelling.texts, pa.string())
 
     def _node(self, text: str) -> int:
@@ -61,7 +62,9 @@ class Labels:
         for prefix in (name[: -len(text)] for name in names if loose(name).endswith(loose(text))):
             if prefix and sum(name.startswith(prefix) for name in names) > max(len(names) // 2, 1):
                 return Message("pass ", Keyword("class_prefix", prefix))
-        abstain = Message("if that is no answer, say so with ", Keyword("abstain", text))
+        if not self._may_abstain:
+            return "correct it. Each sampled row needs a label; only a job of verify may skip some"
+        abstain = Message("if that is no answer, say so with ", abstain_keyword(text))
         if loose(text) in _NO_ANSWER:
             return abstain
         if not self.classes.names:

@@ -80,6 +80,8 @@ class Layout:
     taxonomy: Any = None
     #: The labels that are no answer.
     abstain: tuple[str, ...] = ()
+    #: False for true labels: a sample that lacks its undecided rows is no longer random.
+    may_abstain: bool = True
     #: Whether votes are joined. The named ids may then be the annotations' alone.
     joined: bool = False
     #: Whether a named pandas index serves as the ids of a table that has no others.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,8 @@ class TruthFiles(NamedTuple):
 
     def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Truth:
         """Returns the labels of the predictions, whose ids come in order and in parts."""
-        votes = Annotations(self.files, self.layout, table_type=_TruthTable).votes(classes)
+        layout = replace(self.layout, abstain=(), may_abstain=False)
+        votes = Annotations(self.files, layout, table_type=_TruthTable).votes(classes)
         self._require_one_label(votes)
         found = join(votes, prediction_ids)
         cells = counts_of(found.votes).cells(classes).by_label()

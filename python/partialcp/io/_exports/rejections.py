@@ -52,8 +52,10 @@ def votes_after_rejections(verdicts: list[Verdict], labels: Labels) -> list[list
             continue
         ruled_out = _ruled_out([(verdicts[at], chosen[at]) for at in places])
         for at in places:
-            if verdicts[at].rejects or chosen[at] & ruled_out:
-                votes[at] = None if verdicts[at].rejects else sorted(chosen[at] - ruled_out) or None
+            if verdicts[at].rejects:
+                votes[at] = None
+            elif chosen[at] & ruled_out:
+                votes[at] = sorted(chosen[at] - ruled_out) or None
         if ruled_out and not any(votes[at] for at in places):
             votes[rejections[0]] = [name for name in names if name not in ruled_out]
     return votes
