@@ -1,5 +1,7 @@
 """The bound holds on populations whose error is known, and fails once a correction is removed."""
 
+import itertools
+
 import numpy as np
 import pytest
 from mapie.risk_control import BinaryRisk, MultiClassificationLTTController
@@ -83,6 +85,22 @@ def test_the_bound_holds_on_sorted_files_of_many_lengths(order, n_doubts):
         failed.append(n_failed)
     assert max(failed) <= binom.isf(0.001, draws, DELTA)
     assert sum(failed) <= binom.isf(0.001, draws * len(failed), DELTA)
+
+
+def test_the_bound_holds_where_nearly_all_rows_tie():
+    """Adds up the exact chance of each count that passes, for about one doubtful row a sample."""
+    n_rows, error, failure = 787, 0.020001, 0
+    for n_doubtful, n_errors, n_doubtful_errors in itertools.product(range(7), range(14), range(2)):
+        if n_doubtful_errors <= n_doubtful:
+            confidence = np.where(np.arange(n_rows) < n_doubtful, 0.6, 0.9)
+            labels = np.zeros(n_rows, int)
+            labels[:n_doubtful_errors] = labels[n_doubtful : n_doubtful + n_errors] = 1
+            gate = pcp.calibrate_gate(np.c_[confidence, 1 - confidence], labels, 0.02)
+            chance = binom.pmf(n_doubtful, n_rows, 1 / n_rows)
+            chance *= binom.pmf(n_errors, n_rows - n_doubtful, error)
+            chance *= binom.pmf(n_doubtful_errors, n_doubtful, error)
+            failure += chance * (gate.accepted_share > 0)
+    assert 0.04 < failure <= DELTA
 
 
 def test_the_walk_must_stop_at_the_first_cut_that_fails(monkeypatch):

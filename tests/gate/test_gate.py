@@ -40,7 +40,8 @@ def by_bin(doubts):
 def in_pilot(doubts, right):
     """Marks as many rows of each bin as the gate draws."""
     bins, marked = np.searchsorted(_core.gate_edges(), doubts), np.zeros(len(doubts), bool)
-    if len(set(bins)) == 1:
+    n_tied = np.bincount(bins).max()
+    if len(bins) - n_tied <= min(16, n_tied - 1):
         return marked
     drawn = gate_rule.draw_pilot(by_bin(doubts[right]), by_bin(doubts[~right]))
     for kind, counts in zip((right, ~right), drawn, strict=True):

@@ -27,6 +27,8 @@ from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution
 
 # With so many times the rows that the first test needs, a labelled pilot repays its cost.
 _AMPLE = 8
+# With no more rows than this outside one bin, no pilot is drawn.
+_FEW_UNTIED = 16
 _KEYWORDS = {"classes", "logits", "cover", "verified_at_random", "unlabelled", "check", "threads"}
 _NOT_PROVED = {
     "miss_rate": "the rows that lack the truth may all be among the accepted ones",
@@ -132,35 +134,54 @@ def _walked(
     bound: ErrorBound, use_pilot_errors: bool, right: Array, wrong: Array, unused: Array
 ) -> TradeOff:
     """Fixes the cuts on the pilot, and tests them on the other rows. Counts are by bin of doubt."""
-    labelled = right + wrong
-    n_labelled = labelled.sum()
+    everyone = right + wrong + unused
+    n_labelled = right.sum() + wrong.sum()
     is_scarce = n_labelled * (1 - PILOT_SHARE) < _AMPLE * bound.sample_needed()
     unused_will_do = is_scarce and unused.sum() >= n_labelled * PILOT_SHARE
-    has_one_cut = np.count_nonzero(labelled + unused) == 1
-    if unused_will_do or has_one_cut:
-        pilot_right = pilot_wrong = np.zeros_like(right)
+    if not unused_will_do and (tied := _tied_bin(right + wrong)) is not None:
+        bins, first = np.unique([tied, len(everyone) - 1]), 0
     else:
-        pilot_right, pilot_wrong = draw_pilot(right, wrong)
-    # From here on, each count is of all the rows up to a bin.
-    everyone = (labelled + unused).cumsum()
-    judged = (pilot_right + pilot_wrong).cumsum()
-    rows = labelled.cumsum() - judged
-    pilot_wrong = pilot_wrong.cumsum()
-    wrong = wrong.cumsum() - pilot_wrong
-    pilot = everyone - rows
-    quantiles = np.searchsorted(pilot, pilot[-1] * np.arange(1, N_CUTS) / N_CUTS)
-    bins = np.append(np.unique(quantiles[pilot[quantiles] < pilot[-1]]), len(pilot) - 1)
-    first = bound.first_cut(rows[-1] * pilot[bins] / max(pilot[-1], 1))
-    first = len(bins) - 1 if first is None else first
-    if use_pilot_errors and judged[-1]:
-        # The first test has the fewest rows, and one unlucky error there would lose everything.
-        # So begin halfway to the cut that the pilot's own errors speak most clearly for.
-        seen = np.maximum(judged[bins], 1)
-        clearest = np.argmax((float(bound.error) * seen - pilot_wrong[bins]) / np.sqrt(seen))
-        first = max(first, int(np.searchsorted(pilot[bins], pilot[bins][clearest] / 2)))
-    certified = walk(wrong[bins], bound.allowed_errors(rows[bins]), first)
-    shares = everyone[bins] / everyone[-1]
-    return TradeOff(_core.gate_edges()[bins], shares, rows[bins], wrong[bins], first, certified)
+        pilot_right = pilot_wrong = np.zeros_like(right)
+        if not unused_will_do:
+            pilot_right, pilot_wrong = draw_pilot(right, wrong)
+        right, wrong = right - pilot_right, wrong - pilot_wrong
+        pilot = _Pilot(pilot_right.cumsum(), pilot_wrong.cumsum(), unused.cumsum())
+        bins, first = pilot.cuts(bound, int(right.sum() + wrong.sum()), use_pilot_errors)
+    rows, errors = (right + wrong).cumsum()[bins], wrong.cumsum()[bins]
+    certified = walk(errors, bound.allowed_errors(rows), first)
+    shares = everyone.cumsum()[bins] / everyone.sum()
+    return TradeOff(_core.gate_edges()[bins], shares, rows, errors, first, certified)
+
+
+def _tied_bin(counts: Array) -> int | None:
+    """Returns the bin that holds all but a few rows, whose counts are too few to seed a draw."""
+    fullest = int(counts.argmax())
+    n_others = counts.sum() - counts[fullest]
+    return fullest if n_others <= _FEW_UNTIED and n_others < counts[fullest] else None
+
+
+class _Pilot(NamedTuple):
+    """The rows that choose the cuts. Each count is of all the rows up to a bin."""
+
+    right: Array
+    wrong: Array
+    unused: Array
+
+    def cuts(self, bound: ErrorBound, n_tested: int, use_errors: bool) -> tuple[Array, int]:
+        """Returns the bin of each cut, and which of them to test first."""
+        judged = self.right + self.wrong
+        rows = judged + self.unused
+        quantiles = np.searchsorted(rows, rows[-1] * np.arange(1, N_CUTS) / N_CUTS)
+        bins = np.append(np.unique(quantiles[rows[quantiles] < rows[-1]]), len(rows) - 1)
+        first = bound.first_cut(n_tested * rows[bins] / max(rows[-1], 1))
+        first = len(bins) - 1 if first is None else first
+        if use_errors and judged[-1]:
+            # The first test has the fewest rows, and one unlucky error there would lose everything.
+            # So begin halfway to the cut that the pilot's own errors speak most clearly for.
+            seen = np.maximum(judged[bins], 1)
+            clearest = np.argmax((float(bound.error) * seen - self.wrong[bins]) / np.sqrt(seen))
+            first = max(first, int(np.searchsorted(rows[bins], rows[bins][clearest] / 2)))
+        return bins, first
 
 
 class _MaxGate(_Gating, Max):
