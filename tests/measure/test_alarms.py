@@ -12,10 +12,10 @@ from partialcp._cli._demo import sample
 from partialcp._errors import collected_warnings
 from partialcp._measure import verdict
 from partialcp._measure.measuring import measure_batch
-from partialcp._measure.proportions import Proportions
 from partialcp._measure.report.study import study
 from partialcp._measure.tally import Tally
 from partialcp._predict.calibration import predictor_of
+from partialcp._proportions import Proportions
 
 WIDTH, TRIALS = 12, 300
 

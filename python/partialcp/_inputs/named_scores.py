@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from partialcp._errors import InputError, preview
 from partialcp._inputs.arrays import as_arrow, as_table, is_a, is_arrow_list
+from partialcp._inputs.spelling import natural_order
 from partialcp._native import Array
 
 _EVERY_CLASS = "call the pipeline with top_k=None, and write one row as [row]"
@@ -77,7 +77,7 @@ def _sizes(lists: Any) -> Array:
 def _by_name(sizes: Array, labels: Any, scores: Any) -> tuple[tuple[Any, ...], Array]:
     encoded = labels.dictionary_encode(null_encoding="encode")
     found = encoded.dictionary.to_pylist()
-    names = sorted(found, key=_natural)
+    names = sorted(found, key=natural_order)
     place_of = {name: at for at, name in enumerate(names)}
     columns = np.array([place_of[name] for name in found], int)[np.asarray(encoded.indices)]
     wrong = np.flatnonzero(sizes != len(names))
@@ -89,8 +89,3 @@ def _by_name(sizes: Array, labels: Any, scores: Any) -> tuple[tuple[Any, ...], A
         raise InputError(f"{problem}; {_EVERY_CLASS}", int(wrong[0]))
     values = scores.to_numpy(zero_copy_only=False).reshape(columns.shape)
     return tuple(names), np.take_along_axis(values, np.argsort(columns, axis=1), axis=1)
-
-
-def _natural(label: object) -> str:
-    """Puts LABEL_2 before LABEL_10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(label))

@@ -15,6 +15,11 @@ def loose(name: str) -> str:
     return " ".join(spaced.casefold().split())
 
 
+def natural_order(name: object) -> list[str]:
+    """Returns a key for sorting that puts part.2 before part.10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(name))]
+
+
 class Spelling:
     """Finds a name by its exact text, or else by a loose spelling that fits no other."""
 

@@ -19,6 +19,7 @@ from partialcp._inputs.row_names import is_default, row_names
 from partialcp._inputs.taxonomy import Taxonomy
 from partialcp._inputs.vote_cells import Cells, Counts
 from partialcp._native import Array, Ragged, SparseWeights
+from partialcp._proportions import Proportions
 
 
 class Votes:
@@ -127,7 +128,6 @@ class Votes:
         three are null for an annotator who shares items with fewer than two others.
         """
         import pyarrow as pa
-        from scipy.special import betaincinv
 
         counts = self._counts
         if counts.annotators is None:
@@ -136,12 +136,9 @@ class Votes:
         model = counts.fitted(counts.labels).model
         answers, compared, right = model.agreements(counts.matrix, len(counts.annotators))
         average = (right.sum() + 1) / (compared.sum() + 2)
-        wrong = compared - right
-        figures = {
-            "accuracy": (right + average) / (compared + 1),
-            "accuracy_low": np.where(right > 0, betaincinv(right, wrong + 1, 0.025), 0),
-            "accuracy_high": np.where(wrong > 0, betaincinv(right + 1, wrong, 0.975), 1),
-        }
+        low, high = Proportions(right, compared).intervals(0.95)
+        accuracy = (right + average) / (compared + 1)
+        figures = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
         answers = answers.round().astype(np.int64)
         table = pa.table({"annotator": counts.annotators, "answers": answers})
         for name, values in figures.items():

@@ -13,10 +13,10 @@ from partialcp._inputs.label_sets import LabelSets, label_sets
 from partialcp._inputs.set_forms import offsets_of
 from partialcp._measure import tables
 from partialcp._measure.evaluation import Interval
-from partialcp._measure.proportions import Proportions
 from partialcp._measure.tally import Tally
 from partialcp._native import Array, Ragged
 from partialcp._predict.predictor import Predictor
+from partialcp._proportions import Proportions
 
 _TITLES = {"error": "error", "panel_error": "against panel", "candidate_error": "error at most"}
 

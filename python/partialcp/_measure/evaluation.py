@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from partialcp._measure import tables
-from partialcp._measure.proportions import Proportions
 from partialcp._measure.tables import ESTIMATES, figures
 from partialcp._measure.tally import BREAKDOWNS, SliceKind, Slices, Tally
+from partialcp._proportions import Proportions
 
 if TYPE_CHECKING:
     import pandas as pd

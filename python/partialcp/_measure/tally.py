@@ -19,8 +19,8 @@ from partialcp._inputs.row_names import require_distinct_names
 from partialcp._inputs.set_forms import repeats_one_row
 from partialcp._inputs.votes import counted_sets
 from partialcp._measure.facts import RowFacts, facts_of
-from partialcp._measure.proportions import Proportions, ratio
 from partialcp._native import Array, Sets
+from partialcp._proportions import Proportions, ratio
 from partialcp._rules.findings import Findings
 from partialcp._rules.max import Max
 from partialcp._rules.rule import Rule

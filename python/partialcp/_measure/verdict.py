@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from partialcp._inputs.classes import Classes
-from partialcp._measure.proportions import Proportions
 from partialcp._measure.tally import BREAKDOWNS, SliceKind, Slices, Tally
 from partialcp._native import Array
 from partialcp._predict.predictor import Predictor
+from partialcp._proportions import Proportions
 from partialcp._rules.rule import FALSE_ALARMS
 
 #: How the chance of a false alarm is shared: the promise, the other slices, and a shift.

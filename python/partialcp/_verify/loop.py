@@ -173,7 +173,7 @@ class ExpertLoop(Generic[_J]):
             InputError: If the file holds answers that this job has not taken up.
         """
         kind, state = self._job.file_format, self._job.state()
-        known = self._taken_up | answers_in(state)
+        known = self._taken_up | _answers_in(state)
         is_ours = self._holds_only(path, known)
         if not is_ours and why_keep(shown(path), head_of(path)):
             raise InputError(
@@ -191,7 +191,7 @@ class ExpertLoop(Generic[_J]):
             return False
         try:
             saved = kind.read(path, kind.parse)
-            labels = {answer for answer in answers_in(saved) if answer[1] != SKIPPED}
+            labels = {answer for answer in _answers_in(saved) if answer[1] != SKIPPED}
             return saved["job"] in self._job.identities() and labels <= known
         except (ValueError, KeyError, TypeError):
             return False
@@ -203,16 +203,21 @@ class ExpertLoop(Generic[_J]):
             InputError: If the data or the settings have changed.
         """
         kind = self._job.file_format
-        kind.read(path, lambda data: self._restore(kind.parse(data)))
+
+        def take_up(data: bytes) -> None:
+            state = kind.parse(data)
+            self._restore(state)
+            self._taken_up |= _answers_in(state)
+
+        kind.read(path, take_up)
         return self
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._job.restore(state)
-        self._taken_up |= answers_in(state)
 
     def __repr__(self) -> str:
         return str(self._job)
 
 
-def answers_in(state: dict[str, Any]) -> set[tuple[int, int]]:
+def _answers_in(state: dict[str, Any]) -> set[tuple[int, int]]:
     return set(zip(state["rows"], state["columns"], strict=True))

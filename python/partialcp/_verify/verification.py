@@ -10,7 +10,7 @@ from partialcp._inputs.batch import FIELDS, Batch, normalise_containers
 from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
 from partialcp._verify.job import VerificationJob
-from partialcp._verify.loop import UNASKED, ExpertLoop, answers_in
+from partialcp._verify.loop import UNASKED, ExpertLoop
 from partialcp._verify.start import Starter
 
 if TYPE_CHECKING:
@@ -105,4 +105,3 @@ class Verification(ExpertLoop[VerificationJob]):
         if job.trusting and state.get("trusting") is False:
             job.stop_trusting()
         self._job = job
-        self._taken_up |= answers_in(state)

@@ -18,6 +18,7 @@ from pyarrow import fs
 
 from partialcp._atomic import Location, is_remote, locate, shown
 from partialcp._errors import InputError
+from partialcp._inputs.spelling import natural_order
 
 Paths: TypeAlias = Location | Iterable[Location]
 
@@ -161,7 +162,9 @@ def _matches(folder: File, patterns: list[str]) -> list[tuple[File, bool]]:
     else:
         listed = folder.system.get_file_info(fs.FileSelector(folder.path, True, len(patterns) > 1))
         found = {PurePosixPath(e.path).relative_to(folder.path).parts: e.is_file for e in listed}
-    fitting = sorted(("/".join(parts) for parts in found if _fits(parts, patterns)), key=_natural)
+    fitting = sorted(
+        ("/".join(parts) for parts in found if _fits(parts, patterns)), key=natural_order
+    )
     return [(folder.child(name), found[(*name.split("/"),)]) for name in fitting]
 
 
@@ -174,8 +177,3 @@ def _fits(parts: tuple[str, ...], patterns: list[str]) -> bool:
     if pattern == "**":
         return _fits(parts, patterns[1:]) or (not hidden and _fits(parts[1:], patterns))
     return not hidden and fnmatch(name, pattern) and _fits(parts[1:], patterns[1:])
-
-
-def _natural(name: str) -> list[str]:
-    """Puts part.2 before part.10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
