@@ -90,6 +90,14 @@ def gate(
     given: dict[str, Any] = {"verified_at_random": verified_at_random}
     method = MethodFlags(**asdict(outputs), **given)
     source = _GateFiles(data, method, columns, running, model, scheduler, truth)
+    if plot is not None:
+        from partialcp import _figures
+
+        _figures.image_format(plot)
+    for path in (output, plot):
+        refuse_overwriting(
+            path, [*source.files().all_files(), model, output if path is plot else None]
+        )
     settings = gate_settings(
         error,
         delta,
@@ -102,14 +110,6 @@ def gate(
         sample_weight=asdict(columns)["sample_weight"],
         **asdict(running),
     )
-    if plot is not None:
-        from partialcp import _figures
-
-        _figures.image_format(plot)
-    for path in (output, plot):
-        refuse_overwriting(
-            path, [*source.files().all_files(), model, output if path is plot else None]
-        )
     made = gate_of(calibration := source.calibrate(settings))
     if output is not None:
         made.save(output)

@@ -103,6 +103,9 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
         if (bits := _half_tensor(value)) is not None:
             return Matrix(bits, len(bits), bits.shape[1])
         value = unwrapped(value)
+        arrow = as_arrow(value)
+        if arrow is not None and arrow.type.num_fields:
+            value = arrow  # Joining a column's chunks copies it, so do that once.
         if matrix := matrix_by_name(value, what):
             return matrix
         if frame := frame_columns(frame_of_rows(value)):
@@ -110,7 +113,7 @@ def as_matrix(value: Any, what: str = "proba") -> Matrix:
             return matrix_of_columns(*frame, what)._replace(
                 n_tokens=notes.get("n_tokens"), whole_tokens=notes.get("whole_tokens")
             )
-        if (arrow := as_arrow(value)) is not None and is_arrow_list(arrow):
+        if arrow is not None and is_arrow_list(arrow):
             value = _arrow_rows(arrow, what)
     if isinstance(value[0] if isinstance(value, list) and value else value, dict):
         raise InputError(f"{what} is in dicts; pass a frame, such as pandas.DataFrame([row, ...])")

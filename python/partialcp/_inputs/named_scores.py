@@ -40,13 +40,15 @@ def named_scores(rows: Any) -> tuple[tuple[Any, ...], Array] | None:
 
 def _as_records(rows: Any) -> Any:
     """Returns an Arrow array, if the rows may be records or lists of them."""
-    if is_a(rows, "pandas", "DataFrame") and {"labels", "scores"} <= {*rows.columns}:
-        rows = rows[["labels", "scores"]].to_dict("records")
-    elif (arrow := as_arrow(rows)) is not None:
+    if (arrow := as_arrow(rows)) is not None:
         return arrow
-    elif (table := as_table(rows)) is not None:
-        is_named = {"labels", "scores"} <= {*table.column_names}
-        return as_arrow(table.select(["labels", "scores"]).to_struct_array()) if is_named else None
+    is_arrow_table = is_a(rows, "pyarrow", "Table", "RecordBatch")
+    if is_arrow_table or is_a(rows, "polars", "DataFrame") or is_a(rows, "pandas", "DataFrame"):
+        if not {"labels", "scores"} <= {*(rows.column_names if is_arrow_table else rows.columns)}:
+            return None
+        if (table := as_table(rows)) is not None:
+            return as_arrow(table.select(["labels", "scores"]).to_struct_array())
+        rows = rows[["labels", "scores"]].to_dict("records")
     if not (isinstance(rows, list | tuple) or is_a(rows, "pandas", "Series")):
         return None
     first = next(iter(rows), None)

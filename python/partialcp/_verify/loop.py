@@ -122,6 +122,11 @@ class ExpertLoop(Generic[_J]):
         #: Each place and column that this job has read from a file, or written to one.
         self._taken_up: set[tuple[int, int]] = set()
 
+    @cached_property
+    def _names(self) -> list[Array]:
+        """Each naming as a vector. Only a series of labels needs them."""
+        return [as_vector(naming, "ids") for naming in self._namings]
+
     @property
     def rows(self) -> NDArray[np.int64]:
         """The positions in the input of the job's sample, checked or not."""
@@ -156,7 +161,7 @@ class ExpertLoop(Generic[_J]):
         places = self._job.places_of(positions)
         are_of_one_frame = index is not None and rows_index is not None and index.equals(rows_index)
         if index is not None and len(labels) and not are_of_one_frame:
-            labels = labels[label_order(index, positions, self._namings, rows_index)]
+            labels = labels[label_order(index, positions, self._names, rows_index)]
         try:
             columns = self._job.classes.encode_some(labels, "labels")
         except InputError as error:
@@ -174,8 +179,9 @@ class ExpertLoop(Generic[_J]):
         """
         kind, state = self._job.file_format, self._job.state()
         known = self._taken_up | _answers_in(state)
-        is_ours = self._holds_only(path, known)
-        if not is_ours and why_keep(shown(path), head_of(path)):
+        head = head_of(path)
+        is_ours = kind.name.encode() in head and self._holds_only(path, known)
+        if not is_ours and why_keep(shown(path), head):
             raise InputError(
                 "this file may hold answers that this job has not taken up; resume from it first, "
                 "or save under another name",
@@ -187,8 +193,6 @@ class ExpertLoop(Generic[_J]):
     def _holds_only(self, path: str | os.PathLike[str], known: set[tuple[int, int]]) -> bool:
         """Returns whether a file is of this job, and has no label beyond the `known` ones."""
         kind = self._job.file_format
-        if kind.name.encode() not in head_of(path):
-            return False
         try:
             saved = kind.read(path, kind.parse)
             labels = {answer for answer in _answers_in(saved) if answer[1] != SKIPPED}

@@ -10,7 +10,6 @@ from partialcp._errors import InputError, preview
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.ids import first_repeat, id_column, positions_in
 from partialcp._inputs.row_names import is_default, row_names
-from partialcp._inputs.vectors import as_vector
 from partialcp._native import Array
 
 _BY_POSITION = "if the labels are in the order of the rows, pass labels.to_numpy()"
@@ -23,7 +22,7 @@ def names_of(batch: Batch) -> list[Any]:
     return namings if batch.ids is None else [batch.ids, *namings]
 
 
-def label_order(index: Any, positions: Array, namings: list[Any], rows_index: Any) -> Array:
+def label_order(index: Any, positions: Array, namings: list[Array], rows_index: Any) -> Array:
     """Returns where each position's label lies, among labels that have this pandas `index`.
 
     `rows_index` is that of the positions, if they are a series too.
@@ -32,7 +31,7 @@ def label_order(index: Any, positions: Array, namings: list[Any], rows_index: An
     given = id_column(index, "the labels' index")
     orders = set()
     own_names = [positions] if rows_index is None else [positions, rows_index]
-    for names in (*own_names, *(as_vector(naming, "ids")[positions] for naming in namings)):
+    for names in (*own_names, *(naming[positions] for naming in namings)):
         wanted = id_column(names)
         if wanted.cast("large_string").equals(given.cast("large_string")):
             orders.add(tuple(in_order))
