@@ -140,6 +140,7 @@ class ConvertedBatch:
     def _selected(self, rows: Rows, batch: Batch, scoring: Scoring) -> Rows:
         """Returns the rows that calibrate, with the candidates that they calibrate on."""
         settings, n_rows = self._settings, self.matrix.n_rows
+        checked_by_sums = settings.goal.score.shows_missing_class
         findings = Findings(
             precise=is_precise(rows.candidates),
             top_k=self.matrix.k,
@@ -148,9 +149,7 @@ class ConvertedBatch:
             unpredicted=0 if self._join is None else self._join.unpredicted,
             n_tokens=self.matrix.n_tokens,
             whole_tokens=bool(self.matrix.whole_tokens),
-            other_columns=()
-            if settings.goal.score.shows_missing_class
-            else self.matrix.other_columns,
+            other_columns=() if checked_by_sums else self.matrix.other_columns,
             annotators_model=self._annotators,
         )
         narrowing = Narrowing(rows, self.matrix, self.kept, findings)

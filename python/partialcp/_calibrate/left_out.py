@@ -66,7 +66,7 @@ class OutputSample(NamedTuple):
 
         It gives `[None]` if that shows only when the groups' evidence is added up.
         """
-        by_confidence = self._differing_in(self.confidences, tolerance, false_alarms / 2)
+        by_confidence = _differing_in(self, self.confidences, tolerance, false_alarms / 2)
         if by_confidence or len(self.sides) < 2:
             return by_confidence
         # One half ranks the classes by how much they favour a side, and the other tests that order.
@@ -76,32 +76,35 @@ class OutputSample(NamedTuple):
         kept, left_out = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         ranks = np.argsort(np.argsort(left_out - kept, kind="stable"))
         tested = OutputSample(self.size, self.totals, *(each[1::2] for each in self[2:]))
-        return OutputSample._differing_in(tested, ranks[classes[1::2]], tolerance, false_alarms / 2)
+        return _differing_in(tested, ranks[classes[1::2]], tolerance, false_alarms / 2)
 
-    def _differing_in(self, values: Array, tolerance: float, false_alarms: float) -> list[Hashable]:
-        """Compares the sides by one number for each sampled row."""
-        codes, names = (
-            factorize(self.groups, "groups") if self.groups[0] is not None else (0, [None])
-        )
-        # Bins hold equal shares of a group's sample, whichever side each row is on.
-        ranks = np.searchsorted(np.sort(values), values)
-        codes = np.broadcast_to(codes, ranks.shape).astype(np.int64)
-        order = np.sort(keys := codes * len(ranks) + ranks)
-        below = np.searchsorted(order, keys) - np.searchsorted(order, keys - ranks)
-        cells = (codes * 2 + self.sides) * _BINS + below * _BINS // np.bincount(codes)[codes]
-        counts = np.bincount(cells, minlength=len(names) * 2 * _BINS).reshape(-1, 2, _BINS)
-        kept, left_out = counts.cumsum(axis=2).swapaxes(0, 1)
-        n, m = kept[:, -1:], left_out[:, -1:]
-        # Were the sides alike, each excess would be hypergeometric, and Serfling's bound hold.
-        excess, spread = (kept * m - left_out * n) / (n + m), (n * m + np.minimum(n, m)) / (n + m)
-        # How many more of all the rows lie below each cut than the kept ones suggest.
-        worth = self.totals / np.maximum(np.bincount(self.sides, minlength=2), 1)
-        shift = (left_out - kept * m / np.maximum(n, 1)) * worth[1] * (n > 0)
-        columns = excess, spread, shift, n * worth[0] + m * worth[1]
-        excess, spread, shift, rows = (np.vstack([each, each.sum(axis=0)]) for each in columns)
-        clear = 2 * excess**2 > spread * math.log(2 * excess.size / false_alarms)
-        differs = (clear & (abs(shift) > tolerance * rows)).any(axis=1)
-        return [names[at] for at in np.flatnonzero(differs[:-1])] or [None] * int(differs[-1])
+
+def _differing_in(
+    sample: OutputSample, values: Array, tolerance: float, false_alarms: float
+) -> list[Hashable]:
+    """Compares the sides by one number for each sampled row."""
+    codes, names = (
+        factorize(sample.groups, "groups") if sample.groups[0] is not None else (0, [None])
+    )
+    # Bins hold equal shares of a group's sample, whichever side each row is on.
+    ranks = np.searchsorted(np.sort(values), values)
+    codes = np.broadcast_to(codes, ranks.shape).astype(np.int64)
+    order = np.sort(keys := codes * len(ranks) + ranks)
+    below = np.searchsorted(order, keys) - np.searchsorted(order, keys - ranks)
+    cells = (codes * 2 + sample.sides) * _BINS + below * _BINS // np.bincount(codes)[codes]
+    counts = np.bincount(cells, minlength=len(names) * 2 * _BINS).reshape(-1, 2, _BINS)
+    kept, left_out = counts.cumsum(axis=2).swapaxes(0, 1)
+    n, m = kept[:, -1:], left_out[:, -1:]
+    # Were the sides alike, each excess would be hypergeometric, and Serfling's bound hold.
+    excess, spread = (kept * m - left_out * n) / (n + m), (n * m + np.minimum(n, m)) / (n + m)
+    # How many more of all the rows lie below each cut than the kept ones suggest.
+    worth = sample.totals / np.maximum(np.bincount(sample.sides, minlength=2), 1)
+    shift = (left_out - kept * m / np.maximum(n, 1)) * worth[1] * (n > 0)
+    columns = excess, spread, shift, n * worth[0] + m * worth[1]
+    excess, spread, shift, rows = (np.vstack([each, each.sum(axis=0)]) for each in columns)
+    clear = 2 * excess**2 > spread * math.log(2 * excess.size / false_alarms)
+    differs = (clear & (abs(shift) > tolerance * rows)).any(axis=1)
+    return [names[at] for at in np.flatnonzero(differs[:-1])] or [None] * int(differs[-1])
 
 
 def _confidences(outputs: Array, score: Score) -> Array:

@@ -138,15 +138,16 @@ def _walked(
     n_labelled = right.sum() + wrong.sum()
     is_scarce = n_labelled * (1 - PILOT_SHARE) < _AMPLE * bound.sample_needed()
     unused_will_do = is_scarce and unused.sum() >= n_labelled * PILOT_SHARE
-    if not unused_will_do and (tied := _tied_bin(right + wrong)) is not None:
+    tied = _tied_bin(right + wrong)
+    if unused_will_do:
+        pilot = _Pilot(np.zeros_like(right), np.zeros_like(wrong), unused)
+        bins, first = pilot.cuts(bound, n_labelled, use_pilot_errors)
+    elif tied is not None:
         bins, first = np.unique([tied, len(everyone) - 1]), 0
     else:
-        pilot_right = pilot_wrong = np.zeros_like(right)
-        if not unused_will_do:
-            pilot_right, pilot_wrong = draw_pilot(right, wrong)
-        right, wrong = right - pilot_right, wrong - pilot_wrong
-        pilot = _Pilot(pilot_right.cumsum(), pilot_wrong.cumsum(), unused.cumsum())
-        bins, first = pilot.cuts(bound, int(right.sum() + wrong.sum()), use_pilot_errors)
+        pilot = _Pilot(*draw_pilot(right, wrong), unused)
+        right, wrong = right - pilot.right, wrong - pilot.wrong
+        bins, first = pilot.cuts(bound, right.sum() + wrong.sum(), use_pilot_errors)
     rows, errors = (right + wrong).cumsum()[bins], wrong.cumsum()[bins]
     certified = walk(errors, bound.allowed_errors(rows), first)
     shares = everyone.cumsum()[bins] / everyone.sum()
@@ -161,7 +162,7 @@ def _tied_bin(counts: Array) -> int | None:
 
 
 class _Pilot(NamedTuple):
-    """The rows that choose the cuts. Each count is of all the rows up to a bin."""
+    """The rows that choose the cuts. Counts are by bin of doubt."""
 
     right: Array
     wrong: Array
@@ -169,8 +170,10 @@ class _Pilot(NamedTuple):
 
     def cuts(self, bound: ErrorBound, n_tested: int, use_errors: bool) -> tuple[Array, int]:
         """Returns the bin of each cut, and which of them to test first."""
-        judged = self.right + self.wrong
-        rows = judged + self.unused
+        # From here on, each count is of all the rows up to a bin.
+        wrong = self.wrong.cumsum()
+        judged = self.right.cumsum() + wrong
+        rows = judged + self.unused.cumsum()
         quantiles = np.searchsorted(rows, rows[-1] * np.arange(1, N_CUTS) / N_CUTS)
         bins = np.append(np.unique(quantiles[rows[quantiles] < rows[-1]]), len(rows) - 1)
         first = bound.first_cut(n_tested * rows[bins] / max(rows[-1], 1))
@@ -179,7 +182,7 @@ class _Pilot(NamedTuple):
             # The first test has the fewest rows, and one unlucky error there would lose everything.
             # So begin halfway to the cut that the pilot's own errors speak most clearly for.
             seen = np.maximum(judged[bins], 1)
-            clearest = np.argmax((float(bound.error) * seen - self.wrong[bins]) / np.sqrt(seen))
+            clearest = np.argmax((float(bound.error) * seen - wrong[bins]) / np.sqrt(seen))
             first = max(first, int(np.searchsorted(rows[bins], rows[bins][clearest] / 2)))
         return bins, first
 

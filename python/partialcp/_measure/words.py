@@ -28,9 +28,10 @@ _HELD = {
     "any_coverage": "an acceptable answer in {} of the {:,} rows that have one",
 }
 _ASK = "an expert's labels on a random sample of these rows would tell"
-ANOTHER_PANEL = (
-    "these votes fit another model of the annotators than the calibration's did, and so choose "
-    "other labels. Calibrate and test with one table of votes, which holds both sets of rows"
+_ANOTHER_PANEL = (
+    "The panel's label is not tested: these votes fit another model of the annotators than the "
+    "calibration's did, and so choose other labels. Calibrate and test with one table of votes, "
+    "which holds both sets of rows."
 )
 
 
@@ -73,7 +74,7 @@ def explain(
     for test in reversed(verdict.overall):
         sentences += [_measured(test, tally, level), _against_target(test, predictor)]
     if tally.has_another_panel(predictor.findings):
-        sentences.append(f"The panel's label is not tested: {ANOTHER_PANEL}.")
+        sentences.append(_ANOTHER_PANEL)
     if of_votes_alone or (not estimates and "candidates" in tally.given):
         sentences.append(f"Whether sets hold the true label is not measured: {_ASK}.")
     elif not estimates:

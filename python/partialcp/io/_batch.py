@@ -88,14 +88,15 @@ class TableBatch:
             name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
             for name, column in self.cells.items()
         }
-        return TableBatch(cells, place, self.roles, self._table, self._token_mass)
+        taken = TableBatch(cells, place, self.roles, self._table, self._token_mass)
+        taken.truth = None if self.truth is None else self.truth[rows]
+        return taken
 
     def annotated(self) -> TableBatch:
         """Returns the rows to which votes were joined."""
         if self.matched is None or len(rows := self.matched.rows) == self.n_rows:
             return self
         kept = self.take(rows)
-        kept.truth = None if self.truth is None else self.truth[rows]
         kept.matched = Matched(self.matched.votes[rows], np.arange(len(rows)))
         return kept
 
