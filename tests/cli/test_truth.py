@@ -55,7 +55,9 @@ def test_the_flags_name_its_columns():
 @pytest.mark.parametrize("command", ["calibrate", "gate"])
 def test_labels_on_some_rows_must_look_like_a_random_sample(command):
     TRUTH[PROBA.max(axis=1) > 0.7].to_csv("sure.csv")
-    assert "not a random sample" in refusal(f"{command} a.parquet b.parquet --truth sure.csv")
+    assert "not a random sample" in refusal(
+        f"{command} a.parquet b.parquet --truth sure.csv", n_notes=1
+    )
 
 
 @pytest.mark.parametrize("made", ["sheet.csv", "labels.parquet"])

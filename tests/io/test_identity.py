@@ -229,7 +229,7 @@ def test_an_item_with_only_abstentions_is_placed_in_the_annotations():
     votes = pd.read_csv("votes.csv")
     votes.loc[votes["id"] == "tea4", "label"] = "unsure"
     votes.to_csv("votes.csv", index=False)
-    said = refusal(f"{JOIN} --abstain unsure")
+    said = refusal(f"{JOIN} --abstain unsure", n_notes=1)
     assert said.startswith("error: votes.csv, on the item that is predicted in rows.csv, line 6")
     assert result(f"{JOIN} --abstain unsure --unlabelled any")["n_rows"] == 80
 

@@ -47,9 +47,9 @@ def result(command, *more):
     return json.loads(output(command, *more, "--json"), parse_constant=lambda name: 1 / 0)
 
 
-def refusal(command, *more):
+def refusal(command, *more, n_notes=0):
     done = run(command, *more)
     assert (done.exit_code, done.stdout) == (2, "")
     *notes, line = done.stderr.splitlines()
-    assert all(note.startswith("note: ") for note in notes)
+    assert [note.split()[0] for note in notes] == ["note:"] * n_notes
     return line
