@@ -15,7 +15,6 @@ from crowdkit.aggregation import DawidSkene
 
 import partialcp as pcp
 from measuring import best_times, extra_megabytes
-from partialcp._inputs.annotators import Panel, panel_votes
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.vote_cells import ROUNDS
 
@@ -47,9 +46,9 @@ def data_sets(folder: Path) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
     return found
 
 
-def ours(answers: pd.DataFrame, n_classes: int, panel: Panel = "consensus") -> pcp.Votes:
+def ours(answers: pd.DataFrame, n_classes: int, panel: str = "consensus") -> pcp.Votes:
     votes = pcp.Votes.from_long(answers, id="task", annotator="worker")
-    return panel_votes(votes, Classes(n_classes), panel)
+    return votes._panel(Classes(n_classes), panel)
 
 
 def accuracy(chosen: pcp.Votes, truth: np.ndarray) -> float:

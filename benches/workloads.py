@@ -10,7 +10,6 @@ import numpy as np
 import partialcp as pcp
 import peers
 from partialcp._cli._demo import sample
-from partialcp._predict.calibration import predictor_of
 from peers import THREADS
 
 ROWS = 10_000_000
@@ -45,7 +44,7 @@ def generate(n: int, width: int, size: float = 2.3) -> tuple[np.ndarray, np.ndar
 
 
 def cuts(calibration: pcp.Calibration) -> np.ndarray:
-    return predictor_of(calibration).cuts.ravel()
+    return calibration._cuts.ravel()
 
 
 def cut(proba: object, candidates: object, threads: int, **options: object) -> float:

@@ -12,7 +12,6 @@ import samples
 from partialcp import _core
 from partialcp._calibrate.converted import ConvertedBatch
 from partialcp._calibrate.settings import make_settings
-from partialcp._predict.calibration import predictor_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*probability is exactly 0")
 
@@ -46,7 +45,7 @@ def simulated(width):
 
 
 def cut(calibration):
-    return predictor_of(calibration).cuts.item()
+    return calibration._cuts.item()
 
 
 @pytest.mark.usefixtures("kernels")

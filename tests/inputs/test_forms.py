@@ -17,7 +17,6 @@ from hypothesis import given
 import partialcp as pcp
 import samples
 from partialcp import LabelSets
-from partialcp._inputs.label_sets import stored
 from partialcp._native import Ragged
 
 DATA = samples.exact_rows(0, 60, 5, grain=64)
@@ -143,7 +142,7 @@ def test_groups(form):
 def test_many_classes_give_ragged_sets():
     data = samples.exact_rows(0, 40, 300)
     sets = pcp.calibrate(data.proba, data.proba.argmax(axis=1), 0.5).predict(data.proba)
-    assert isinstance(stored(sets).sets, Ragged)
+    assert isinstance(sets._sets, Ragged)
     assert np.array_equal(sets, data.proba >= np.sort(data.proba.max(axis=1))[-21])
 
 

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import partialcp as pcp
-from partialcp.io import _layout, _lines, read_batches
+from partialcp.io import _layout, _lines
 from partialcp.io._formats import table_files
+from partialcp.io._read import read_batches
 from partialcp.io._table import calibration_table
 from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result, run
 

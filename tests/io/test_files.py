@@ -19,9 +19,10 @@ from hypothesis import strategies as st
 
 import partialcp as pcp
 from partialcp._inputs.spelling import Spelling
-from partialcp.io import _json, _lines, read_batches
+from partialcp.io import _json, _lines
 from partialcp.io._formats import table_files
 from partialcp.io._layout import Layout, Record
+from partialcp.io._read import read_batches
 from partialcp.io._spelling import split_labels
 from partialcp.io._table import Table
 from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result

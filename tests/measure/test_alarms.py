@@ -14,7 +14,6 @@ from partialcp._measure import verdict
 from partialcp._measure.measuring import measure_batch
 from partialcp._measure.report.study import study
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import predictor_of
 from partialcp._proportions import Proportions
 
 WIDTH, TRIALS = 12, 300
@@ -44,9 +43,9 @@ def faultless(rng, n):
 
 
 def judged(calibration, batch, **options):
-    tally = Tally((predictor := predictor_of(calibration)).rule, **options)
-    measure_batch(predictor, batch, tally)
-    return verdict.judge(predictor, tally, 0.95)
+    tally = Tally(calibration._rule, **options)
+    measure_batch(calibration, batch, tally)
+    return verdict.judge(calibration, tally, 0.95)
 
 
 def alarmed(seed, n=300, groups=False, compare=True, **options):

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import calibration_of, predictor_of
-from partialcp._predict.predictor import DrawCounter
+from partialcp._predict.calibration import DrawCounter
 from samples import FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")
@@ -69,7 +68,7 @@ def test_version_1_opens_and_predicts_as_it_did(kind):
     calibration, expected = pcp.load(FIXTURES / "calibration-v1" / f"{kind}.json"), recorded[kind]
     # The release drew by position, from where the file says that it had stopped.
     drawn = json.loads((FIXTURES / "calibration-v1" / f"{kind}.json").read_bytes())["drawn"]
-    predictor_of(calibration).drawn = DrawCounter(drawn)
+    calibration._drawn = DrawCounter(drawn)
     proba = outputs(recorded["proba"], kind == "delta")
     sets = calibration.predict(proba, groups=expected["groups"])
     assert sets.to_lists() == expected["sets"]
@@ -155,13 +154,13 @@ def test_any_field_with_any_value_loads_or_is_refused(data, value):
     state[data.draw(st.sampled_from(sorted(state)))] = value
     text = json.dumps(state | {"sha256": sealed.checksum(state)})
     try:
-        calibration = calibration_of(saved.parse(text.encode()))
+        calibration = pcp.Calibration._from_state(saved.FORMAT.parse(text.encode()))
     except pcp.InputError:
         return
     assert not math.isnan(calibration.threshold)
     assert calibration.guarantee.text
     proba = np.full((2, len(calibration.classes)), 1 / len(calibration.classes))
-    proba = outputs(proba, predictor_of(calibration).score.logits)
-    if predictor_of(calibration).findings.top_k:
+    proba = outputs(proba, calibration._score.logits)
+    if calibration._findings.top_k:
         proba = pcp.TopK([[0, 1]] * 2, np.log(proba[:, :2]), len(calibration.classes))
     assert len(calibration.predict(proba, groups=state["groups"] and ["a", "b"])) == 2

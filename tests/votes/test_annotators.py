@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import partialcp as pcp
 from partialcp import Votes, _core
-from partialcp._inputs.annotators import AnnotatorModel, model_of, panel_votes
+from partialcp._inputs.annotators import AnnotatorModel
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import join
 from partialcp._inputs.vote_cells import ROUNDS
@@ -78,7 +78,7 @@ def noisy_prior(truth, n_classes):
 def test_against_the_plain_model(kernels, seed, n_items, width):
     table, truth = simulated(seed, n_items, width)
     votes, classes, prior = votes_of(table, width), Classes(width), noisy_prior(truth, width)
-    chosen = panel_votes(votes, classes, "consensus").to_counts() > 0
+    chosen = votes._panel(classes, "consensus").to_counts() > 0
     expected = plain_posterior(table, width)
     assert chosen.any(axis=1).all()
     assert (expected >= expected.max(axis=1, keepdims=True) - 0.01)[chosen].all()
@@ -125,19 +125,19 @@ def test_a_model_labels_other_rows_by_their_annotators_names():
 def test_selections_share_the_whole_tables_model():
     table, _ = simulated(0, 300, 4)
     classes, ids = Classes(4), np.arange(300)[::-1]
-    expected = panel_votes(votes_of(table, 4), classes, "consensus").to_counts()[ids]
+    expected = votes_of(table, 4)._panel(classes, "consensus").to_counts()[ids]
     for n_predicted in (300, 100):
         found = join(Votes.from_long(table, annotator="who"), [ids[:n_predicted]])
-        parts = [found.part(start, 10).votes for start in range(0, n_predicted, 10)]
-        model_of(parts[0], classes)
-        parts = [panel_votes(pickle.loads(pickle.dumps(p)), classes, "consensus") for p in parts]
+        parts = [found.between(start, 10).votes for start in range(0, n_predicted, 10)]
+        parts[0]._fitted(classes)
+        parts = [pickle.loads(pickle.dumps(p))._panel(classes, "consensus") for p in parts]
         assert np.array_equal(np.concatenate(parts), expected[:n_predicted])
     alone = votes_of(table[:30], 4)
-    assert model_of(alone, classes).digest != model_of(found.votes, classes).digest
+    assert alone._fitted(classes).digest != found.votes._fitted(classes).digest
 
 
 def accuracy(votes, truth, panel):
-    chosen = panel_votes(votes, Classes(votes.shape[1]), panel).to_counts()
+    chosen = votes._panel(Classes(votes.shape[1]), panel).to_counts()
     return np.mean(chosen[np.arange(len(truth)), truth] / chosen.sum(axis=1))
 
 
@@ -153,7 +153,7 @@ def test_rare_classes_many_classes_and_many_annotators(n_items, width, n_people,
     table, truth = simulated(0, n_items, width, n_people, shares)
     votes = votes_of(table, width)
     assert accuracy(votes, truth, "consensus") > accuracy(votes, truth, "majority") + gain
-    assert len(model_of(votes, Classes(width)).model.to_bytes()) < 100 * len(table)
+    assert len(votes._fitted(Classes(width)).model.to_bytes()) < 100 * len(table)
 
 
 @pytest.mark.parametrize(("width", "n_rows"), [(30, 500), (40, 500), (10, 390), (10, 410)])

@@ -22,7 +22,6 @@ from partialcp._inputs.ids import (
     positions_in,
 )
 from partialcp._inputs.vote_cells import Ballots
-from partialcp._inputs.votes import votes_of
 from partialcp._native import Ragged
 
 EDGES = [-(2**63), 2**63 - 1]
@@ -138,14 +137,14 @@ def test_a_join_in_blocks(items, parts, form, least_block, all_predicted):
             if form == "votes":
                 found = joins.join(votes, blocks)
             else:
-                found = joins.join_answers(ballots, blocks, votes_of)
+                found = joins.join_answers(ballots, blocks, lambda votes: votes)
         except pcp.InputError:
             assert not rows or len({*ids}) < len(ids)
             return
     assert found.rows.tolist() == rows
     assert found.votes.to_sets().to_lists() == [[ids[row]] for row in rows]
     assert len({ids[row] for row in rows}) == len(rows) == len(items) - found.unpredicted
-    assert (found.n_predictions, found.complete) == (len(ids), len(rows) == len(ids))
+    assert (found.n_rows, found.complete) == (len(ids), len(rows) == len(ids))
 
 
 def test_an_upload_is_matched_by_its_file_name():

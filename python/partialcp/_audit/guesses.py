@@ -18,10 +18,9 @@ from partialcp._inputs.candidates import as_sets_or_none, own_names
 from partialcp._inputs.classes import Classes, Names
 from partialcp._inputs.core_rows import refuse_probabilities, require_rows
 from partialcp._inputs.ids import IdSample, as_ids
-from partialcp._inputs.join import Matched, joined
-from partialcp._inputs.label_sets import stored
+from partialcp._inputs.join import Joined, joined
 from partialcp._inputs.matrix import Matrix, as_matrix
-from partialcp._inputs.votes import Votes, aligned_votes, concatenated, vote_weights
+from partialcp._inputs.votes import Votes, concatenated
 from partialcp._native import Array, Rows
 from partialcp._scores import make_score
 from partialcp._verify.first_rows import Columns, RowSample
@@ -63,7 +62,7 @@ class Guesser:
         for (_, _, _, classes, _), matrix, votes in self._guessed(batches):
             if votes is not None:
                 sample = sample or RowSample(max(_FITTED_CELLS // classes.count, _FITTED_ROWS), 0)
-                voted = np.diff(vote_weights(votes, classes).offsets) > 0
+                voted = np.diff(votes._weights(classes).offsets) > 0
                 sample.add(matrix.n_rows, partial(_copied, matrix, votes), voted)
         if held := sample and sample.held():
             self._model = AnnotatorModel.fit(
@@ -97,12 +96,12 @@ class Guesser:
             raise InputError("votes and candidates need every class's probability, not TopK")
         if self.logits and not first_row:
             refuse_probabilities(matrix, True)
-        if isinstance(given, Votes | Matched):
+        if isinstance(given, Votes | Joined):
             found = joined(given, batch.proba, batch.ids)
-            votes = aligned_votes(found.votes if isinstance(found, Matched) else found, classes)
+            votes = (found.by_row() if isinstance(found, Joined) else found)._aligned(classes)
             require_rows(matrix.n_rows, len(votes), "votes")
         elif given is not None:
-            sets = stored(as_sets_or_none(given, classes)).sets
+            sets = as_sets_or_none(given, classes)._sets
         ids_hash = 0
         if batch.ids is not None:
             require_rows(matrix.n_rows, len(ids := as_ids(batch.ids)), "ids")

@@ -25,7 +25,7 @@ from partialcp._inputs.candidates import as_sets_or_none, is_precise, own_names
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import core_rows, refuse_probabilities, require_rows, take_rows
 from partialcp._inputs.ids import IdSample, require_distinct
-from partialcp._inputs.join import Matched, joined, votes_for
+from partialcp._inputs.join import Joined, joined, votes_for
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import item_index, require_distinct_names
 from partialcp._inputs.top_k import to_calibrate
@@ -59,7 +59,7 @@ class ConvertedBatch:
         #: The rows that have a label, and each given row's group, if labelled rows were chosen.
         self._chosen: tuple[Array | None, Array, list[Hashable]] | None = None
         #: The join, if it was one of the whole input and not of this batch alone.
-        self._join: Matched | None = None
+        self._join: Joined | None = None
         self._annotators: str | None = None
         try:
             batch = self._with_votes(normalise_containers(batch), known)
@@ -83,15 +83,15 @@ class ConvertedBatch:
             batch = replace(batch, weights=read_weights())
         fields.check(batch, self._settings)
         votes, weights = batch.candidates, batch.weights
-        self._voted = isinstance(votes, Votes | Matched)
+        self._voted = isinstance(votes, Votes | Joined)
         if isinstance(weights, Votes) and weights is not votes:
             batch = replace(batch, weights=votes_for(weights, batch.proba, batch.ids))
         if not self._voted:
             return batch
         weighs = takes_weights and (weights is None or weights is votes)
-        if isinstance(votes := joined(votes, batch.proba, batch.ids), Matched):
+        if isinstance(votes := joined(votes, batch.proba, batch.ids), Joined):
             self._join = votes if known.whole or votes is batch.candidates else None
-            self.kept, votes = None if known.fills_unannotated else votes.rows, votes.votes
+            self.kept, votes = None if known.fills_unannotated else votes.rows, votes.by_row()
         return replace(batch, candidates=votes, weights=votes if weighs else batch.weights)
 
     def _read_numbers(self, batch: Batch, known: Request) -> None:

@@ -11,8 +11,7 @@ from partialcp._calibrate.review import NO_ROWS, differences, review, warn_of_un
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError
-from partialcp._predict.calibration import Calibration, calibration_of
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._rules.rule import Passes
 
 #: Reads all the rows once. It may return None if there are none.
@@ -52,9 +51,18 @@ def calibrate_in_passes(settings: Settings, run_pass: RunPass, first: Request) -
         order = group_order(found)
         groups, rows, cuts = tuple(found[c] for c in order), [rows[c] for c in order], cuts[order]
         references = references and [references[code] for code in order]
-    shared = rule or settings.rule, settings.goal.score, classes, findings, groups, tuple(rows)
     return [
-        calibration_of(Predictor(alpha, *shared, cuts[:, index], references))
+        Calibration._of(
+            _alpha=alpha,
+            _rule=rule or settings.rule,
+            _score=settings.goal.score,
+            _classes=classes,
+            _findings=findings,
+            _groups=groups,
+            _rows=tuple(rows),
+            _cuts=cuts[:, index],
+            _references=references,
+        )
         for index, alpha in enumerate(settings.goal.alphas)
     ]
 

@@ -37,7 +37,7 @@ from partialcp._cli._options import (
 )
 from partialcp._errors import AssumptionError, InputError, Message, collected_warnings
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.join import Matched
+from partialcp._inputs.join import Joined
 from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
@@ -103,7 +103,7 @@ def calibrate(
 def _panel_advice(batch: Batch, settings: Settings) -> str | None:
     """Given votes, says what the rules that follow the annotators give on some of the rows."""
     given = batch.candidates
-    votes, rows = (given.votes, given.rows) if isinstance(given, Matched) else (given, None)
+    votes, rows = (given.by_row(), given.rows) if isinstance(given, Joined) else (given, None)
     if not isinstance(votes, Votes) or settings.rule.promised == "panel":
         return None
     rows = np.arange(len(votes)) if rows is None else rows

@@ -24,7 +24,7 @@ from partialcp._measure.compare import compare_rules, described
 from partialcp._measure.evaluation import Evaluation, summarise
 from partialcp._measure.measuring import measure_batch
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES
 from partialcp.io._formats import table_files
 from partialcp.io._layout import COLUMNS
@@ -78,11 +78,11 @@ def compare(
     def in_one_pass(calibrations: list[Calibration]) -> list[Evaluation]:
         files = files_to_test(calibrations, [test], source.model, **named)
         tallies = {
-            p: Tally(p.rule, threads=running.threads) for p in map(predictor_of, calibrations)
+            at: Tally(each._rule, threads=running.threads) for at, each in enumerate(calibrations)
         }
         for batch in labelled_batches(files, calibrations[0]):
-            for predictor, tally in tallies.items():
-                measure_batch(predictor, batch, tally, **asdict(running))
+            for at, tally in tallies.items():
+                measure_batch(calibrations[at], batch, tally, **asdict(running))
         return [*map(summarise, tallies.values())]
 
     def on_test(calibrations: list[Calibration]) -> list[Evaluation]:

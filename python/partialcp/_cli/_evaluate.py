@@ -31,7 +31,7 @@ from partialcp._measure.tables import text_table
 from partialcp._measure.tally import BREAKDOWNS, Tally
 from partialcp._measure.verdict import judge
 from partialcp._measure.words import explain
-from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.calibration import Calibration
 
 if TYPE_CHECKING:
     from partialcp.torch._ensemble import Ensemble
@@ -99,42 +99,40 @@ def evaluate(
     """
     kinds = [one_of(kind, BREAKDOWNS, "breakdown by") for kind in dict.fromkeys(by or ())]
     loaded, named = load(calibration), columns.keywords(truth)
-    predictor = predictor_of(fitted := calibration_in(loaded))
+    fitted = calibration_in(loaded)
     if isinstance(loaded, Gate) and (kinds or named["group"] or seed is not None):
         raise InputError("a gate has no breakdown and no seed; drop --by, --group and --seed")
-    if "class_group" in kinds and not predictor.rule.keywords().get("class_groups"):
+    if "class_group" in kinds and not fitted._rule.keywords().get("class_groups"):
         raise InputError("--by class_group needs a calibration that had --class-groups")
     if "group" in kinds:
         named["group"] = named["group"] or "group"
     also = ["group"] if named["group"] else []
     files = files_to_test([fitted], data, load_model(model), also, **named)
     at_random = testing.verified_at_random or files.has_partial_truth()
-    tally = Tally(predictor.rule, at_random, running.threads)
+    tally = Tally(fitted._rule, at_random, running.threads)
     if isinstance(loaded, Gate):
         for batch in labelled_batches(files, fitted):
             first_row = tally.total("rows")
             best, _, accepted = decide_columns(
                 loaded, batch, first_row=first_row, **asdict(running)
             )
-            tally.measure(answers.accepted_sets(best, accepted, predictor.classes), batch)
+            tally.measure(answers.accepted_sets(best, accepted, fitted._classes), batch)
         errors = answers.summarise_answers(tally, testing.confidence)
-        status = answers.status_of(errors, predictor, tally)
+        status = answers.status_of(errors, fitted, tally)
         if json:
             print_json(asdict(errors) | {"status": status})
         else:
             print(errors)
         return testing.exit(status, fitted)
     for batch in labelled_batches(files, fitted):
-        measure_batch(
-            predictor, batch, tally, allow_empty=allow_empty, seed=seed, **asdict(running)
-        )
+        measure_batch(fitted, batch, tally, allow_empty=allow_empty, seed=seed, **asdict(running))
     evaluation = summarise(tally, testing.confidence)
-    verdict = judge(predictor, tally, testing.confidence)
+    verdict = judge(fitted, tally, testing.confidence)
     if json:
         print_json(as_json(evaluation, fitted, kinds) | {"status": verdict.status})
     else:
         tables = [text_table(slice_cells(kind, slices_by(evaluation, kind))) for kind in kinds]
-        said = [explain(verdict, predictor, tally, testing.confidence)] * testing.fail_below_target
+        said = [explain(verdict, fitted, tally, testing.confidence)] * testing.fail_below_target
         print(evaluation, *tables, *said, sep="\n\n")
     return testing.exit(verdict.status, fitted, verdict.refuted)
 
@@ -147,7 +145,7 @@ def files_to_test(
     **columns: Any,
 ) -> InputFiles:
     """Returns the rows, with whatever the table knows of their labels, and the roles in `also`."""
-    weighs = all(predictor_of(each).rule.takes("weights") for each in calibrations)
+    weighs = all(each._rule.takes("weights") for each in calibrations)
     also = ("label", "candidates", *["weights"] * weighs, *also)
     return InputFiles.to_predict(calibrations[0], data, model, also=also, **columns)
 
@@ -161,7 +159,7 @@ def without(columns: dict[str, Any], *roles: str) -> dict[str, Any]:
 def labelled_batches(files: InputFiles, calibration: Calibration) -> Iterator[Batch]:
     for rows in files.unseen_rows():
         batch = files.batch(rows, calibration.score)
-        batch.verified = rows.some_labels(predictor_of(calibration).classes)
+        batch.verified = rows.some_labels(calibration._classes)
         yield batch
 
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from partialcp._cli._command import tell
 from partialcp._errors import InputError, preview
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.join import Join
-from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._inputs.join import Joined
+from partialcp._predict.calibration import Calibration
 from partialcp.io._annotations import Annotations
 from partialcp.io._batch import TableBatch
 from partialcp.io._columnar import row_group_sizes
@@ -88,8 +88,7 @@ class InputFiles(Source):
         cls, calibration: Calibration, paths: Sequence[str], model: Ensemble | None, **columns: Any
     ) -> InputFiles:
         """The rows to predict. It takes the keywords of `prediction_table` too."""
-        predictor = predictor_of(calibration)
-        if model and model.classes != predictor.classes:
+        if model and model.classes != calibration._classes:
             raise InputError(
                 f"the model has the classes {preview(model.classes.labels)}, but the calibration "
                 f"{preview(calibration.classes)}; calibrate with this model"
@@ -97,8 +96,8 @@ class InputFiles(Source):
         make_table = partial(prediction_table, calibration)
         source = cls(paths, make_table, model, annotated_only=True, **columns)
         # A few listed classes can give a set of all, in a group that is new or had too few rows.
-        if predictor.findings.top_k and predictor.groups is not None:
-            source.most_rows = _MOST_LABELS // predictor.classes.count
+        if calibration._findings.top_k and calibration._groups is not None:
+            source.most_rows = _MOST_LABELS // calibration._classes.count
         return source
 
     def all_files(self) -> list[File]:
@@ -125,7 +124,7 @@ class InputFiles(Source):
     def unseen_batches(self, score: str) -> Iterator[Batch]:
         return (self.calibration_batch(rows, score) for rows in self.unseen_rows())
 
-    def joined(self, id_blocks: Iterable[Any] | None = None) -> Join | None:
+    def joined(self, id_blocks: Iterable[Any] | None = None) -> Joined | None:
         if self.annotations is None:
             return None
         if (key := tuple(file.path for file in self.files)) not in self._joins:
@@ -133,7 +132,7 @@ class InputFiles(Source):
                 found = self._joins[key] = super().joined(id_blocks)
             if found is not None:
                 self._tell_of(found, self.annotations)
-        joined: Join | None = self._joins[key]
+        joined: Joined | None = self._joins[key]
         return joined
 
     def truth(self) -> Truth | None:
@@ -157,14 +156,14 @@ class InputFiles(Source):
         truth = self.truth()
         return truth is not None and not truth.complete
 
-    def _tell_of(self, found: Join, annotations: Annotations) -> None:
+    def _tell_of(self, found: Joined, annotations: Annotations) -> None:
         """Says what matched, and what was left out."""
-        note = f"{len(found.rows):,} of the {found.n_predictions:,} rows of {self.name} matched"
+        note = f"{len(found.rows):,} of the {found.n_rows:,} rows of {self.name} matched"
         note += f" annotated items; the annotations hold {annotations.n_answers:,} answers"
         left_out = {
             **annotations.left_out,
             "annotated items without a prediction": found.unpredicted,
-            "rows that nobody annotated": found.n_predictions - len(found.rows),
+            "rows that nobody annotated": found.n_rows - len(found.rows),
         }
         if counted := [f"{count:,} {what}" for what, count in left_out.items() if count]:
             note += f". Left out: {', '.join(counted)}"

@@ -27,7 +27,7 @@ from partialcp._errors import InputError
 from partialcp._gate.gate import Gate, calibration_in, load
 from partialcp._measure.evaluation import summarise
 from partialcp._measure.tally import Tally
-from partialcp._predict.predictor import refuse_seed_on_few_rows
+from partialcp._predict.calibration import refuse_seed_on_few_rows
 from partialcp.io import _write
 from partialcp.io._predict import Predicted, draws_by_id, predict_batches, predicting
 

@@ -25,7 +25,6 @@ from partialcp._errors import AssumptionError, InputError
 from partialcp._gate.gate import Gate, load
 from partialcp._measure.report.build import report_of, require_charts
 from partialcp._measure.report.study import SAME_ROWS, study
-from partialcp._predict.calibration import predictor_of
 
 
 def report(
@@ -63,13 +62,13 @@ def report(
     fitted, network = load(calibration), load_model(model)
     if isinstance(fitted, Gate):
         raise InputError("a report is on prediction sets; measure a gate with partialcp evaluate")
-    if sample_weight and not (calibration_data and predictor_of(fitted).rule.weighs_rows):
+    if sample_weight and not (calibration_data and fitted._rule.weighs_rows):
         raise InputError("--sample-weight needs --calibration-data, and a calibration that had it")
     named = columns.keywords(truth) | {"sample_weight": sample_weight}
     files = files_to_test([fitted], data, network, ["group"], **without(named, "sample_weight"))
     earlier = None
     if calibration_data:
-        unneeded = ["label", *["group"] * (predictor_of(fitted).groups is None)]
+        unneeded = ["label", *["group"] * (fitted._groups is None)]
         plain = without(named, *unneeded) | {"annotations": None, "truth": None}
         also = ("candidates", *["sample_weight"] * bool(sample_weight))
         earlier = InputFiles.to_predict(fitted, calibration_data, network, also=also, **plain)

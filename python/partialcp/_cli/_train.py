@@ -14,8 +14,8 @@ from partialcp._cli._options import ColumnFlags, Data, Device, Json, Unlabelled,
 from partialcp._errors import InputError
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes, as_names
-from partialcp._inputs.label_sets import LabelSets, label_sets
-from partialcp._inputs.votes import Votes, aligned_votes
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.votes import Votes
 from partialcp.io._batch import TableBatch
 from partialcp.io._labels import discover
 from partialcp.io._table import calibration_table
@@ -101,9 +101,9 @@ def _targets(batches: list[TableBatch], classes: Classes, fills: bool) -> LabelS
         given = rows.candidates_or_labels(classes)
         if isinstance(given, Votes):
             counted = True
-            cells = aligned_votes(given, classes).to_counts()
+            cells = given._aligned(classes).to_counts()
         else:
-            cells = label_sets(as_sets(given, classes), classes).to_mask()
+            cells = LabelSets._of(as_sets(given, classes), classes).to_mask()
         parts.append(cells + (fills & ~cells.any(axis=1, keepdims=True)))
         with rows.placed():
             require_members(np.count_nonzero(parts[-1], axis=1))

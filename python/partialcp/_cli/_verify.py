@@ -24,7 +24,7 @@ from partialcp._cli._options import (
 from partialcp._cli._sheet import DELIMITERS, NEXT_STEP, SheetFlags, Sheets
 from partialcp._errors import InputError
 from partialcp._inputs.core_rows import sets_of
-from partialcp._inputs.label_sets import label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._verify.start import Starter
 from partialcp.io._files import File
 
@@ -92,7 +92,7 @@ def verify(
     sheets.record(job)
     summary, lines = job.progress(), [str(job)]
     if output and kind in DELIMITERS:
-        sets = label_sets(sets_of(job.sample.rows), job.classes)
+        sets = LabelSets._of(sets_of(job.sample.rows), job.classes)
         sheets.write(output, job, job.sample.ids is not None, sets)
     elif output:
         (calibration := job.calibrate()).save(output)

@@ -23,8 +23,7 @@ from partialcp._inputs.batch import Batch, located
 from partialcp._inputs.row_names import row_names
 from partialcp._native import Array
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import Calibration, calibration_of, predictor_of
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Gate:
     __module__ = "partialcp"
 
     #: Knows the classes, the form of the outputs and what the rows showed. Its alpha is the error.
-    _predictor: Predictor
+    _calibration: Calibration
     _trade_off: TradeOff
 
     def __init__(self) -> None:
@@ -48,12 +47,12 @@ class Gate:
     @property
     def error(self) -> float:
         """The bound on the share of wrong labels among the accepted rows."""
-        return float(self._predictor.alpha)
+        return float(self._calibration._alpha)
 
     @property
     def threshold(self) -> float:
         """The least confidence that is accepted, rounded; inf if nothing is."""
-        return float(self._predictor.cuts[0, 0])
+        return float(self._calibration._cuts[0, 0])
 
     @property
     def accepted_share(self) -> float:
@@ -64,12 +63,12 @@ class Gate:
     @property
     def classes(self) -> list[Any]:
         """The label of each column."""
-        return list(self._predictor.classes.labels)
+        return list(self._calibration._classes.labels)
 
     @property
     def guarantee(self) -> Guarantee:
         """What the gate promises, and under which conditions; or why it accepts nothing."""
-        return _guarantee(self._predictor, self._trade_off)
+        return _guarantee(self._calibration, self._trade_off)
 
     def predict(
         self, proba: Any, *, check: str = "fast", threads: int | None = None
@@ -82,7 +81,7 @@ class Gate:
             self, Batch(proba), check=check, threads=threads
         )
         labels, checked = (
-            class_names(self._predictor.classes, columns),
+            class_names(self._calibration._classes, columns),
             np.zeros(len(columns), bool),
         )
         return CertifiedLabels(
@@ -94,12 +93,12 @@ class Gate:
         from partialcp._figures import trade_off
 
         _, shares, rows, errors, _, certified = self._trade_off
-        delta = float(self._predictor.rule.keywords()["delta"])
+        delta = float(self._calibration._rule.keywords()["delta"])
         return trade_off(shares, rows, errors, self.error, delta, certified)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that `load` reads. A failure leaves an existing file whole."""
-        saved.require_savable(self._predictor)
+        saved.require_savable(self._calibration)
         _FORMAT.write(path, self.__getstate__())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -107,7 +106,7 @@ class Gate:
         return {
             "format": _FORMAT.name,
             "version": _FORMAT.version,
-            "calibration": saved.to_state(self._predictor),
+            "calibration": saved.to_state(self._calibration),
             **curve | {"cuts": [cut.hex() for cut in curve["cuts"]]},
         }
 
@@ -121,7 +120,7 @@ class Gate:
                 raise ValueError("the cuts do not match the counts")
             counts = rows.astype(np.int64), errors.astype(np.int64)
             self._trade_off = TradeOff(np.array(cuts), shares, *counts, first, certified)
-            self._predictor = saved.from_state(state["calibration"])
+            self._calibration = Calibration._from_state(state["calibration"])
         except (KeyError, TypeError, ValueError) as error:
             raise _FORMAT.damaged(f"a field is missing or wrong: {error}") from None
 
@@ -178,27 +177,27 @@ def calibrate_gate(
 def gate_of(calibration: Calibration) -> Gate:
     """Wraps what a source of rows gives for `gate_settings`."""
     gate = Gate.__new__(Gate)
-    gate._predictor = predictor_of(calibration)
-    gate._trade_off = gate._predictor.rule.keywords()["trade_off"]
+    gate._calibration = calibration
+    gate._trade_off = gate._calibration._rule.keywords()["trade_off"]
     return gate
 
 
 def calibration_in(fitted: Calibration | Gate) -> Calibration:
     """Returns the calibration that says how a table of new rows is laid out."""
-    return calibration_of(fitted._predictor) if isinstance(fitted, Gate) else fitted
+    return fitted._calibration if isinstance(fitted, Gate) else fitted
 
 
 def decide_columns(
     gate: Gate, batch: Batch, *, first_row: int = 0, check: str = "fast", threads: int | None = None
 ) -> tuple[Array, Array, Array]:
     """Returns each row's best column, its confidence, and whether it is accepted."""
-    predictor, found = gate._predictor, gate._trade_off
+    calibration, found = gate._calibration, gate._trade_off
     outputs = replace(batch, candidates=None, groups=None, weights=None)
-    rows, scoring, n_rows, _ = predictor.convert(outputs, None, first_row, check)
+    rows, scoring, n_rows, _ = calibration._convert(outputs, None, first_row, check)
     try:
         columns, doubts = best_labels(rows, scoring, n_rows, as_threads(threads))
     except InputError as error:
-        raise located(error, batch, first_row, predictor.classes) from None
+        raise located(error, batch, first_row, calibration._classes) from None
     return (
         columns,
         1 - doubts,
@@ -220,14 +219,14 @@ def _parse(data: bytes) -> Calibration | Gate:
     with suppress(ValueError, RecursionError, AttributeError):
         is_gate = _FORMAT.name.encode() in data and json.loads(data).get("format") == _FORMAT.name
     if not is_gate:
-        return calibration_of(saved.parse(data))
+        return Calibration._from_state(saved.FORMAT.parse(data))
     (gate := Gate.__new__(Gate)).__setstate__(_FORMAT.parse(data))
     return gate
 
 
-def _guarantee(predictor: Predictor, trade_off: TradeOff) -> Guarantee:
-    rule, found = predictor.rule, predictor.findings
-    bound = ErrorBound(predictor.alpha, rule.keywords()["delta"])
+def _guarantee(calibration: Calibration, trade_off: TradeOff) -> Guarantee:
+    rule, found = calibration._rule, calibration._findings
+    bound = ErrorBound(calibration._alpha, rule.keywords()["delta"])
     wrong, trust, conditions = "wrong", " and every candidate set holds the truth.", []
     if found.verified_alone:
         trust = " and those to verify were a random sample, of a size fixed beforehand."
@@ -251,6 +250,6 @@ def _guarantee(predictor: Predictor, trade_off: TradeOff) -> Guarantee:
     status: Status = "conditional" if conditions else "proven"
     if trade_off.certified is None:
         return Guarantee(status, Message(trade_off.why_nothing(bound, rule, found), "."))
-    outcome = Outcome(bound.error, predictor.score, predictor.cuts, False, found)
+    outcome = Outcome(bound.error, calibration._score, calibration._cuts, False, found)
     promise = Guarantee(status, " ".join([claim, *conditions]))
-    return outcome.qualified(promise, sum(predictor.rows))
+    return outcome.qualified(promise, sum(calibration._rows))

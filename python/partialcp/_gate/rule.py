@@ -112,7 +112,7 @@ class _Gating(Rule):
         found = _walked(bound, impartial, **counts)
         if found.certified is None:
             warn(found.why_nothing(bound, self, findings))
-        (solved := copy.copy(self))._settle(trade_off=found)  # noqa: SLF001
+        (solved := copy.copy(self))._settle(trade_off=found)
         least = math.inf if found.certified is None else 1 - found.cuts[found.certified]
         n_rows = int(counts["right"].sum() + counts["wrong"].sum())
         return Solution(np.full((1, 1, 1), least), [n_rows], rule=solved)

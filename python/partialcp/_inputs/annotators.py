@@ -1,33 +1,15 @@
-"""What a panel of annotators makes of each item: its majority, or its model's best label."""
+"""The annotators' model, fitted on some rows to label any others."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from partialcp import _core
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import positions_in
-from partialcp._inputs.vote_cells import ROUNDS, Cells, Fitted
-from partialcp._inputs.votes import Votes, aligned_votes, counts_of, votes_of
+from partialcp._inputs.vote_cells import ROUNDS
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array
-
-Panel = Literal["majority", "consensus"]
-
-
-def panel_votes(votes: Votes, classes: Classes, panel: Panel, threads: int | None = None) -> Votes:
-    """Returns one vote for each item's label by this panel, or for each of several that tie."""
-    counts = counts_of(aligned_votes(votes, classes))
-    if panel == "majority":
-        chosen = _core.majority_labels(counts.matrix, threads)
-    else:
-        chosen = counts.fitted(classes, threads).model.consensus(counts.matrix, threads)
-    return votes_of(replace(counts, matrix=Cells(*chosen), annotators=None, whole=None, models={}))
-
-
-def model_of(votes: Votes, classes: Classes) -> Fitted:
-    """Returns the model of the table that these votes were selected from."""
-    return counts_of(votes).fitted(classes)
 
 
 class Best(NamedTuple):
@@ -58,15 +40,15 @@ class AnnotatorModel(NamedTuple):
         threads: int | None = None,
     ) -> AnnotatorModel:
         """Fits how each annotator errs, and the temperature of the `prior`."""
-        counts = counts_of(votes)
-        native = _core.AnnotatorModel.fit(counts.cells(classes), prior, logits, ROUNDS, threads)
-        return cls(native, classes, counts.annotators)
+        matrix = votes._aligned(classes)._matrix
+        native = _core.AnnotatorModel.fit(matrix, prior, logits, ROUNDS, threads)
+        return cls(native, classes, votes._annotators)
 
     def best(
         self, votes: Votes, prior: Any = None, *, logits: bool = False, threads: int | None = None
     ) -> Best:
         """Labels these rows. An annotator who is new to the model counts as an average one."""
-        cells, names = counts_of(votes).cells(self.classes), counts_of(votes).annotators
+        cells, names = votes._aligned(self.classes)._matrix, votes._annotators
         if self.annotators is None:
             cells = cells.by_label()
         elif cells.annotators is not None and not names.equals(self.annotators):

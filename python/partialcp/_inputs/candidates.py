@@ -19,9 +19,9 @@ from partialcp._inputs.arrays import (
     unwrapped,
 )
 from partialcp._inputs.classes import Classes, Names
-from partialcp._inputs.label_sets import LabelSets, aligned, label_sets, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.vectors import as_vector
-from partialcp._inputs.votes import Votes, counted_sets, declared_names, vote_weights
+from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Array, Ragged, Sets
 
 _SNIFFED_ROWS = 256
@@ -36,9 +36,9 @@ def as_sets(value: Any, classes: Classes, what: str = "candidates") -> Sets:
     ):
         return value.view(np.uint8)
     if isinstance(value, LabelSets):
-        return aligned(value, classes, what)
+        return value._aligned(classes, what)
     if isinstance(value, Votes):
-        return counted_sets(vote_weights(value, classes, what))
+        return counted_sets(value._weights(classes, what))
     if isinstance(value := unwrapped(value), Iterator | range):
         value = list(value)
     if not (is_sparse(value) or frame_columns(value)):
@@ -56,14 +56,14 @@ def as_sets(value: Any, classes: Classes, what: str = "candidates") -> Sets:
 def as_sets_or_none(value: Any, classes: Classes) -> LabelSets:
     """As `as_sets`, but a missing label in a vector gives an empty set."""
     try:
-        return label_sets(as_sets(value, classes), classes)
+        return LabelSets._of(as_sets(value, classes), classes)
     except InputError as error:
         try:
             labels = classes.encode_some(value, "candidates")
         except InputError:
             raise error from None
     offsets = set_forms.offsets_of(labels >= 0)
-    return label_sets(Ragged(labels[labels >= 0], offsets, classes.count), classes)
+    return LabelSets._of(Ragged(labels[labels >= 0], offsets, classes.count), classes)
 
 
 def _is_a_column_of_labels(matrix: Any, classes: Classes) -> bool:
@@ -77,7 +77,7 @@ def _from_matrix(matrix: Any, classes: Classes, what: str) -> Sets:
     sets, names = set_forms.from_matrix(matrix, what)
     if not isinstance(sets, Ragged):
         sets = classes.reordered(sets, names, what)
-    return aligned(label_sets(sets, Classes(set_forms.width(sets))), classes, what)
+    return LabelSets._of(sets, Classes(set_forms.width(sets)))._aligned(classes, what)
 
 
 def _from_rows(rows: Any, classes: Classes, what: str) -> Sets:
@@ -118,8 +118,8 @@ def repeats_labels(value: Any, sets: object) -> bool:
 def own_names(value: Any) -> Names | None:
     """Returns the class names that the candidates carry, if any."""
     if isinstance(value, Votes):
-        return declared_names(value)
-    return stored(value).classes.names if isinstance(value, LabelSets) else None
+        return value._labels.names if value._declared else None
+    return value._classes.names if isinstance(value, LabelSets) else None
 
 
 def is_precise(sets: object) -> bool:

@@ -15,7 +15,7 @@ from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import as_ids
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.vectors import as_draws, as_numbers
-from partialcp._inputs.votes import Votes, counted_sets, take_weights, vote_weights
+from partialcp._inputs.votes import Votes, counted_sets, take_weights
 from partialcp._native import (
     Array,
     Draws,
@@ -55,7 +55,7 @@ def core_rows(
     sets: Sets | IntegerMask | None
     weights: Weights | None
     if batch.weights is batch.candidates and isinstance(batch.weights, Votes):
-        weights = vote_weights(batch.weights, classes)
+        weights = batch.weights._weights(classes)
         sets = counted_sets(weights)
     else:
         sets = None if batch.candidates is None else _candidates(batch.candidates, classes)
@@ -91,7 +91,7 @@ def sets_of(rows: Rows) -> Sets:
 
 def as_weights(weights: Any, classes: Classes) -> Array | SparseWeights:
     if isinstance(weights, Votes):
-        return vote_weights(weights, classes, "weights")
+        return weights._weights(classes, "weights")
     if is_sparse(weights) and weights.ndim == 2:
         return sparse_weights(weights.tocsr())
     if is_a(weights, "torch", "Tensor"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from partialcp._inputs.arrays import is_a, is_sparse
 from partialcp._inputs.batch import FIELDS, Batch, normalise_containers
-from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.join import Joined, joined
 from partialcp._inputs.votes import Votes
 
 BLOCK_CELLS = 1 << 25
@@ -46,8 +46,7 @@ def _sliceable(cells: Any, batch: Batch) -> Any:
 
 
 def _take(cells: Any, rows: slice) -> Any:
-    if not isinstance(cells, Matched):
+    if not isinstance(cells, Joined):
         return None if cells is None else cells[rows]
-    votes, annotated = cells.votes[rows], cells.rows - rows.start
-    inside = annotated[(annotated >= 0) & (annotated < len(votes))]
-    return Matched(votes, inside) if rows.start else cells._replace(votes=votes, rows=inside)
+    start, end, _ = rows.indices(cells.n_rows)
+    return cells.between(start, end - start)

@@ -146,7 +146,7 @@ def comparable(items: Any, ids: Any) -> Any:
     return pc.replace_substring_regex(items, _UPLOAD_PATTERN, "") if renamed else items
 
 
-def shared(id: object, what: str) -> InputError:
+def duplicate_id_error(id: object, what: str) -> InputError:
     """Returns the error for an id by which a join cannot tell rows apart."""
     return InputError(
         f"several {what} share an id ({brief(id)}); keep one row for each item, or join on a "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,14 +13,14 @@ from partialcp._errors import InputError, preview
 from partialcp._inputs.ids import (
     IdTable,
     comparable,
+    duplicate_id_error,
     id_column,
     positions_in,
     require_present,
-    shared,
 )
 from partialcp._inputs.row_names import align_rows, is_default, row_names
-from partialcp._inputs.vote_cells import Ballots, Counts
-from partialcp._inputs.votes import Votes, counts_of, items_of, votes_of
+from partialcp._inputs.vote_cells import Ballots
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 
 # Each block of predictions is matched with all the annotated ids, so it holds at least as many.
@@ -32,27 +31,14 @@ _COMPARED_SPELLINGS = 1 << 20
 _ROUNDED = r"^-?(\d[.,]\d+[eE]\+\d\d|\d{16,}\.0+)$"
 
 
-class Matched(NamedTuple):
-    """The candidates of a batch of which only some rows may have been annotated."""
-
-    #: One item for each row of the batch.
-    votes: Votes
-    #: The rows that were annotated, rising.
-    rows: Array
-    #: As in the `Join` of the whole table, and so the same in each of its batches.
-    unpredicted: int = 0
-    complete: bool = False
-    source: str = "the votes"
-
-
-class Join(NamedTuple):
+class Joined(NamedTuple):
     """The votes of a table's rows. Its memory follows the votes, however many rows there are."""
 
     #: The predictions that were annotated, rising.
     rows: Array
     #: Their votes, in that order.
     votes: Votes
-    n_predictions: int
+    n_rows: int
     #: How many annotated items have no prediction, and are left out.
     unpredicted: int = 0
     #: Whether every prediction of the whole table was annotated.
@@ -60,38 +46,35 @@ class Join(NamedTuple):
     #: Where the votes came from, for messages.
     source: str = "the votes"
 
-    def between(self, first_row: int, n_rows: int) -> Join:
-        """Returns the join restricted to some consecutive predictions."""
+    def between(self, first_row: int, n_rows: int) -> Joined:
+        """Returns the votes of some consecutive rows."""
         start, end = np.searchsorted(self.rows, [first_row, first_row + n_rows]).tolist()
-        votes = votes_of(counts_of(self.votes).select(slice(start, end)))
-        return self._replace(
-            rows=self.rows[start:end] - first_row, votes=votes, n_predictions=n_rows
-        )
+        votes = self.votes._select(slice(start, end))
+        return self._replace(rows=self.rows[start:end] - first_row, votes=votes, n_rows=n_rows)
 
-    def part(self, first_row: int, n_rows: int) -> Matched:
-        """Returns the candidates of some consecutive predictions."""
-        rows, votes, *_ = self.between(first_row, n_rows)
-        if len(rows) < n_rows:
-            places = np.full(n_rows, -1, np.int32)
-            places[rows] = np.arange(len(rows))
-            votes = votes_of(counts_of(votes).select(places))
-        return Matched(votes, rows, self.unpredicted, self.complete, self.source)
+    def by_row(self) -> Votes:
+        """Returns one item for each row, without votes if it was not annotated."""
+        if len(self.rows) == self.n_rows:
+            return self.votes
+        places = np.full(self.n_rows, -1, np.int32)
+        places[self.rows] = np.arange(len(self.rows))
+        return self.votes._select(places)
 
 
-def joined(candidates: Votes | Matched, rows: Any, ids: Any) -> Votes | Matched:
-    """Returns a `Matched` if the votes have ids, and `ids` or an index names `rows`."""
-    if isinstance(candidates, Matched) or (key := join_key(candidates, rows, ids)) is None:
+def joined(candidates: Votes | Joined, rows: Any, ids: Any) -> Votes | Joined:
+    """Returns a `Joined` if the votes have ids, and `ids` or an index names `rows`."""
+    if isinstance(candidates, Joined) or (key := join_key(candidates, rows, ids)) is None:
         return candidates
     found = join(candidates, [key])
     if found.unpredicted or not found.complete:
         _require_names(key, ids)
-    return found.part(0, found.n_predictions)
+    return found
 
 
 def votes_for(votes: Votes, rows: Any, ids: Any) -> Votes:
     """Returns the votes of `rows`, which may be only some of the items."""
     items = items_for(votes, rows, ids)
-    return votes if items is None else votes_of(counts_of(votes).select(items))
+    return votes if items is None else votes._select(items)
 
 
 def items_for(votes: Votes, rows: Any, ids: Any) -> Array | None:
@@ -99,7 +82,7 @@ def items_for(votes: Votes, rows: Any, ids: Any) -> Array | None:
     key = join_key(votes, rows, ids)
     if key is None:
         return None
-    items = items_of(votes, key)
+    items = votes._places_of(key)
     if (items < 0).any():
         _require_names(key, ids)
     return items
@@ -117,29 +100,29 @@ def _require_names(key: Any, ids: Any) -> None:
 
 def join_key(votes: Votes, rows: Any, ids: Any) -> Any:
     """Returns the ids of `rows`, or None if they do not pair with the votes by name."""
-    counts, index = counts_of(votes), row_names(rows)
+    index = row_names(rows)
     is_named = index is not None and not is_default(index)
-    if counts.ordered and is_named and counts.index is not None and counts.index.equals(index):
+    if votes._ordered and is_named and votes._index is not None and votes._index.equals(index):
         return None
-    if counts.ids is not None and (ids is not None or is_named):
+    if votes._ids is not None and (ids is not None or is_named):
         return index if ids is None else ids
-    if counts.index is None:
-        return None if counts.ordered else index
-    if counts.ordered and index is not None:
-        align_rows(proba=rows, candidates=counts.index.to_series())  # It refuses what is unclear.
+    if votes._index is None:
+        return None if votes._ordered else index
+    if votes._ordered and index is not None:
+        align_rows(proba=rows, candidates=votes._index.to_series())  # It refuses what is unclear.
     return None
 
 
-def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
+def join(votes: Votes, prediction_ids: Iterable[Any]) -> Joined:
     """Matches votes with all predictions, whose ids come in order, in any number of parts."""
-    counts, n_predictions = counts_of(votes), 0
-    taken = np.zeros(len(counts.ids), np.uint8)
+    n_predictions = 0
+    taken = np.zeros(len(votes._ids), np.uint8)
     matches, others = list[Any](), list[Any]()
-    for items, table in _blocks(counts.ids, prediction_ids):
+    for items, table in _blocks(votes._ids, prediction_ids):
         *match, unmatched, repeat = _core.match_rows(table.first_rows(), taken, n_predictions)
         if repeat is not None:
             side = "rows of votes" if repeat < len(items) else "predictions"
-            raise shared(table.take([repeat])[0].as_py(), side)
+            raise duplicate_id_error(table.take([repeat])[0].as_py(), side)
         if len(unmatched := unmatched[: _COMPARED_SPELLINGS - sum(map(len, others))]):
             others.append(table.take(unmatched))
         matches.append(match)
@@ -153,14 +136,15 @@ def join(votes: Votes, prediction_ids: Iterable[Any]) -> Join:
     if unpredicted := len(taken) - len(rows):
         _refuse_other_spellings(items.filter(taken == 0), others, len(taken))
     # With every item in it, the new order is the same table, and the old one can be freed.
-    chosen = counts.select(order)
-    chosen = chosen if unpredicted else replace(chosen, whole=counts.whole)
-    return Join(rows, votes_of(chosen), n_predictions, unpredicted, len(rows) == n_predictions)
+    chosen = votes._select(order)
+    if not unpredicted:
+        chosen._whole = votes._whole
+    return Joined(rows, chosen, n_predictions, unpredicted, len(rows) == n_predictions)
 
 
 def join_answers(
-    ballots: Ballots, prediction_ids: Iterable[Any], finish: Callable[[Counts], Votes]
-) -> Join:
+    ballots: Ballots, prediction_ids: Iterable[Any], finish: Callable[[Votes], Votes]
+) -> Joined:
     """Gives what `join` would, but sooner: the answers are counted in the predictions' order."""
     table, parts = IdTable(), _present(prediction_ids)
     limit = max(len(ballots.items), _FEWEST_MATCHED)
@@ -172,11 +156,13 @@ def join_answers(
     if n_rows > limit or rows[-1] >= n_rows or _core.first_repeat(items[:n_rows]) is not None:
         ids, predicted = table.take(rows), table.take(np.arange(n_rows))
         del table
-        counts = replace(ballots.count_by(items[n_rows:], len(rows)), ids=ids)
-        return join(finish(counts), chain([predicted], parts))
+        matrix, annotators = ballots.count_by(items[n_rows:], len(rows))
+        votes = Votes._of(matrix, ballots.labels, _annotators=annotators, _ids=ids)
+        return join(finish(votes), chain([predicted], parts))
     del table
-    votes = finish(ballots.count_by(items[n_rows:], len(rows)))
-    return Join(rows.astype(np.int64), votes, n_rows, 0, len(rows) == n_rows)
+    matrix, annotators = ballots.count_by(items[n_rows:], len(rows))
+    votes = finish(Votes._of(matrix, ballots.labels, _annotators=annotators))
+    return Joined(rows.astype(np.int64), votes, n_rows, 0, len(rows) == n_rows)
 
 
 def _present(parts: Iterable[Any]) -> Iterator[Any]:

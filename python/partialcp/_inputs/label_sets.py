@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -41,6 +41,18 @@ class LabelSets:
         raise TypeError("use LabelSets.from_mask, from_lists or from_offsets")
 
     @classmethod
+    def _of(
+        cls, sets: Sets, classes: Classes, open_ended: bool = False, index: Any = None
+    ) -> LabelSets:
+        """Wraps sets that have been checked."""
+        made = cls.__new__(cls)
+        made._sets = sets
+        made._classes = classes
+        made._open_ended = open_ended
+        made._index = index
+        return made
+
+    @classmethod
     def from_mask(cls, mask: Any, classes: Any = None) -> LabelSets:
         """Builds sets from a bool or 0/1 array, tensor, frame or sparse matrix of rows by classes.
 
@@ -48,12 +60,12 @@ class LabelSets:
         """
         names = None if classes is None else as_names(classes)
         sets, header = set_forms.from_matrix(mask, "mask")
-        given = label_sets(sets, Classes(set_forms.width(sets), header), index=row_names(mask))
+        given = LabelSets._of(sets, Classes(set_forms.width(sets), header), index=row_names(mask))
         if names is None:
             return given
         known = Classes(given.n_classes, names)
-        sets = aligned(given, known, "mask") if known.matches_any(header or ()) else sets
-        return label_sets(sets, known, index=given.index)
+        sets = given._aligned(known, "mask") if known.matches_any(header or ()) else sets
+        return LabelSets._of(sets, known, index=given.index)
 
     @classmethod
     def from_lists(
@@ -69,13 +81,13 @@ class LabelSets:
         if taxonomy is not None:
             tree = Taxonomy(taxonomy, as_classes(n_classes, classes))
             coarse = set_forms.from_lists(lists, tree.nodes, "lists")
-            return label_sets(tree.leaves_of(coarse), tree.leaves, index=index)
+            return LabelSets._of(tree.leaves_of(coarse), tree.leaves, index=index)
         if n_classes is None and classes is None:
             indices, offsets, _ = set_forms.from_lists(lists, Classes(_core.MAX_CLASSES), "lists")
             count = int(indices.max(initial=0)) + 1
-            return label_sets(Ragged(indices, offsets, count), Classes(count), True, index)
+            return LabelSets._of(Ragged(indices, offsets, count), Classes(count), True, index)
         known = as_classes(n_classes, classes)
-        return label_sets(set_forms.from_lists(lists, known, "lists"), known, index=index)
+        return LabelSets._of(set_forms.from_lists(lists, known, "lists"), known, index=index)
 
     @classmethod
     def from_offsets(
@@ -86,7 +98,7 @@ class LabelSets:
         int32 indices that rise within each row, and int64 offsets, are used without a copy.
         """
         known = as_classes(n_classes, classes)
-        return label_sets(set_forms.from_offsets(indices, offsets, known.count), known)
+        return LabelSets._of(set_forms.from_offsets(indices, offsets, known.count), known)
 
     @property
     def n_classes(self) -> int:
@@ -154,7 +166,23 @@ class LabelSets:
         """Returns the classes that each row lacks, for labels that say what a row is *not*."""
         if self._open_ended:
             raise InputError("these sets do not know all classes; give from_lists classes=")
-        return label_sets((~self.to_mask()).view(np.uint8), self._classes, index=self._index)
+        return LabelSets._of((~self.to_mask()).view(np.uint8), self._classes, index=self._index)
+
+    def _aligned(self, classes: Classes, what: str) -> Sets:
+        """Returns the sets as indices into `classes`: by name if both have names, else in order."""
+        names = self._classes.names
+        if self._open_ended or (names and classes.names and names != classes.names):
+            if not isinstance(self._sets, Ragged):
+                return classes.reordered(self._sets, names, what)
+            indices, offsets = self.to_offsets()
+            labels = indices if names is None else np.fromiter(names, object)[indices]
+            return set_forms.from_flat_labels(labels, offsets, classes, what)
+        if self.n_classes != classes.count:
+            raise InputError(
+                f"{what} has {self.n_classes} columns, but there are {classes.count} classes; give "
+                "one column per class, or give each row as a list of labels"
+            )
+        return self._sets
 
     def __len__(self) -> int:
         return set_forms.length(self._sets)
@@ -174,7 +202,9 @@ class LabelSets:
                 raise IndexError("index LabelSets by rows alone; for cells use to_mask()")
             rows = rows if len(rows) else slice(0)
         index = None if self._index is None or is_default(self._index) else self._index[rows]
-        return label_sets(set_forms.take(self._sets, rows), self._classes, self._open_ended, index)
+        return LabelSets._of(
+            set_forms.take(self._sets, rows), self._classes, self._open_ended, index
+        )
 
     def __iter__(self) -> Iterator[list[Any]]:
         for start in range(0, len(self), 4096):
@@ -215,42 +245,6 @@ class LabelSets:
     def __repr__(self) -> str:
         shown = ", ".join([*map(repr, islice(self[:5], 5)), *["..."] * (len(self) > 5)])
         return f"<LabelSets: {len(self):,} rows, {self.n_classes:,} classes: {shown}>"
-
-
-def label_sets(
-    sets: Sets, classes: Classes, open_ended: bool = False, index: Any = None
-) -> LabelSets:
-    """Wraps sets that have been checked."""
-    made = LabelSets.__new__(LabelSets)
-    made._sets, made._classes, made._open_ended, made._index = sets, classes, open_ended, index
-    return made
-
-
-class Stored(NamedTuple):
-    sets: Sets
-    classes: Classes
-    open_ended: bool
-
-
-def stored(wrapped: LabelSets) -> Stored:
-    return Stored(wrapped._sets, wrapped._classes, wrapped._open_ended)
-
-
-def aligned(wrapped: LabelSets, classes: Classes, what: str) -> Sets:
-    """Returns the sets as indices into `classes`: by name where both have names, else in order."""
-    sets, theirs, open_ended = stored(wrapped)
-    if open_ended or (theirs.names and classes.names and theirs.names != classes.names):
-        if not isinstance(sets, Ragged):
-            return classes.reordered(sets, theirs.names, what)
-        indices, offsets = wrapped.to_offsets()
-        labels = indices if theirs.names is None else np.fromiter(theirs.names, object)[indices]
-        return set_forms.from_flat_labels(labels, offsets, classes, what)
-    if theirs.count != classes.count:
-        raise InputError(
-            f"{what} has {theirs.count} columns, but there are {classes.count} classes; give one "
-            "column per class, or give each row as a list of labels"
-        )
-    return sets
 
 
 def as_classes(n_classes: int | None, classes: Any) -> Classes:

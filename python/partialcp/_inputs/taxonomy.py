@@ -13,7 +13,7 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import readable
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.vectors import plain
-from partialcp._inputs.vote_cells import Cells
+from partialcp._inputs.vote_cells import VoteMatrix
 from partialcp._native import Ragged
 
 
@@ -59,7 +59,7 @@ class Taxonomy:
         """Returns the classes beneath sets of `nodes`."""
         indices, offsets, n_nodes = coarse
         offsets = np.arange(len(indices) + 1) if offsets is None else offsets
-        cells = Cells(np.ones(len(indices)), readable(indices, np.int32), offsets, n_nodes)
+        cells = VoteMatrix(np.ones(len(indices)), readable(indices, np.int32), offsets, n_nodes)
         return Ragged(*cells.shared_among(self.beneath)[1:4])
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -26,13 +25,14 @@ from partialcp._inputs.ids import id_column, require_present
 from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.row_names import align_rows
 from partialcp._inputs.vectors import as_numbers, as_text, distinct_values, is_missing, plain
-from partialcp._inputs.vote_cells import Answers, Ballots, Cells, Counts, tally
+from partialcp._inputs.vote_cells import Answers, Ballots, VoteMatrix, tally
 from partialcp._native import Array, Ragged
 
 
 def from_long(
     table: Any, id: Any, label: Any, annotator: Any, abstain: Any, n_classes: int | None
-) -> Counts:
+) -> tuple[Ballots, Any]:
+    """Returns the answers, and the type of their ids."""
     who = None if annotator is None else _column(table, annotator)
     columns = align_rows(id=_column(table, id), label=_column(table, label), annotator=who)
     ids, answers, who = id_column(columns["id"], brief(id)), columns["label"], columns["annotator"]
@@ -43,11 +43,10 @@ def from_long(
     refuse_counts(listed, labels, n_classes)
     ballots = Ballots(labels)
     ballots.add(ballots.items.add(ids), listed, who)
-    counts = ballots.count()
-    return replace(counts, ids=counts.ids.cast(ids.type))
+    return ballots, ids.type
 
 
-def from_lists(lists: Any, abstain: Any) -> Counts:
+def from_lists(lists: Any, abstain: Any) -> tuple[VoteMatrix, Classes]:
     if isinstance(lists, str | bytes | Mapping) or not isinstance(lists, Iterable):
         raise InputError(f"votes must hold one list of labels per item: {brief(lists)}")
     if frame_columns(lists):
@@ -56,10 +55,11 @@ def from_lists(lists: Any, abstain: Any) -> Counts:
     (indices, offsets, _), labels = _listed(lists, abstain)
     items = np.arange(n_items := len(lists), dtype=np.int32)
     items = items if offsets is None else np.repeat(items, np.diff(offsets))
-    return Counts(tally([Answers(items, indices)], n_items, labels.count), labels)
+    return tally([Answers(items, indices)], n_items, labels.count), labels
 
 
-def from_wide(matrix: Any, abstain: Any) -> Counts:
+def from_wide(matrix: Any, abstain: Any) -> tuple[VoteMatrix, Classes, Any]:
+    """Returns the votes, their labels and the annotators' names."""
     names, columns = frame_columns(matrix) or (None, None)
     if isinstance(matrix, list | tuple):
         cells, offsets = _flattened(matrix)
@@ -77,15 +77,16 @@ def from_wide(matrix: Any, abstain: Any) -> Counts:
         np.arange(len(items), dtype=np.int32) - set_forms.offsets_of(sizes).astype(np.int32)[items]
     )
     counted = tally([Answers(items, indices, offsets, who)], len(sizes), labels.count)
-    return Counts(counted, labels, annotators=id_column(names or np.arange(sizes.max())))
+    return counted, labels, id_column(names or np.arange(sizes.max()))
 
 
-def from_counts(counts: Any) -> Counts:
+def from_counts(counts: Any) -> tuple[VoteMatrix, Classes, bool]:
+    """Returns the votes, their labels, and whether those were a matrix's columns."""
     if is_a(maps := as_arrow(counts), "pyarrow", "MapArray"):
         counts = [dict(pairs or ()) for pairs in maps.to_pylist()]
     listed = isinstance(counts, list | tuple) or getattr(counts, "dtype", None) == np.dtype(object)
     if listed and any(isinstance(row, Mapping) for row in counts):
-        return _from_mappings(counts)
+        return *_from_mappings(counts), False
     if is_sparse(counts):
         counts, names = counts.tocoo(), None
         items, indices, values = counts.row, counts.col, counts.data
@@ -97,10 +98,10 @@ def from_counts(counts: Any) -> Counts:
         items, indices = np.nonzero(counts)
         values = counts[items, indices]
     labels = Classes(counts.shape[1], names)
-    return Counts(_weighed(items, indices, values, counts.shape[0], labels), labels, False, True)
+    return _weighed(items, indices, values, counts.shape[0], labels), labels, True
 
 
-def _from_mappings(rows: Any) -> Counts:
+def _from_mappings(rows: Any) -> tuple[VoteMatrix, Classes]:
     rows = [{} if not isinstance(row, Mapping) and is_missing(row) else row for row in rows]
     for at, row in enumerate(rows):
         if not isinstance(row, Mapping):
@@ -113,10 +114,12 @@ def _from_mappings(rows: Any) -> Counts:
     except InputError as error:
         raise InputError(error.problem, error.row and int(items[error.row])) from None
     indices, labels = _encoded([*chain(*rows)], None)
-    return Counts(_weighed(items, indices, values, len(rows), labels), labels)
+    return _weighed(items, indices, values, len(rows), labels), labels
 
 
-def _weighed(items: Array, indices: Array, values: Array, n_items: int, labels: Classes) -> Cells:
+def _weighed(
+    items: Array, indices: Array, values: Array, n_items: int, labels: Classes
+) -> VoteMatrix:
     if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
         problem = f"{values[bad[0]]:g} is not a count; counts must be finite and at least 0"
         raise InputError(problem, int(items[bad[0]]), labels.labels[indices[bad[0]]])

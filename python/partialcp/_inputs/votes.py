@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from partialcp._errors import InputError, Message, Wording
+from partialcp import _core
+from partialcp._errors import InputError, Message, Wording, brief
 from partialcp._inputs import set_forms, vote_forms
 from partialcp._inputs.arrays import as_array, readable, unwrapped
-from partialcp._inputs.classes import Classes, Names, as_names
-from partialcp._inputs.ids import IdTable, comparable, first_repeat, id_column, positions_in, shared
-from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.classes import Classes, abstain_keyword, as_names
+from partialcp._inputs.ids import (
+    IdTable,
+    comparable,
+    duplicate_id_error,
+    first_repeat,
+    id_column,
+    positions_in,
+)
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import is_default, row_names
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vote_cells import Cells, Counts
+from partialcp._inputs.vectors import as_text
+from partialcp._inputs.vote_cells import ROUNDS, Ballots, FittedModel, VoteMatrix
 from partialcp._native import Array, Ragged, SparseWeights
 from partialcp._proportions import Proportions
 
@@ -35,7 +44,22 @@ class Votes:
 
     __module__ = "partialcp"
 
-    _counts: Counts
+    _matrix: VoteMatrix
+    _labels: Classes
+    #: Whether the user stated the order of the labels: by `classes=`, or by a matrix's columns.
+    _declared = False
+    _in_columns = False
+    #: Each item's id, as an Arrow array.
+    _ids: Any = None
+    #: Whether the user chose the order of the items, so that position may pair them.
+    _ordered = True
+    #: The pandas index that the items came with.
+    _index: Any = None
+    #: Each annotator's name, as an Arrow array, if the votes say who gave them.
+    _annotators: Any = None
+    #: The table that these items were selected from, and its models by their classes.
+    _whole: Votes | None = None
+    _models: dict[tuple[str, ...], FittedModel]
 
     def __init__(self) -> None:
         raise TypeError("use Votes.from_long, from_wide, from_counts or from_lists")
@@ -66,12 +90,16 @@ class Votes:
         """
         known = None if classes is None else Classes.named(classes)
         count = None if known is None else known.count
-        counts = vote_forms.from_long(unwrapped(table), id, label, annotator, abstain, count)
+        ballots, id_type = vote_forms.from_long(
+            unwrapped(table), id, label, annotator, abstain, count
+        )
+        votes = cls._counted(ballots)
+        votes._ids = votes._ids.cast(id_type)
         if taxonomy is None:
-            return _declaring(counts, known and known.names)
+            return votes if known is None else votes._aligned(known)
         if known is None:
             raise InputError("a taxonomy needs classes=, the label of each of the model's columns")
-        return refined(votes_of(counts), Taxonomy(taxonomy, known))
+        return votes._refined(Taxonomy(taxonomy, known))
 
     @classmethod
     def from_wide(cls, matrix: Any, *, abstain: Any = None, classes: Any = None) -> Votes:
@@ -79,7 +107,8 @@ class Votes:
 
         NaN, None, empty text and `abstain` are no vote. A frame's index gives the ids.
         """
-        return _declaring(_named(vote_forms.from_wide(unwrapped(matrix), abstain), matrix), classes)
+        counted, labels, annotators = vote_forms.from_wide(unwrapped(matrix), abstain)
+        return cls._of(counted, labels, _annotators=annotators)._named_as(matrix, classes)
 
     @classmethod
     def from_counts(cls, counts: Any, *, classes: Any = None) -> Votes:
@@ -87,36 +116,37 @@ class Votes:
 
         A frame's columns name the classes, and its index gives the ids.
         """
-        found = vote_forms.from_counts(unwrapped(counts))
-        if classes is not None and found.labels.names is None:
-            found = replace(found, labels=Classes(found.labels.count, as_names(classes)))
-        return _declaring(_named(found, counts), classes)
+        counted, labels, in_columns = vote_forms.from_counts(unwrapped(counts))
+        if classes is not None and labels.names is None:
+            labels = Classes(labels.count, as_names(classes))
+        return cls._of(counted, labels, _in_columns=in_columns)._named_as(counts, classes)
 
     @classmethod
     def from_lists(cls, lists: Any, *, abstain: Any = None, classes: Any = None) -> Votes:
         """Counts a list of labels per item, each one vote. A series' index gives the ids."""
-        return _declaring(_named(vote_forms.from_lists(unwrapped(lists), abstain), lists), classes)
+        counted, labels = vote_forms.from_lists(unwrapped(lists), abstain)
+        return cls._of(counted, labels)._named_as(lists, classes)
 
     @property
     def classes(self) -> list[Any]:
         """The label of each column of `to_counts`: those given, or else those voted for."""
-        return list(self._counts.labels.labels)
+        return list(self._labels.labels)
 
     @property
     def ids(self) -> list[Any] | None:
         """Each item's id, or None."""
-        return None if self._counts.ids is None else list(self._counts.ids.to_pylist())
+        return None if self._ids is None else list(self._ids.to_pylist())
 
     def to_counts(self) -> Array:
         """Returns a dense matrix of items by `classes`."""
-        values, indices, offsets, *_ = self._counts.matrix.by_label()
+        values, indices, offsets, *_ = self._matrix.by_label()
         counts = np.zeros(self.shape, values.dtype)
         counts[np.repeat(np.arange(len(self)), np.diff(offsets)), indices] = values
         return counts
 
     def to_sets(self) -> LabelSets:
         """Returns the labels with a vote, for each item."""
-        return label_sets(Ragged(*self._counts.matrix.by_label()[1:4]), self._counts.labels)
+        return LabelSets._of(Ragged(*self._matrix.by_label()[1:4]), self._labels)
 
     def annotators(self) -> Any:
         """Returns an Arrow table of each `annotator`, their `answers` and their `accuracy`.
@@ -129,18 +159,17 @@ class Votes:
         """
         import pyarrow as pa
 
-        counts = self._counts
-        if counts.annotators is None:
+        if self._annotators is None:
             fix = Wording("annotator= in Votes.from_long, or use Votes.from_wide", "--annotator")
             raise InputError(Message("these votes do not say who gave them; pass ", fix))
-        model = counts.fitted(counts.labels).model
-        answers, compared, right = model.agreements(counts.matrix, len(counts.annotators))
+        model = self._fitted(self._labels).model
+        answers, compared, right = model.agreements(self._matrix, len(self._annotators))
         average = (right.sum() + 1) / (compared.sum() + 2)
         low, high = Proportions(right, compared).intervals(0.95)
         accuracy = (right + average) / (compared + 1)
         figures = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
         answers = answers.round().astype(np.int64)
-        table = pa.table({"annotator": counts.annotators, "answers": answers})
+        table = pa.table({"annotator": self._annotators, "answers": answers})
         for name, values in figures.items():
             table = table.append_column(name, pa.array(values, mask=compared == 0))
         order = [("accuracy_high", "ascending"), ("annotator", "ascending")]
@@ -148,136 +177,189 @@ class Votes:
 
     def reindex(self, ids: Any) -> Votes:
         """Returns the votes of each of `ids`, to pair by position. An unknown id has none."""
-        return votes_of(self._counts.select(items_of(self, ids)))
+        return self._select(self._places_of(ids))
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of items, and of `classes`."""
-        return len(self), self._counts.labels.count
+        return len(self), self._labels.count
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.to_counts(), dtype)
 
     def __len__(self) -> int:
-        return len(self._counts.matrix.offsets) - 1
+        return len(self._matrix.offsets) - 1
 
     def __getitem__(self, rows: Any) -> Votes:
-        counts = self._counts
         if isinstance(rows, tuple) and rows[1:] == (...,):
             rows = rows[0]  # As scikit-learn splits rows.
         if isinstance(rows, int | np.integer):
             raise IndexError("index Votes by a slice or a list of rows")
         if isinstance(rows, slice):
             places = np.arange(*rows.indices(len(self)))
-        elif (places := as_array(rows, "the rows")).dtype.kind != "i" or (
-            places.min(initial=0) < 0 or places.max(initial=0) >= len(self)
-        ):
-            places = np.arange(len(self))[places if len(places) else slice(0)]
-        chosen = counts.select(places)
-        if counts.ids is not None:
-            index = None if counts.index is None else counts.index.take(places)
-            chosen = replace(chosen, ids=counts.ids.take(places), index=index)
-        return votes_of(replace(chosen, ordered=counts.ordered))
+        else:
+            places = as_array(rows, "the rows")
+            are_numbers = places.dtype.kind == "i"
+            if not are_numbers or places.min(initial=0) < 0 or places.max(initial=0) >= len(self):
+                places = np.arange(len(self))[places if len(places) else slice(0)]
+        chosen = self._select(places)
+        chosen._ordered = self._ordered
+        if self._ids is not None:
+            chosen._ids = self._ids.take(places)
+            chosen._index = None if self._index is None else self._index.take(places)
+        return chosen
 
     def __repr__(self) -> str:
-        total = self._counts.matrix.values.sum()
+        total = self._matrix.values.sum()
         return f"<Votes: {total:,.0f} on {len(self):,} items, {self.shape[1]:,} labels>"
 
     # A selection travels without its whole table, but with any model that was fitted on that.
     def __getstate__(self) -> dict[str, Any]:
-        matrix, labels = self._counts.matrix, self._counts.labels
-        plain = {"matrix": (*matrix[:3], matrix.annotators), "labels": (labels.count, labels.names)}
-        return vars(self._counts) | plain | {"whole": None, "models": {**self._counts.models}}
+        return vars(self) | {"_whole": None, "_models": dict(self._models)}
 
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        labels, (values, indices, offsets, *who) = Classes(*state["labels"]), state["matrix"]
-        matrix = Cells(values, indices, readable(offsets, np.int64), labels.count, *who)
-        self._counts = Counts(**{**state, "matrix": matrix, "labels": labels})
+    @classmethod
+    def _of(cls, matrix: VoteMatrix, labels: Classes, **fields: Any) -> Votes:
+        votes = cls.__new__(cls)
+        vars(votes).update(_matrix=matrix, _labels=labels, _models={}, **fields)
+        return votes
 
+    @classmethod
+    def _counted(cls, ballots: Ballots) -> Votes:
+        """Returns the votes with their ids, and frees the answers."""
+        items, firsts = ballots.items.number(0)
+        ids = ballots.items.take(firsts)
+        ballots.items = IdTable()
+        matrix, annotators = ballots.count_by(items, len(ids))
+        return cls._of(matrix, ballots.labels, _annotators=annotators, _ids=ids, _ordered=False)
 
-def votes_of(counts: Counts) -> Votes:
-    votes = Votes.__new__(Votes)
-    votes._counts = counts
-    return votes
+    def _with(self, **fields: Any) -> Votes:
+        """Returns a copy in which some fields are replaced."""
+        votes = Votes.__new__(Votes)
+        vars(votes).update(vars(self), **fields)
+        return votes
 
+    def _named_as(self, source: Any, classes: Any) -> Votes:
+        """Names new votes' items by the index of their `source`, and their labels by `classes`."""
+        self._index = index = row_names(source)
+        if index is not None and not is_default(index):
+            self._ids = id_column(index, "the index")
+            # An index with a title mostly comes from grouping or pivoting, which reorders items.
+            only_counts = index.nlevels == 1 and is_default(index.rename(None))
+            self._ordered = not any(index.names) or only_counts
+        return self if classes is None else self._aligned(Classes.named(classes))
 
-def counts_of(votes: Votes) -> Counts:
-    return votes._counts
+    def _select(self, rows: slice | Array) -> Votes:
+        """Returns some items, without their names, to pair by position."""
+        whole = self._with(_ids=None, _index=None) if self._whole is None else self._whole
+        matrix = self._matrix.take(rows)
+        return self._with(_matrix=matrix, _ids=None, _index=None, _ordered=True, _whole=whole)
 
+    def _places_of(self, ids: Any) -> Array:
+        """Returns the item that has each of `ids`, or -1."""
+        if self._ids is None:
+            raise InputError("these votes have no ids; index them by position")
+        ids = id_column(ids)
+        items = comparable(self._ids, ids)
+        repeat = first_repeat(items)
+        if repeat:
+            raise duplicate_id_error(items[repeat[0]].as_py(), "rows of votes")
+        return positions_in(ids, items)
 
-def declared_names(votes: Votes) -> Names | None:
-    return votes._counts.labels.names if votes._counts.declared else None
+    def _aligned(self, classes: Classes, what: str = "the votes") -> Votes:
+        """Returns the same votes with a column for each of `classes`."""
+        matrix = self._matrix
+        labels = self._labels
+        places: Sequence[int | None] | None = None
+        if labels == classes:
+            pass
+        elif labels.names is not None and not (self._in_columns and labels.count == classes.count):
+            places = [classes.find(name) for name in labels.names]
+        elif labels.count != classes.count:
+            raise InputError(
+                f"{what} has {labels.count} columns, but there are {classes.count} classes; give "
+                "one count per class"
+            )
+        else:
+            order = classes.order(labels.names, what)
+            places = order and np.argsort(order).tolist()
+        if places is not None and places != list(range(classes.count)):
+            known = np.array([place for place in places if place is not None], np.int32)
+            ends = np.cumsum([0, *(place is not None for place in places)])
+            try:
+                matrix = matrix.shared_among(Ragged(known, ends, classes.count))
+            except InputError as error:
+                raise self._unknown_label(classes, error.row or 0, error.column) from None
+        return self._with(_matrix=matrix, _labels=classes, _declared=True, _in_columns=True)
 
+    def _unknown_label(self, classes: Classes, row: int, column: Any) -> InputError:
+        label = self._labels.labels[column]
+        problem = classes.unknown(label, row).problem
+        if isinstance(label, str):
+            problem = Message(problem, "; or if it is no answer, pass ", abstain_keyword(label))
+        if self._ids is None:
+            return InputError(problem, row)
+        return InputError(problem, place=f"the votes on item {brief(self._ids[row].as_py())}")
 
-def _named(counts: Counts, value: Any) -> Counts:
-    if (index := row_names(value)) is None or is_default(index):
-        return replace(counts, index=index)
-    # An index with a title mostly comes from grouping or pivoting, which reorders the items.
-    ordered = not any(index.names) or (index.nlevels == 1 and is_default(index.rename(None)))
-    return replace(counts, ids=id_column(index, "the index"), index=index, ordered=ordered)
+    def _refined(self, taxonomy: Taxonomy) -> Votes:
+        """Returns the votes with each coarse one shared among the classes beneath it."""
+        matrix = self._aligned(taxonomy.nodes)._matrix.shared_among(taxonomy.beneath)
+        return self._with(
+            _matrix=matrix, _labels=taxonomy.leaves, _declared=True, _whole=None, _models={}
+        )
 
+    def _weights(self, classes: Classes, what: str = "candidates") -> SparseWeights:
+        """Returns the counts by `classes`, for rows that pair by position."""
+        if not self._ordered:
+            fix = Wording(
+                "give the predictions' ids=, or put the votes in order with votes.reindex(ids)",
+                "name the predictions' column of ids with --id",
+            )
+            problem = "these votes name their items, but the predictions do not; "
+            raise InputError(Message(problem, fix))
+        return SparseWeights(*self._aligned(classes, what)._matrix.by_label()[:4])
 
-def _declaring(counts: Counts, classes: Any) -> Votes:
-    votes = votes_of(counts)
-    return votes if classes is None else aligned_votes(votes, Classes.named(classes))
+    def _fitted(self, classes: Classes, threads: int | None = None) -> FittedModel:
+        """Returns the annotators' model, which is fitted once on the whole table."""
+        key = tuple(map(as_text, classes.labels))
+        if key not in self._models:
+            whole = self if self._whole is None else self._whole
+            matrix = whole._aligned(classes)._matrix
+            model = _core.AnnotatorModel.fit(matrix, None, False, ROUNDS, threads)
+            self._models[key] = FittedModel(model, sha256(model.to_bytes()).hexdigest())
+        return self._models[key]
 
-
-def items_of(votes: Votes, ids: Any) -> Array:
-    """Returns the row of `votes` that has each of `ids`, or -1."""
-    if votes._counts.ids is None:
-        raise InputError("these votes have no ids; index them by position")
-    items = comparable(votes._counts.ids, ids := id_column(ids))
-    if rows := first_repeat(items):
-        raise shared(items[rows[0]].as_py(), "rows of votes")
-    return positions_in(ids, items)
-
-
-def aligned_votes(votes: Votes, classes: Classes, what: str = "the votes") -> Votes:
-    """Returns the same votes with a column for each of `classes`."""
-    counts = replace(votes._counts, matrix=votes._counts.cells(classes, what), labels=classes)
-    return votes_of(replace(counts, declared=True, in_columns=True))
-
-
-def refined(votes: Votes, taxonomy: Taxonomy) -> Votes:
-    """Returns the votes with each coarse one shared among the classes beneath it."""
-    matrix = votes._counts.cells(taxonomy.nodes).shared_among(taxonomy.beneath)
-    counts = replace(votes._counts, matrix=matrix, labels=taxonomy.leaves, declared=True)
-    return votes_of(replace(counts, whole=None, models={}))
+    def _panel(self, classes: Classes, rule: str, threads: int | None = None) -> Votes:
+        """Returns one vote for each item's label by a panel's rule, or for each that ties."""
+        votes = self._aligned(classes)
+        if rule == "consensus":
+            chosen = votes._fitted(classes, threads).model.consensus(votes._matrix, threads)
+        else:
+            chosen = _core.majority_labels(votes._matrix, threads)
+        return votes._with(_matrix=VoteMatrix(*chosen), _annotators=None, _whole=None, _models={})
 
 
 def concatenated(parts: Sequence[Votes]) -> Votes:
     """Returns a table of its own from votes on the same classes, to pair by position."""
-    counts, table = [part._counts for part in parts], IdTable()
-    values, indices, offsets, widths, who = zip(*(part.matrix for part in counts), strict=True)
-    ends = set_forms.offsets_of(np.concatenate([*map(np.diff, offsets)]))
-    matrix = Cells(np.concatenate(values), np.concatenate(indices), ends, widths[0])
-    if any(part.annotators is None for part in counts):
-        return votes_of(Counts(matrix, counts[0].labels, True, True))
-    spans = [table.add(part.annotators) for part in counts]
-    numbers, firsts = table.number(0)
-    who = tuple(
-        numbers[span][[] if each is None else each] for span, each in zip(spans, who, strict=True)
-    )
-    matrix = matrix._replace(annotators=np.concatenate(who))
-    return votes_of(Counts(matrix, counts[0].labels, True, True, annotators=table.take(firsts)))
-
-
-def vote_weights(votes: Votes, classes: Classes, what: str = "candidates") -> SparseWeights:
-    """Returns the counts by `classes`, for rows that pair by position."""
-    if not votes._counts.ordered:
-        fix = Wording(
-            "give the predictions' ids=, or put the votes in order with votes.reindex(ids)",
-            "name the predictions' column of ids with --id",
-        )
-        problem = "these votes name their items, but the predictions do not; "
-        raise InputError(Message(problem, fix))
-    return SparseWeights(*votes._counts.cells(classes, what).by_label()[:4])
+    values, indices, offsets, widths, codes = zip(*(part._matrix for part in parts), strict=True)
+    ends = set_forms.offsets_of(np.concatenate([np.diff(each) for each in offsets]))
+    matrix = VoteMatrix(np.concatenate(values), np.concatenate(indices), ends, widths[0])
+    votes = Votes._of(matrix, parts[0]._labels, _declared=True, _in_columns=True)
+    if any(part._annotators is None for part in parts):
+        return votes
+    names = IdTable()
+    spans = [names.add(part._annotators) for part in parts]
+    numbers, firsts = names.number(0)
+    renumbered = [
+        numbers[span][[] if each is None else each] for span, each in zip(spans, codes, strict=True)
+    ]
+    matrix = matrix._replace(annotators=np.concatenate(renumbered))
+    return votes._with(_matrix=matrix, _annotators=names.take(firsts))
 
 
 def take_weights(weights: SparseWeights, rows: Array) -> SparseWeights:
     """Returns the weights of these rows."""
     values = weights.values if weights.values.dtype == np.int32 else readable(weights.values, float)
-    return SparseWeights(*Cells(values, *weights[1:]).take(rows)[:4])
+    return SparseWeights(*VoteMatrix(values, *weights[1:]).take(rows)[:4])
 
 
 def counted_sets(weights: SparseWeights) -> Ragged:

@@ -9,13 +9,13 @@ import numpy as np
 
 from partialcp._certify.result import CertifiedLabels
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.set_forms import offsets_of
 from partialcp._measure import tables
 from partialcp._measure.evaluation import Interval
 from partialcp._measure.tally import Tally
 from partialcp._native import Array, Ragged
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._proportions import Proportions
 
 _TITLES = {"error": "error", "panel_error": "against panel", "candidate_error": "error at most"}
@@ -68,7 +68,7 @@ def accepted_sets(
     columns: Array, accepted: Array, classes: Classes, index: Any = None
 ) -> LabelSets:
     sets = Ragged(columns[accepted], offsets_of(accepted), classes.count)
-    return label_sets(sets, classes, index=index)
+    return LabelSets._of(sets, classes, index=index)
 
 
 def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:
@@ -94,17 +94,19 @@ def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:
     return GateEvaluation(n_rows, int(tally.column("size", "rows")[1]) / n_rows, **measures)
 
 
-def status_of(errors: GateEvaluation, predictor: Predictor, tally: Tally) -> str:
+def status_of(errors: GateEvaluation, calibration: Calibration, tally: Tally) -> str:
     """Compares the errors that a gate bounds with its bound, as `Report.status` does for sets."""
     of_panel = None
-    if predictor.rule.promised == "panel" and not tally.has_another_panel(predictor.findings):
+    if calibration._rule.promised == "panel" and not tally.has_another_panel(calibration._findings):
         of_panel = errors.panel_error_interval
     if intervals := [each for each in (errors.error_interval, of_panel) if each]:
-        if any(low > predictor.alpha for low, _ in intervals):
+        if any(low > calibration._alpha for low, _ in intervals):
             return "short"
     elif at_most := errors.candidate_error_interval:
         intervals = [at_most]
     elif errors.accepted_share:
         return "unmeasured"
-    doubtful = (low > predictor.alpha or high > 2 * predictor.alpha for low, high in intervals)
+    doubtful = (
+        low > calibration._alpha or high > 2 * calibration._alpha for low, high in intervals
+    )
     return "undecided" if any(doubtful) else "agrees"

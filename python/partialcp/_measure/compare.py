@@ -16,7 +16,8 @@ from partialcp._inputs.arrays import unwrapped
 from partialcp._inputs.row_names import align_rows
 from partialcp._inputs.votes import Votes
 from partialcp._measure import tables
-from partialcp._measure.evaluate import Evaluation, evaluate
+from partialcp._measure.evaluate import evaluate
+from partialcp._measure.evaluation import Evaluation
 from partialcp._measure.tables import ESTIMATES, figures
 from partialcp._predict.calibration import Calibration
 from partialcp._rules import RULES, keywords_for, takers

@@ -10,7 +10,7 @@ from partialcp._checks import as_rate, one_of
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import unwrapped
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.label_sets import LabelSets, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import align_rows
 from partialcp._measure.answers import as_label_sets, summarise_answers
 from partialcp._measure.evaluation import Evaluation as Evaluation
@@ -99,7 +99,7 @@ def _as_label_sets(sets: Any) -> LabelSets:
             "chunks pass iter(chunks)"
         )
     wrapped = sets if isinstance(sets, LabelSets) else LabelSets.from_mask(sets)
-    if stored(wrapped).open_ended:
+    if wrapped._open_ended:
         raise InputError("sets do not know all classes; give from_lists n_classes= or classes=")
     return wrapped
 

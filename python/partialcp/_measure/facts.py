@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs import set_forms
-from partialcp._inputs.annotators import model_of, panel_votes
 from partialcp._inputs.arrays import readable
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets, is_precise
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import as_weights
-from partialcp._inputs.join import Matched, items_for
-from partialcp._inputs.label_sets import LabelSets, stored
+from partialcp._inputs.join import Joined, items_for
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.vectors import factorize
-from partialcp._inputs.votes import Votes, counted_sets, counts_of, vote_weights, votes_of
+from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Array, Groups, Sets, SparseWeights, Weights
 from partialcp._rules.rule import Rule
 
@@ -49,13 +47,11 @@ def facts_of(batch: Batch, classes: Classes, n_rows: int, rule: Rule) -> RowFact
     candidates = batch.candidates
     votes = panel = model = groups = annotated = None
     names: list[Hashable] = []
-    if isinstance(candidates, Votes | Matched):
+    if isinstance(candidates, Votes | Joined):
         joined, annotated = _joined(batch)
-        candidates = counted_sets(votes := vote_weights(joined, classes))
-        model = model_of(joined, classes).digest if rule.name == "consensus" else None
-        panel = vote_weights(
-            panel_votes(joined, classes, "consensus" if model else "majority"), classes
-        )
+        candidates = counted_sets(votes := joined._weights(classes))
+        model = joined._fitted(classes).digest if rule.name == "consensus" else None
+        panel = joined._panel(classes, "consensus" if model else "majority")._weights(classes)
     elif candidates is not None:
         candidates = as_sets(candidates, classes)
     if batch.groups is not None:
@@ -76,12 +72,12 @@ def facts_of(batch: Batch, classes: Classes, n_rows: int, rule: Rule) -> RowFact
 
 def _joined(batch: Batch) -> tuple[Votes, Array]:
     """Returns each row's votes, and whether anyone was asked about it."""
-    if isinstance(given := batch.candidates, Matched):
-        return given.votes, np.isin(np.arange(len(given.votes)), given.rows)
+    if isinstance(given := batch.candidates, Joined):
+        return given.by_row(), np.isin(np.arange(given.n_rows), given.rows)
     items = items_for(given, batch.proba, batch.ids)
     if items is None:
         return given, np.ones(len(given), bool)
-    return votes_of(counts_of(given).select(items)), items >= 0
+    return given._select(items), items >= 0
 
 
 def _with_abstentions(voted: Sets, annotated: Array, labels: Array | None) -> Sets:
@@ -94,7 +90,7 @@ def _with_abstentions(voted: Sets, annotated: Array, labels: Array | None) -> Se
 
 def _label_columns(labels: Any, classes: Classes) -> Array:
     if isinstance(labels, LabelSets):
-        if not is_precise(stored(labels).sets):
+        if not is_precise(labels._sets):
             raise InputError(Message("labels holds sets; pass them as ", Keyword("candidates")))
         return as_sets(labels, classes, "labels")[0]
     is_vector = type(labels) is np.ndarray and labels.ndim == 1
@@ -106,8 +102,8 @@ def _label_columns(labels: Any, classes: Classes) -> Array:
 
 def shared_votes(candidates: Any, *others: Any) -> Votes | None:
     """Returns the only thing that may stand beside a stream of chunks: votes to join by id."""
-    joinable = isinstance(candidates, Votes) and counts_of(candidates).ids is not None
+    joinable = isinstance(candidates, Votes) and candidates._ids is not None
     if any(each is not None for each in (*others, None if joinable else candidates)):
         raise InputError("with chunks, each chunk holds its own labels, candidates, groups and ids")
     # By position, every chunk would get the same votes.
-    return votes_of(replace(counts_of(candidates), ordered=False)) if joinable else None
+    return candidates._with(_ordered=False) if joinable else None

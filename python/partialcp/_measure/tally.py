@@ -14,7 +14,7 @@ from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.batch import Batch, located, normalise_containers
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import IdSample, require_distinct
-from partialcp._inputs.label_sets import LabelSets, aligned, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import require_distinct_names
 from partialcp._inputs.set_forms import repeats_one_row
 from partialcp._inputs.votes import counted_sets
@@ -63,7 +63,7 @@ class Tally:
 
     def measure(self, sets: LabelSets, batch: Batch) -> RowFacts:
         """Counts a batch's sets against its candidates and groups, and its `verified` labels."""
-        first_row, classes = self.total("rows"), self.classes or stored(sets).classes
+        first_row, classes = self.total("rows"), self.classes or sets._classes
         try:
             facts = facts_of(batch := normalise_containers(batch), classes, len(sets), self.rule)
             self.add(sets, facts)
@@ -94,9 +94,9 @@ class Tally:
         if self._counts and facts.model != self.model:
             raise InputError("consensus needs one Votes for all rows, not a table in each chunk")
         self.model = facts.model
-        self.given, self.voted, self.classes = given, voted, self.classes or stored(sets).classes
+        self.given, self.voted, self.classes = given, voted, self.classes or sets._classes
         groups = [self._groups.setdefault(name, len(self._groups)) for name in facts.group_names]
-        for kind, columns in self._count(aligned(sets, self.classes, "sets"), facts).items():
+        for kind, columns in self._count(sets._aligned(self.classes, "sets"), facts).items():
             totals = self._counts.setdefault(kind.removeprefix("by_"), {})
             for name, column in columns.items():
                 if kind != "by_group":

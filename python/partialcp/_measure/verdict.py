@@ -9,7 +9,7 @@ import numpy as np
 from partialcp._inputs.classes import Classes
 from partialcp._measure.tally import BREAKDOWNS, SliceKind, Slices, Tally
 from partialcp._native import Array
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._proportions import Proportions
 from partialcp._rules.rule import FALSE_ALARMS
 
@@ -70,21 +70,21 @@ class Verdict(NamedTuple):
         return (*["candidates"] * self.refuted, *["promise"] * (self.status == "short"), *low)
 
 
-def judge(predictor: Predictor, tally: Tally, confidence: float) -> Verdict:
+def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
     """Chance alone marks any slice low at most `(PROMISE + OTHER_SLICES)(1 - confidence)` often."""
-    alpha, keywords = float(predictor.alpha), predictor.rule.keywords()
+    alpha, keywords = float(calibration._alpha), calibration._rule.keywords()
     promised = {
         "overall": True,
         "class": bool(keywords.get("per_class")),
         "class_group": True,
-        "group": predictor.groups is not None,
+        "group": calibration._groups is not None,
         "size": False,
     }
     planned = []
     for kind in ("overall", *BREAKDOWNS):
         # Where calibration took abstentions as any class, its promise is for those rows too.
-        slices = tally.slices(kind, with_abstentions=predictor.findings.unlabelled > 0)
-        estimates = _estimates(predictor, tally, slices) if slices.keys else []
+        slices = tally.slices(kind, with_abstentions=calibration._findings.unlabelled > 0)
+        estimates = _estimates(calibration, tally, slices) if slices.keys else []
         planned += [(kind, slices, each) for each in estimates[: None if promised[kind] else 1]]
     tests = []
     for kind, slices, estimate in planned:
@@ -97,11 +97,11 @@ def judge(predictor: Predictor, tally: Tally, confidence: float) -> Verdict:
         family = sum(promised[other] == promised[kind] for other, *_ in planned)
         share = (PROMISE if promised[kind] else OTHER_SLICES) / family / max(testable.sum(), 1)
         level = (1 - confidence) * share
-        rows = _calibration_rows(predictor, tally, kind, slices, estimate)
+        rows = _calibration_rows(calibration, tally, kind, slices, estimate)
         low = doubtful = testable & (at_best.shortfall(1 - alpha, rows) < level)
         if estimate == BOUNDS:
             # The lower bound must also make up for the candidate sets that may lack the truth.
-            target = 1 - alpha + float(predictor.rule.miss_bound)
+            target = 1 - alpha + float(calibration._rule.miss_bound)
             doubtful = testable & (at_worst.shortfall(target, rows) < level)
         rates = estimate, at_worst, at_best
         tests.append(SliceTest(kind, slices, promised[kind], *rates, testable, low, doubtful))
@@ -111,12 +111,12 @@ def judge(predictor: Predictor, tally: Tally, confidence: float) -> Verdict:
     )
     selected = bool(tests) and any(_is_selected(tally, sample, alpha) for sample in samples)
     vague = min(least, default=1) < 1 - 2 * alpha
-    return Verdict(tests, vague, _is_refuted(predictor, tally), selected)
+    return Verdict(tests, vague, _is_refuted(calibration, tally), selected)
 
 
-def _estimates(predictor: Predictor, tally: Tally, slices: Slices) -> list[str]:
+def _estimates(calibration: Calibration, tally: Tally, slices: Slices) -> list[str]:
     """Lists what to test: what is promised of votes, if anything, and then the true label."""
-    rule, found = predictor.rule, predictor.findings
+    rule, found = calibration._rule, calibration._findings
     if rule.promised == "any":
         return [name for name in slices.rates if name == "any_coverage"]
     of_votes = {"drawn": "vote_coverage", "panel": "panel_coverage"}.get(rule.promised)
@@ -131,13 +131,13 @@ def _estimates(predictor: Predictor, tally: Tally, slices: Slices) -> list[str]:
     return names or [BOUNDS] * ("coverage_upper" in slices.rates and not distrusted)
 
 
-def _is_refuted(predictor: Predictor, tally: Tally) -> bool:
-    found, outside = predictor.findings, tally.outside
+def _is_refuted(calibration: Calibration, tally: Tally) -> bool:
+    found, outside = calibration._findings, tally.outside
     if not outside or found.precise or found.verified_alone:
         return False
     if found.votes or tally.voted:
         return not tally.labels_estimate  # Random labels decide whether votes may stand in.
-    if bound := predictor.rule.miss_bound:
+    if bound := calibration._rule.miss_bound:
         rows = tally.total("labelled" if tally.labels_estimate else "rows")
         inside = Proportions(np.array([rows - outside]), np.array([rows]))
         return bool(inside.shortfall(float(1 - bound), np.inf)[0] < FALSE_ALARMS)
@@ -154,26 +154,31 @@ def _is_selected(tally: Tally, sample: str, alpha: float) -> bool:
 
 
 def _calibration_rows(
-    predictor: Predictor, tally: Tally, kind: SliceKind, slices: Slices, estimate: str
+    calibration: Calibration, tally: Tally, kind: SliceKind, slices: Slices, estimate: str
 ) -> Array | float:
     """Returns how many calibration rows each slice's threshold rests on."""
-    if predictor.rule.keywords().get("delta") and predictor.groups is None:
+    if calibration._rule.keywords().get("delta") and calibration._groups is None:
         return np.inf  # The promise is then of this very threshold.
-    alpha, n_rows = float(predictor.alpha), sum(predictor.rows)
-    worth = (predictor.findings.effective_rows or n_rows) / n_rows
-    if predictor.rule.weighs_rows:
+    alpha, n_rows = float(calibration._alpha), sum(calibration._rows)
+    worth = (calibration._findings.effective_rows or n_rows) / n_rows
+    if calibration._rule.weighs_rows:
         # The rows that miss may be the heavy ones, and coverage then varies up to this much more.
         worth *= min(alpha, 1 - alpha) / max(alpha, 1 - alpha)
     rows: Array | float = worth * n_rows
-    if predictor.groups is not None:
-        groups, known = tally.slices("group"), Classes(len(predictor.groups), predictor.groups)
+    if calibration._groups is not None:
+        groups, known = (
+            tally.slices("group"),
+            Classes(len(calibration._groups), calibration._groups),
+        )
         # A new group's sets hold every class, whatever the calibration rows were.
         places = map(known.find, groups.keys)
-        of_groups = worth * np.array([np.inf if g is None else predictor.rows[g] for g in places])
+        of_groups = worth * np.array(
+            [np.inf if g is None else calibration._rows[g] for g in places]
+        )
         # The groups' thresholds err independently, each in its share of the rows.
         variance = ((groups.rows / groups.rows.sum()) ** 2 / of_groups).sum()
         rows = of_groups if kind == "group" else 1 / variance if variance else np.inf
-    if predictor.rule.by_class and kind in ("class", "class_group"):
+    if calibration._rule.by_class and kind in ("class", "class_group"):
         # Nobody knows how many calibration rows were of a class; these rows suggest its share.
         members = slices.rows if estimate == BOUNDS else slices.rates[estimate].trials
         shares = members / (tally.total("rows") if estimate == BOUNDS else members.sum())

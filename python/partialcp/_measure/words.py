@@ -12,7 +12,7 @@ from partialcp._measure.tables import ESTIMATES, printable
 from partialcp._measure.tally import SliceKind, Tally
 from partialcp._measure.verdict import BOUNDS, SliceTest, Verdict
 from partialcp._native import Array
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 
 #: The name of each rate that may be tested, and of each kind of slice.
 TITLES = ESTIMATES | {"every_vote": "every vote covered", BOUNDS: "coverage bounds"}
@@ -47,11 +47,11 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    verdict: Verdict, predictor: Predictor, tally: Tally, level: float, more: Sequence[str] = ()
+    verdict: Verdict, calibration: Calibration, tally: Tally, level: float, more: Sequence[str] = ()
 ) -> Explanation:
     """Words a verdict, with intervals at the confidence `level`, and `more` findings."""
     findings = [*_low_slices(verdict), *more]
-    aim = "target" if predictor.guarantee().status == "none" else "promise"
+    aim = "target" if calibration.guarantee.status == "none" else "promise"
     headline = {
         "agrees": f"These rows agree with the {aim}",
         "short": f"These rows fall short of the {aim}",
@@ -72,8 +72,8 @@ def explain(
         headline += f", {'but' if verdict.status == 'agrees' else 'and'} raise {count}"
     sentences = [_outside(tally)] if tally.outside else []
     for test in reversed(verdict.overall):
-        sentences += [_measured(test, tally, level), _against_target(test, predictor)]
-    if tally.has_another_panel(predictor.findings):
+        sentences += [_measured(test, tally, level), _against_target(test, calibration)]
+    if tally.has_another_panel(calibration._findings):
         sentences.append(_ANOTHER_PANEL)
     if of_votes_alone or (not estimates and "candidates" in tally.given):
         sentences.append(f"Whether sets hold the true label is not measured: {_ASK}.")
@@ -87,7 +87,7 @@ def explain(
             sentences.append(f"In some groups or classes the bounds allow less: {_ASK}.")
     if verdict.selected:
         sentences.append("Set sizes show that the annotated or labelled rows are no random sample.")
-    return Explanation(headline, " ".join([*sentences, *_caveats(predictor, tally)]), findings)
+    return Explanation(headline, " ".join([*sentences, *_caveats(calibration, tally)]), findings)
 
 
 def percent(share: float) -> str:
@@ -132,12 +132,12 @@ def _measured(test: SliceTest, tally: Tally, level: float) -> str:
     return f"Sets hold {held} ({100 * level:g}% interval: {low} to {high})."
 
 
-def _against_target(test: SliceTest, predictor: Predictor) -> str:
+def _against_target(test: SliceTest, calibration: Calibration) -> str:
     target, bounded = (
-        f"the target of {float(100 * (1 - predictor.alpha)):g}%",
+        f"the target of {float(100 * (1 - calibration._alpha)):g}%",
         test.estimate == BOUNDS,
     )
-    delta = predictor.groups is None and predictor.rule.keywords().get("delta")
+    delta = calibration._groups is None and calibration._rule.keywords().get("delta")
     luck = f"the luck of these rows{'' if delta else ' and of the calibration rows'} explains"
     if test.low[0]:
         allowed = (
@@ -148,12 +148,12 @@ def _against_target(test: SliceTest, predictor: Predictor) -> str:
     if test.doubtful[0]:
         return f"Only the lower bound is too low for {target}: {_ASK}."
     subject = "The lower bound" if bounded else "That"
-    if test.at_worst.values[0] >= float(1 - predictor.alpha):
+    if test.at_worst.values[0] >= float(1 - calibration._alpha):
         return f"{subject} meets {target}."
     return f"{subject} is below {target}, but by no more than {luck}."
 
 
-def _caveats(predictor: Predictor, tally: Tally) -> list[str]:
+def _caveats(calibration: Calibration, tally: Tally) -> list[str]:
     if tally.covers_any:
         return []
     labelled, notes = tally.total("labelled"), []
@@ -164,7 +164,7 @@ def _caveats(predictor: Predictor, tally: Tally) -> list[str]:
             else f"The {labelled:,} labels estimate nothing, since they were not declared to be "
             "verified at random."
         )
-    if predictor.findings.unlabelled and tally.total("abstained"):
+    if calibration._findings.unlabelled and tally.total("abstained"):
         notes.append("A row on which all abstained counts as covered if any answer would be.")
     if tally.left_out:
         notes.append(

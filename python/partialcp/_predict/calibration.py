@@ -2,18 +2,86 @@
 
 from __future__ import annotations
 
+import math
 import os
+import secrets
+import threading
+from collections.abc import Hashable
 from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partialcp._inputs.batch import Batch
+from partialcp import _core
+from partialcp._checks import as_count, as_flag, as_threads, is_full_check
+from partialcp._errors import InputError, Keyword, Message, preview, warn
+from partialcp._inputs import set_forms
+from partialcp._inputs.arrays import readable
+from partialcp._inputs.batch import Batch, located, normalise_containers
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import core_rows, refuse_probabilities
+from partialcp._inputs.device_blocks import device_blocks, is_large_on_device
+from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.logprobs import read_as_calibrated, require_same_tokens
+from partialcp._inputs.matrix import as_matrix
+from partialcp._inputs.row_names import row_names
+from partialcp._inputs.top_k import with_k
+from partialcp._inputs.vectors import factorize
+from partialcp._inputs.votes import Votes
+from partialcp._native import Array, Groups, Ragged, Rows, Scoring, Sets
 from partialcp._predict import saved
-from partialcp._predict.predictor import Predictor
-from partialcp._rules.guarantee import Guarantee
+from partialcp._rules.findings import Findings
+from partialcp._rules.guarantee import Guarantee, Outcome
+from partialcp._rules.rule import Rule
+from partialcp._scores import Score
+
+# The mean of fewer fixed draws is far from that of fresh ones.
+_FEW_DRAWS = 32
+_RAGGED_FROM = 256
+
+
+class DrawCounter:
+    """The position of the next unused draw, so that no two calls share one.
+
+    Without a `start`, and in every copy or forked process, it begins at a random position.
+    Otherwise each process that serves a single row would give it the same draw.
+    """
+
+    def __init__(self, start: int | None = 0) -> None:
+        self.count = secrets.randbits(62) if start is None else start
+        self._process, self._lock = os.getpid(), threading.Lock()
+
+    def reserve(self, n_rows: int) -> int:
+        """Returns the position of the first of `n_rows` unused draws."""
+        if self._process != os.getpid():
+            vars(self).update(vars(DrawCounter(None)))
+        with self._lock:
+            first, self.count = self.count, self.count + n_rows
+        return first
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DrawCounter, (None,)
+
+
+def refuse_seed_on_few_rows(n_rows: int) -> None:
+    """Refuses a whole input that is too short to draw by `seed` and position."""
+    if 0 < n_rows < _FEW_DRAWS:
+        problem = (
+            f" gives every call the same draws, which breaks coverage on fewer than {_FEW_DRAWS} "
+            "rows at a time; drop it, or for results that repeat, give each row's "
+        )
+        raise InputError(Message(Keyword("seed"), problem, Keyword("ids")))
+
+
+def _with_own_votes(batch: Batch) -> Batch:
+    """Returns the batch with its rows aligned, and with each row's votes by position."""
+    if isinstance((batch := normalise_containers(batch)).candidates, Votes):
+        return replace(batch, candidates=votes_for(batch.candidates, batch.proba, batch.ids))
+    return batch
 
 
 class Calibration:
@@ -21,7 +89,19 @@ class Calibration:
 
     __module__ = "partialcp"
 
-    _predictor: Predictor
+    _alpha: Fraction
+    _rule: Rule
+    _score: Score
+    _classes: Classes
+    _findings: Findings
+    _groups: tuple[Hashable, ...] | None
+    #: The number of rows in each group.
+    _rows: tuple[int, ...]
+    #: The smallest admitted fit: one row per group, with one column, or one per class.
+    _cuts: Array
+    #: For p-values: each group's calibration fits, rising.
+    _references: list[Array] | None
+    _drawn: DrawCounter
 
     def __init__(self) -> None:
         raise TypeError("use partialcp.calibrate or partialcp.load")
@@ -32,7 +112,7 @@ class Calibration:
 
         It is for people: prediction compares the exact probability behind it.
         """
-        return self._predictor.score.threshold(float(self._predictor.cuts.min()))
+        return self._score.threshold(float(self._cuts.min()))
 
     @property
     def thresholds(self) -> dict[Any, float]:
@@ -40,56 +120,57 @@ class Calibration:
 
         Where there is only one, its key is None.
         """
-        predictor = self._predictor
-        codes, names = predictor.rule.grouping(predictor.classes) or ([0], [None])
+        codes, names = self._rule.grouping(self._classes) or ([0], [None])
         thresholds = {}
-        for group, cuts in zip(predictor.groups or [None], predictor.cuts.tolist(), strict=True):
+        for group, cuts in zip(self._groups or [None], self._cuts.tolist(), strict=True):
             for code, cut in zip(codes, cuts, strict=True):
                 name = names[code]
                 key = name if group is None else group if name is None else (group, name)
-                thresholds[key] = predictor.score.threshold(cut)
+                thresholds[key] = self._score.threshold(cut)
         return thresholds
 
     @property
     def n_rows(self) -> int:
         """The number of calibration rows."""
-        return sum(self._predictor.rows)
+        return sum(self._rows)
 
     @property
     def effective_rows(self) -> float:
         """`n_rows`; with `sample_weight`, how many rows of equal weight would say as much."""
-        weighted = self._predictor.findings.effective_rows
+        weighted = self._findings.effective_rows
         return float(self.n_rows) if weighted is None else weighted
 
     @property
     def alpha(self) -> float:
         """The share of misses allowed."""
-        return float(self._predictor.alpha)
+        return float(self._alpha)
 
     @property
     def rule(self) -> str:
         """The name of the rule."""
-        return self._predictor.rule.name
+        return self._rule.name
 
     @property
     def cover(self) -> str:
         """What sets are to hold: the `truth`, or `any` acceptable answer."""
-        return "any" if self._predictor.rule.promised == "any" else "truth"
+        return "any" if self._rule.promised == "any" else "truth"
 
     @property
     def score(self) -> str:
         """The name of the score."""
-        return self._predictor.score.name
+        return self._score.name
 
     @property
     def classes(self) -> list[Any]:
         """The label of each column."""
-        return list(self._predictor.classes.labels)
+        return list(self._classes.labels)
 
     @property
     def guarantee(self) -> Guarantee:
         """What the sets promise, and under which conditions."""
-        return self._predictor.guarantee()
+        has_groups = self._groups is not None
+        outcome = Outcome(self._alpha, self._score, self._cuts, has_groups, self._findings)
+        return outcome.qualified(self._rule.guarantee(outcome), self.n_rows)
 
     def predict(
         self,
@@ -123,7 +204,7 @@ class Calibration:
             threads: As in `calibrate`.
         """
         batch = Batch(proba, candidates, groups=groups, ids=ids, draws=draws)
-        return self._predictor.predict(batch, allow_empty, seed=seed, check=check, threads=threads)
+        return self._predict(batch, allow_empty, seed=seed, check=check, threads=threads)
 
     def p_values(
         self,
@@ -141,25 +222,25 @@ class Calibration:
         Calibrate with `p_values=True` first. The arguments are those of `predict`.
         """
         batch = Batch(proba, groups=groups, ids=ids, draws=draws)
-        return self._predictor.p_values(batch, seed=seed, check=check, threads=threads)
+        return self._p_values(batch, seed=seed, check=check, threads=threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that `load` reads. A failure leaves an existing file whole."""
-        saved.write(path, self._predictor)
+        saved.write(path, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (Calibration,), saved.to_state(self._predictor)
+        return object.__new__, (Calibration,), saved.to_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._predictor = saved.from_state(state)
+        vars(self).update(saved.from_state(state), _drawn=DrawCounter(None))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Calibration):
             return NotImplemented
-        return saved.identity(self._predictor) == saved.identity(other._predictor)
+        return saved.identity(self) == saved.identity(other)
 
     def __hash__(self) -> int:
-        return hash((self._predictor.alpha, self._predictor.rows, self.threshold))
+        return hash((self._alpha, self._rows, self.threshold))
 
     def __repr__(self) -> str:
         return (
@@ -167,28 +248,141 @@ class Calibration:
             f"threshold={self.threshold:.9g}, {self.n_rows:,} rows, {self.guarantee.status}>"
         )
 
+    @classmethod
+    def _of(cls, **fields: Any) -> Calibration:
+        calibration = cls.__new__(cls)
+        vars(calibration).update({"_drawn": DrawCounter(), "_references": None}, **fields)
+        return calibration
 
-def load(path: str | os.PathLike[str]) -> Calibration:
-    """Reads a file that `Calibration.save` wrote. It keeps the thresholds, bit for bit.
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Calibration:
+        calibration = cls.__new__(cls)
+        calibration.__setstate__(state)
+        return calibration
 
-    Raises:
-        InputError: If the file is damaged, or from a newer release.
-    """
-    return calibration_of(saved.read(path))
+    def _with(self, **fields: Any) -> Calibration:
+        """Returns a copy in which some fields are replaced."""
+        return self._of(**vars(self) | fields)
 
+    def _predict(
+        self,
+        batch: Batch,
+        allow_empty: bool = True,
+        *,
+        seed: int | None = None,
+        first_row: int | None = None,
+        check: str = "fast",
+        threads: int | None = None,
+    ) -> LabelSets:
+        """Returns the batch's sets. `first_row` is its place, if it is part of a longer input."""
+        allow_empty, threads = as_flag(allow_empty, "allow_empty"), as_threads(threads)
+        if is_large_on_device(batch.proba):
+            options: dict[str, Any] = {"seed": seed, "check": check, "threads": threads}
+            if seed is not None and first_row is None and batch.ids is batch.draws is None:
+                refuse_seed_on_few_rows(len(batch.proba))
+            parts = [
+                self._predict(block, allow_empty, first_row=(first_row or 0) + start, **options)
+                for start, block in device_blocks(_with_own_votes(batch))
+            ]
+            return LabelSets._of(
+                set_forms.concatenated([part._sets for part in parts]), self._classes
+            )
+        rows, scoring, n_rows, groups = self._convert(batch, seed, first_row, check)
+        cuts, count = self._cuts, self._classes.count
+        if groups is not None:
+            cuts = np.vstack([cuts, np.full(cuts.shape[1], -math.inf)])[groups]
+        # A label costs 4 bytes in a list, and a class 1 in a mask.
+        is_wide = self._findings.top_k or count >= _RAGGED_FROM
+        admits_all = is_wide and rows.candidates is None and (cuts == -math.inf).all()
+        if admits_all:
+            cuts, allow_empty = -cuts, True  # The rows are only checked.
+        arguments = rows, scoring, cuts.flatten(), self._rule.by_class, allow_empty
+        sets: Sets
+        try:
+            if is_wide:
+                sets = Ragged(*_core.predict_ragged(*arguments, threads), count)
+            else:
+                sets = np.empty((n_rows, count), np.uint8)
+                _core.predict(*arguments, sets.reshape(-1), threads)
+        except InputError as error:
+            raise located(error, batch, first_row or 0, self._classes) from None
+        sets = set_forms.full_sets(n_rows, count) if admits_all else sets
+        return LabelSets._of(sets, self._classes, index=row_names(batch.proba))
 
-def calibration_of(predictor: Predictor) -> Calibration:
-    calibration = Calibration.__new__(Calibration)
-    calibration._predictor = predictor
-    return calibration
+    def _p_values(
+        self, batch: Batch, *, seed: int | None, check: str, threads: int | None
+    ) -> NDArray[np.float64]:
+        if self._references is None:
+            raise InputError("p-values need every row's value; calibrate with p_values=True")
+        rows, scoring, n_rows, groups = self._convert(batch, seed, None, check)
+        references = self._references
+        if groups is not None:
+            references = [
+                references[code] if code < len(references) else np.empty(0) for code in groups
+            ]
+        p_values = np.empty((n_rows, self._classes.count))
+        try:
+            _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
+        except InputError as error:
+            raise located(error, batch, 0, self._classes) from None
+        return p_values
 
+    def _reserve_draws(self, n_rows: int) -> int:
+        return 0 if self._score.seed is None else self._drawn.reserve(n_rows)
 
-def voided(calibration: Calibration, reason: str) -> Calibration:
-    """Returns a copy that promises nothing, because of `reason`, a clause."""
-    predictor = calibration._predictor
-    findings = predictor.findings._replace(broken=(*predictor.findings.broken, reason))
-    return calibration_of(replace(predictor, findings=findings))
+    def _convert(
+        self, batch: Batch, seed: int | None, first_row: int | None, check: str
+    ) -> tuple[Rows, Scoring, int, list[int] | None]:
+        """Converts a batch for the core, and maps its groups to calibrated ones or one more."""
+        score, classes, full_check = self._score, self._classes, is_full_check(check)
+        if seed is not None and score.seed is None:
+            problem = "seed needs a randomised score; calibrate with "
+            raise InputError(Message(problem, Keyword("randomized", True)))
+        try:
+            batch = _with_own_votes(batch)
+            matrix = as_matrix(batch.proba)
+            if self._findings.n_tokens:
+                matrix = read_as_calibrated(matrix, self._findings.whole_tokens)
+            matrix = classes.align(matrix, "proba")
+            if (matrix.indices is None) != (self._findings.top_k is None):
+                kind = "TopK" if self._findings.top_k else "every class's probability"
+                raise InputError(f"calibration took {kind}, and prediction must have the same")
+            if matrix.indices is not None:
+                matrix = with_k(matrix, self._findings.top_k)
+            require_same_tokens(self._findings.n_tokens, matrix.n_tokens)
+            if score.logits:
+                refuse_probabilities(matrix, score.sums_to_one)
+            position = first_row or 0
+            if batch.ids is None and batch.draws is None:
+                if seed is None:
+                    position = self._reserve_draws(matrix.n_rows)
+                elif first_row is None:
+                    refuse_seed_on_few_rows(matrix.n_rows)
+            seed = score.seed if seed is None else as_count(seed, "seed", 0)
+            groups, known = self._group_codes(batch.groups)
+            rows = core_rows(
+                batch, matrix, classes, groups, seed, predicting=True, first_row=position
+            )
+        except InputError as error:
+            raise located(error, batch, first_row or 0) from None
+        return rows, score.native(full_check, matrix.sum_tolerance), matrix.n_rows, known
 
+    @cached_property
+    def _known_groups(self) -> Classes:
+        return Classes(len(self._rows), self._groups)
 
-def predictor_of(calibration: Calibration) -> Predictor:
-    return calibration._predictor
+    def _group_codes(self, groups: Any) -> tuple[Groups | None, list[int] | None]:
+        if self._groups is None and groups is None:
+            return None, None
+        if self._groups is None:
+            raise InputError("this calibration has no groups; drop them, or calibrate with groups")
+        if groups is None:
+            raise InputError("this calibration is per group; give each row's group")
+        codes, names = factorize(groups, "groups")
+        found, new_code = [*map(self._known_groups.find, names)], len(self._groups)
+        if new := [name for name, code in zip(names, found, strict=True) if code is None]:
+            warn(
+                f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
+            )
+        known = [new_code if code is None else code for code in found]
+        return Groups(readable(codes, np.uint32), len(known)), known

@@ -9,10 +9,9 @@ import base64
 import math
 import os
 import re
-from dataclasses import replace
 from fractions import Fraction
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,10 +20,12 @@ from partialcp._errors import InputError, brief
 from partialcp._inputs.classes import Classes, Names, as_names
 from partialcp._native import Array
 from partialcp._predict import sealed
-from partialcp._predict.predictor import DrawCounter, Predictor
 from partialcp._rules import make_rule
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
+
+if TYPE_CHECKING:
+    from partialcp._predict.calibration import Calibration
 
 FORMAT = sealed.Format(
     "partialcp.calibration",
@@ -35,40 +36,38 @@ FORMAT = sealed.Format(
 )
 
 
-def write(path: str | os.PathLike[str], predictor: Predictor) -> None:
-    require_savable(predictor)
-    FORMAT.write(path, to_state(predictor))
+def write(path: str | os.PathLike[str], calibration: Calibration) -> None:
+    require_savable(calibration)
+    FORMAT.write(path, to_state(calibration))
 
 
-def require_savable(predictor: Predictor) -> None:
+def require_savable(calibration: Calibration) -> None:
     """Refuses labels that JSON cannot hold, and more kept values than a file may."""
-    classes, pairs = predictor.classes, predictor.rule.keywords().get("class_groups")
-    for label in chain(classes.labels, classes.columns or (), predictor.groups or (), *pairs or ()):
+    classes, pairs = calibration._classes, calibration._rule.keywords().get("class_groups")
+    for label in chain(
+        classes.labels, classes.columns or (), calibration._groups or (), *pairs or ()
+    ):
         if not (
             isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
         ):
             raise InputError(f"the label {brief(label)} cannot be saved; use text or numbers")
-    if sum(fits.nbytes for fits in predictor.references or ()) * 4 // 3 > sealed.MAX_BYTES:
+    if sum(fits.nbytes for fits in calibration._references or ()) * 4 // 3 > sealed.MAX_BYTES:
         raise InputError("a saved calibration is limited to 1 GiB; drop p_values=True")
 
 
-def read(path: str | os.PathLike[str]) -> Predictor:
-    return FORMAT.read(path, parse)
-
-
-def parse(data: bytes) -> Predictor:
-    return from_state(FORMAT.parse(data))
-
-
-def to_state(predictor: Predictor) -> dict[str, Any]:
-    keywords, score, classes = predictor.rule.keywords(), predictor.score, predictor.classes
-    found, pairs = predictor.findings, keywords.get("class_groups")
+def to_state(calibration: Calibration) -> dict[str, Any]:
+    keywords, score, classes = (
+        calibration._rule.keywords(),
+        calibration._score,
+        calibration._classes,
+    )
+    found, pairs = calibration._findings, keywords.get("class_groups")
     findings = found._asdict() | {"effective_rows": _encode_number(found.effective_rows)}
     return {
         "format": FORMAT.name,
         "version": FORMAT.version,
-        "alpha": str(predictor.alpha),
-        "rule": predictor.rule.name,
+        "alpha": str(calibration._alpha),
+        "rule": calibration._rule.name,
         **{n: _encode_number(keywords.get(n)) for n in ("mu", "delta", "miss_rate", "max_weight")},
         "per_class": keywords.get("per_class", False),
         "class_groups": pairs and [*map(list, pairs)],
@@ -83,34 +82,35 @@ def to_state(predictor: Predictor) -> dict[str, Any]:
         "n_classes": classes.count,
         "classes": classes.names and list(classes.names),
         "columns": classes.columns and list(classes.columns),
-        "groups": predictor.groups and list(predictor.groups),
-        "rows": list(predictor.rows),
-        "cuts": [[cut.hex() for cut in cuts] for cuts in predictor.cuts.tolist()],
-        "fits": predictor.references and [*map(_encode_fits, predictor.references)],
+        "groups": calibration._groups and list(calibration._groups),
+        "rows": list(calibration._rows),
+        "cuts": [[cut.hex() for cut in cuts] for cuts in calibration._cuts.tolist()],
+        "fits": calibration._references and [*map(_encode_fits, calibration._references)],
     }
 
 
-def identity(predictor: Predictor) -> dict[str, Any]:
+def identity(calibration: Calibration) -> dict[str, Any]:
     """Returns what equal calibrations share."""
-    found = predictor.findings
+    found = calibration._findings
     # How the rows were come by is no part of it.
     findings = Findings(
         found.precise, found.top_k, broken=found.broken, effective_rows=found.effective_rows
     )
-    return to_state(replace(predictor, findings=findings))
+    return to_state(calibration._with(_findings=findings))
 
 
-def from_state(state: dict[str, Any]) -> Predictor:
+def from_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of a `Calibration`."""
     FORMAT.check_version(state)
     try:
-        return _predictor(state)
+        return _fields(state)
     except KeyError as error:
         raise FORMAT.damaged(f"it lacks {error}") from None
     except (ValueError, TypeError, OverflowError, ZeroDivisionError) as error:
         raise FORMAT.damaged(str(error)) from None
 
 
-def _predictor(state: dict[str, Any]) -> Predictor:
+def _fields(state: dict[str, Any]) -> dict[str, Any]:
     if state["version"] == 1:
         state = state | {"cover": None, "max_weight": None, "findings": {}}
     if state["version"] < 3:
@@ -148,8 +148,17 @@ def _predictor(state: dict[str, Any]) -> Predictor:
     if references is not None and tuple(map(len, references)) != rows:
         raise ValueError("its kept values do not match its rows")
     findings = _findings(state["precise"], **state["findings"])
-    drawn = DrawCounter(None)
-    return Predictor(alpha, rule, score, classes, findings, groups, rows, cuts, references, drawn)
+    return {
+        "_alpha": alpha,
+        "_rule": rule,
+        "_score": score,
+        "_classes": classes,
+        "_findings": findings,
+        "_groups": groups,
+        "_rows": rows,
+        "_cuts": cuts,
+        "_references": references,
+    }
 
 
 def _findings(

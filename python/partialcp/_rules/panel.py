@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from partialcp._inputs.annotators import Panel, model_of, panel_votes
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.votes import Votes
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome
@@ -17,7 +16,7 @@ from partialcp._rules.weighted import Weighted
 class Majority(Weighted):
     """Takes each item's most-voted label."""
 
-    name: ClassVar[Panel] = "majority"
+    name: ClassVar[str] = "majority"
     promised = "panel"
     exactness: ClassVar[str] = "That bound is exact for any number of rows, with ties broken by lot"
 
@@ -26,7 +25,7 @@ class Majority(Weighted):
         return False  # Only the rows tell whether there are votes.
 
     def promised_votes(self, votes: Votes, classes: Classes, threads: int | None = None) -> Votes:
-        return panel_votes(votes, classes, self.name, threads)
+        return votes._panel(classes, self.name, threads)
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         return outcome.conditional(
@@ -44,4 +43,4 @@ class Consensus(Majority):
     exactness = "That bound is approximate, since the annotators' model is fitted on these rows"
 
     def fitted_on(self, votes: Votes, classes: Classes) -> str:
-        return model_of(votes, classes).digest
+        return votes._fitted(classes).digest

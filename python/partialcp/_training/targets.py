@@ -12,12 +12,12 @@ from partialcp._errors import InputError, Keyword, Message, Wording, warn
 from partialcp._inputs.arrays import as_array, as_arrow, frame_columns, is_sparse, unwrapped
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Matched, joined
-from partialcp._inputs.label_sets import LabelSets, label_sets, stored
+from partialcp._inputs.join import Joined, joined
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import align_rows
 from partialcp._inputs.set_forms import is_collection
 from partialcp._inputs.vectors import is_missing, plain
-from partialcp._inputs.votes import Votes, counted_sets, counts_of, vote_weights
+from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Array
 
 #: Weights that follow a model are divided by each class's share of all weight, to this power.
@@ -53,9 +53,9 @@ def within_rows(weights: Array, owners: Array) -> Array:
 
 def as_targets(candidates: Any, classes: Classes) -> Targets:
     if not isinstance(candidates, Votes):
-        return Targets(label_sets(as_sets(candidates, classes), classes))
-    counts = vote_weights(candidates, classes)
-    return Targets(label_sets(counted_sets(counts), classes), counts.values.astype(float))
+        return Targets(LabelSets._of(as_sets(candidates, classes), classes))
+    counts = candidates._weights(classes)
+    return Targets(LabelSets._of(counted_sets(counts), classes), counts.values.astype(float))
 
 
 def column_targets(candidates: Any) -> Targets:
@@ -63,11 +63,11 @@ def column_targets(candidates: Any) -> Targets:
     if isinstance(candidates, Targets):
         return candidates
     if isinstance(candidates, Votes):
-        if not ((counts := counts_of(candidates)).declared or counts.in_columns):
+        if not (candidates._declared or candidates._in_columns):
             raise InputError(
                 "these votes do not know the model's columns; build them with classes="
             )
-        return as_targets(candidates, counts.labels)
+        return as_targets(candidates, candidates._labels)
     is_sets = isinstance(candidates, LabelSets)
     return Targets(candidates if is_sets else LabelSets.from_mask(candidates))
 
@@ -75,13 +75,13 @@ def column_targets(candidates: Any) -> Targets:
 def paired(features: Any, candidates: Any) -> tuple[Any, Any]:
     """Returns both with their rows in one order. Where rows have names, the names decide."""
     found = joined(candidates, features, None) if isinstance(candidates, Votes) else None
-    if not isinstance(found, Matched):
+    if not isinstance(found, Joined):
         return features, align_rows(features=features, candidates=candidates)["candidates"]
-    if left_out := len(found.votes) - len(found.rows):
+    if left_out := found.n_rows - len(found.rows):
         warn(
             f"{left_out:,} rows have no annotation, and are left out; pass features.loc[votes.ids]"
         )
-    return unwrapped(features).take(found.rows), found.votes[found.rows]
+    return unwrapped(features).take(found.rows), found.votes
 
 
 def require_paired(n_rows: int, sets: LabelSets) -> None:
@@ -112,17 +112,16 @@ def as_labels(classes: Classes) -> Array:
 def classes_of(candidates: Any) -> Classes:
     """Returns a mask's columns, or else the labels that the candidates mention, sorted."""
     if isinstance(candidates, LabelSets):
-        return stored(candidates).classes
+        return candidates._classes
     if isinstance(candidates, Votes):
-        counts = counts_of(candidates)
-        listed = counts.declared or counts.in_columns
-        return counts.labels if listed else _sorted(counts.labels.labels)
+        is_listed = candidates._declared or candidates._in_columns
+        return candidates._labels if is_listed else _sorted(candidates.classes)
     if (arrow := as_arrow(candidates := unwrapped(candidates))) is not None:
         candidates = arrow.to_pylist()
     if not isinstance(candidates, list | tuple):
         matrix = is_sparse(candidates) or frame_columns(candidates)
         if matrix or (candidates := as_array(candidates, "candidates")).ndim != 1:
-            return stored(LabelSets.from_mask(candidates)).classes
+            return LabelSets.from_mask(candidates)._classes
     rows = [list(row) if is_collection(row) else [row] for row in candidates]
     labels = {plain(label) for label in itertools.chain(*rows) if not is_missing(label)}
     if labels <= {0, 1} and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:

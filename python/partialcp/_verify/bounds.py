@@ -14,8 +14,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array
-from partialcp._predict.calibration import predictor_of
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
@@ -41,8 +40,8 @@ class Ranges(NamedTuple):
         cuts = np.full(n_groups, -np.inf)
         if len(fits):
             with collected_warnings():
-                found = predictor_of(calibrate_batch(batch, plain)[0])
-            cuts[np.array(found.groups)] = found.cuts[:, 0]
+                found = calibrate_batch(batch, plain)[0]
+            cuts[np.array(found._groups)] = found._cuts[:, 0]
         return cuts
 
     def bounds(self, n_groups: int, settings: Settings) -> Bounds:
@@ -65,14 +64,19 @@ class Bounds(NamedTuple):
         """Returns these rows' mean set size under the safe cuts, and under the optimistic ones."""
         rows = spaced_rows(matrix)
         batch = Batch(matrix.take(rows)._replace(names=None), groups=codes[rows])
-        (alpha, *_), score = settings.goal
-        known = alpha, settings.rule, score, Classes(matrix.n_columns), Findings(False)
 
         def mean_size(cuts: Array) -> float:
-            groups = tuple(range(len(cuts)))
-            predictor = Predictor(*known, groups, (1,) * len(cuts), cuts[:, None], None)
+            calibration = Calibration._of(
+                _rule=settings.rule,
+                _score=settings.goal.score,
+                _classes=Classes(matrix.n_columns),
+                _findings=Findings(False),
+                _groups=tuple(range(len(cuts))),
+                _rows=(1,) * len(cuts),
+                _cuts=cuts[:, None],
+            )
             with collected_warnings():
-                return float(predictor.predict(batch).sizes.mean())
+                return float(calibration._predict(batch).sizes.mean())
 
         return mean_size(self.safe), mean_size(self.optimistic)
 

@@ -17,9 +17,9 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of, take_rows
-from partialcp._inputs.label_sets import label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array, Ragged
-from partialcp._predict.calibration import Calibration, calibration_of, predictor_of
+from partialcp._predict.calibration import Calibration
 from partialcp._predict.sealed import Format
 from partialcp._rules.rank import level_of, rows_needed
 from partialcp._verify.bounds import Bounds
@@ -117,7 +117,7 @@ class VerificationJob(Job):
         sample, draws = self.sample, self.sample.rows.draws
         batch = Batch(
             sample.matrix._replace(names=None),
-            label_sets(self._sets, Classes(self.classes.count)),
+            LabelSets._of(self._sets, Classes(self.classes.count)),
             groups=sample.groups and np.fromiter(sample.groups, object)[self._ranges.codes],
             ids=sample.positions if sample.ids is None else sample.ids,
             draws=draws and draws.given,
@@ -125,14 +125,14 @@ class VerificationJob(Job):
             sample_weight=sample.rows.sample_weight,
         )
         settings = replace(self.settings, classes=None, keeps_miss_rate=True)
-        predictor = predictor_of(calibrate_batch(batch, settings)[0])
-        findings = predictor.findings.with_reading_of(sample.findings)._replace(
+        calibration = calibrate_batch(batch, settings)[0]
+        findings = calibration._findings.with_reading_of(sample.findings)._replace(
             verified_alone=not self.trusting,
             votes=sample.findings.votes and self.trusting,
             unannotated=sample.findings.unannotated,
             unlabelled=sample.findings.unlabelled * self.trusting,
         )
-        return calibration_of(replace(predictor, classes=self.classes, findings=findings))
+        return calibration._with(_classes=self.classes, _findings=findings)
 
     def identities(self) -> list[dict[str, str]]:
         [alpha], score = self._given_settings.goal

@@ -17,7 +17,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import require_rows, sets_of, take_rows
 from partialcp._inputs.ids import as_ids
-from partialcp._inputs.label_sets import label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array, Rows, Scoring
 from partialcp._verify.first_rows import NO_BOUND, Columns
 
@@ -80,7 +80,7 @@ class Part:
         taken = take_rows(self.rows, self.matrix, rows)
         return self.places(rows) | _present(
             values=self.matrix.take(rows).dense(),
-            mask=label_sets(sets_of(taken), self.converted.classes).to_mask(),
+            mask=LabelSets._of(sets_of(taken), self.converted.classes).to_mask(),
             draw_ids=taken.draws and taken.draws.ids,
             draws=taken.draws and taken.draws.given,
             sample_weight=taken.sample_weight,

@@ -18,7 +18,7 @@ from partialcp._errors import AssumptionError, InputError, Message, Wording, col
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of
-from partialcp._inputs.label_sets import label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
@@ -190,7 +190,7 @@ def _sample(
     groups = list(reader.groups) or None
     ranks = np.argsort(group_order(groups or [None]))[ranges.codes]
     digest = hashlib.sha256(repr([*map(str, classes.labels)]).encode())
-    sets = label_sets(sets_of(rows), classes).to_offsets()
+    sets = LabelSets._of(sets_of(rows), classes).to_offsets()
     for each in (evidence, *sets, ranges.worst, ranks, columns.get("ids"), rows.sample_weight):
         digest.update(b"" if each is None else np.ascontiguousarray(each).data)
     drawn_rows = matrix, rows, scoring, ranges, columns["positions"], columns.get("ids")

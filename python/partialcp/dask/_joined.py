@@ -15,8 +15,8 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import own_names
 from partialcp._inputs.classes import Classes, Names
 from partialcp._inputs.ids import positions_in
-from partialcp._inputs.join import Join, join
-from partialcp._inputs.votes import Votes, counts_of
+from partialcp._inputs.join import Joined, join
+from partialcp._inputs.votes import Votes
 from partialcp._rules.rule import Rule
 from partialcp.dask import _partitions
 from partialcp.dask._partitions import Partition
@@ -29,7 +29,7 @@ from partialcp.io._source import Source
 def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
     """As `_partitions.of_arrays`, where the candidates may be votes with ids."""
     votes, ids = fields["candidates"], fields["ids"]
-    if not isinstance(votes, Votes) or counts_of(votes).ids is None or ids is None:
+    if not isinstance(votes, Votes) or votes._ids is None or ids is None:
         return _partitions.of_arrays(proba, scheduler, **fields)
     _partitions.require_fixed_order(proba, votes)
     partitions = _partitions.of_arrays(proba, scheduler, **fields | {"candidates": None})
@@ -71,7 +71,7 @@ def _classes(read: Callable[..., Iterator[TableBatch]], *inputs: Any) -> Classes
 
 
 def _attached(
-    partitions: Sequence[Partition[Any]], found: Join, read: Callable[..., Any]
+    partitions: Sequence[Partition[Any]], found: Joined, read: Callable[..., Any]
 ) -> list[Partition[Any]]:
     bounds = pairwise([0, *accumulate(part.n_rows or 0 for part in partitions)])
     return [
@@ -98,10 +98,12 @@ def _in_order(
 
 
 def _of_table(
-    read: Callable[..., Iterator[TableBatch]], found: Join, *inputs: Any
+    read: Callable[..., Iterator[TableBatch]], found: Joined, *inputs: Any
 ) -> Iterator[TableBatch]:
     return with_votes(read(*inputs), found)
 
 
-def _of_arrays(read: Callable[..., Iterator[Batch]], found: Join, *inputs: Any) -> Iterator[Batch]:
-    return (replace(b, candidates=found.part(0, found.n_predictions)) for b in read(*inputs))
+def _of_arrays(
+    read: Callable[..., Iterator[Batch]], found: Joined, *inputs: Any
+) -> Iterator[Batch]:
+    return (replace(b, candidates=found) for b in read(*inputs))

@@ -17,7 +17,7 @@ import numpy as np
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.votes import Votes, counts_of
+from partialcp._inputs.votes import Votes
 from partialcp.dask import _frames
 from partialcp.dask._scheduler import task
 from partialcp.io._batch import TableBatch
@@ -74,7 +74,7 @@ def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch
     sizes = (proba := _sized(proba, scheduler)).chunks[0]
     given = {name: each for name, each in {"proba": proba, **fields}.items() if each is not None}
     for name, votes in given.items():
-        if isinstance(votes, Votes) and counts_of(votes).ids is not None and "ids" in given:
+        if isinstance(votes, Votes) and votes._ids is not None and "ids" in given:
             given[name] = votes.reindex(*dask.compute(given["ids"], scheduler=scheduler))
     blocks = [_blocks(name, each, sizes, scheduler) for name, each in given.items()]
     read = partial(_read_blocks, list(given))

@@ -15,8 +15,7 @@ import pyarrow as pa
 from partialcp._errors import InputError, collected_warnings, warn
 from partialcp._gate.gate import Gate, calibration_in
 from partialcp._native import Array
-from partialcp._predict.calibration import Calibration, predictor_of
-from partialcp._predict.predictor import refuse_seed_on_few_rows
+from partialcp._predict.calibration import Calibration, refuse_seed_on_few_rows
 from partialcp.dask import _frames, _partitions
 from partialcp.dask._calibrate import named_columns
 from partialcp.dask._partitions import Partition
@@ -129,9 +128,9 @@ def _tasks(
     scheduler: Any,
 ) -> tuple[list[Any], int]:
     """A delayed `work` for each partition; and for a randomised score, the number of rows."""
-    predictor = predictor_of(calibration_in(calibration))
-    starts = _partitions.first_rows(partitions, scheduler, predictor.score.seed is not None)
-    drawn = predictor.reserve_draws(starts[-1]) if options["seed"] is None else 0
+    of_rows = calibration_in(calibration)
+    starts = _partitions.first_rows(partitions, scheduler, of_rows._score.seed is not None)
+    drawn = of_rows._reserve_draws(starts[-1]) if options["seed"] is None else 0
     shared = dask.delayed(calibration, traverse=False)
     return [
         task(_run, work, options, start, drawn + start, part.read)(shared, *part.inputs)

@@ -80,7 +80,8 @@ _DRAWN_RULES = ("max", "all", "mean", "min")
 
 def figure(outcomes: Sequence[Outcome]) -> Figure:
     """Set size above coverage, one column per setup, with the paper's means marked."""
-    from partialcp._measure.plots import NotebookFigure, colour
+    from partialcp._figures import NotebookFigure
+    from partialcp._measure.plots import colour
 
     drawing = NotebookFigure(figsize=(1.2 + 2.7 * len(outcomes), 5), layout="constrained")
     grid = drawing.subplots(2, len(outcomes), sharex=True, sharey="row", squeeze=False)

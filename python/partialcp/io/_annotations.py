@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Join, join_answers
+from partialcp._inputs.join import Joined, join_answers
 from partialcp._inputs.spelling import Spelling
-from partialcp._inputs.vote_cells import Ballots, Counts
+from partialcp._inputs.vote_cells import Ballots
 from partialcp._inputs.vote_forms import refuse_counts
-from partialcp._inputs.votes import Votes, counted_sets, refined, vote_weights, votes_of
+from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Ragged
 from partialcp.io._batch import TableBatch
 from partialcp.io._exports.crowd_tables import tool_columns
@@ -115,9 +115,9 @@ class Annotations:
     def votes(self, classes: Classes) -> Votes:
         """Returns the votes, with their ids."""
         labels = Labels(classes, self.layout)
-        return _of_classes(labels, self._read(labels).count())
+        return _of_classes(labels, Votes._counted(self._read(labels)))
 
-    def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Join:
+    def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Joined:
         """Returns the votes of the predictions, whose ids come in order, in any number of parts."""
         labels = Labels(classes, self.layout)
         found = join_answers(self._read(labels), prediction_ids, partial(_of_classes, labels))
@@ -132,7 +132,7 @@ class Annotations:
             for name in (*columns["label"], *columns["votes"]):
                 with rows.placed(name):
                     if name in columns["votes"] or _holds_counts(rows.cells[name]):
-                        counts = vote_weights(unrefined.votes(rows.cells[name]), labels.nodes)
+                        counts = unrefined.votes(rows.cells[name])._weights(labels.nodes)
                         ballots.add(items, counted_sets(counts), None, counts.values.astype(float))
                         self.n_answers += round(counts.values.sum())
                         continue
@@ -152,8 +152,8 @@ def _n_given(answers: Ragged) -> int:
     return len(answers.indices) if offsets is None else int(np.count_nonzero(np.diff(offsets)))
 
 
-def _of_classes(labels: Labels, counts: Counts) -> Votes:
-    return refined(votes_of(counts), labels.taxonomy) if labels.taxonomy else votes_of(counts)
+def _of_classes(labels: Labels, votes: Votes) -> Votes:
+    return votes._refined(labels.taxonomy) if labels.taxonomy else votes
 
 
 def _holds_counts(column: Any) -> bool:

@@ -16,7 +16,7 @@ from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import as_floats, is_arrow_list
 from partialcp._inputs.batch import Batch, PlacedBatch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Matched
+from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.logprobs import logprobs_matrix
 from partialcp._inputs.matrix import Matrix, as_matrix, matrix_of_columns
@@ -67,7 +67,7 @@ class TableBatch:
         self._token_mass = token_mass
         self.n_rows = len(next(iter(cells.values()), ()))
         #: The votes that were joined to these rows.
-        self.matched: Matched | None = None
+        self.matched: Joined | None = None
         #: The column of each row's true label, or -1, if those were joined too.
         self.truth: Array | None = None
 
@@ -97,7 +97,7 @@ class TableBatch:
         if self.matched is None or len(rows := self.matched.rows) == self.n_rows:
             return self
         kept = self.take(rows)
-        kept.matched = Matched(self.matched.votes[rows], np.arange(len(rows)))
+        kept.matched = Joined(np.arange(len(rows)), self.matched.votes, len(rows))
         return kept
 
     @contextmanager
@@ -251,7 +251,7 @@ class TableBatch:
 
     def candidates(self, classes: Classes) -> LabelSets | Votes | None:
         if self.matched is not None:
-            return self.matched.votes
+            return self.matched.by_row()
         if not self.roles.columns.keys() & CANDIDATE_ROLES:
             return None
         labels = self._table.labels_of(self._in_file_order(classes))

@@ -10,8 +10,8 @@ from typing import Any
 
 from partialcp._errors import InputError
 from partialcp._inputs.ids import id_column, require_present
-from partialcp._inputs.join import Join
-from partialcp._inputs.votes import Votes, counts_of
+from partialcp._inputs.join import Joined
+from partialcp._inputs.votes import Votes
 from partialcp.io._batch import TableBatch
 from partialcp.io._layout import Layout
 
@@ -19,7 +19,7 @@ from partialcp.io._layout import Layout
 def require_joinable(votes: Votes, layout: Layout) -> Votes:
     if layout.taxonomy is not None:
         raise InputError("these votes are counted already; give the taxonomy to Votes.from_long")
-    if counts_of(votes).ids is None:
+    if votes._ids is None:
         raise InputError("these votes have no ids, by which to join a table; use Votes.from_long")
     return votes
 
@@ -35,11 +35,11 @@ def join_keys(batches: Iterable[TableBatch]) -> Iterator[Any]:
     return map(join_key, batches)
 
 
-def with_votes(batches: Iterable[TableBatch], join: Join) -> Iterator[TableBatch]:
+def with_votes(batches: Iterable[TableBatch], join: Joined) -> Iterator[TableBatch]:
     first_row = 0
     for rows in batches:
-        rows.matched = join.part(first_row, rows.n_rows)
+        rows.matched = join.between(first_row, rows.n_rows)
         first_row += rows.n_rows
         yield rows
-    if first_row != join.n_predictions:
+    if first_row != join.n_rows:
         raise InputError("the predictions changed while they were read; run this again")

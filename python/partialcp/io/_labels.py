@@ -18,11 +18,11 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import is_arrow_list
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes, abstain_keyword
-from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.spelling import Spelling, loose
 from partialcp._inputs.taxonomy import Taxonomy
 from partialcp._inputs.vectors import as_text, label_array
-from partialcp._inputs.votes import Votes, aligned_votes, refined
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Ragged, Sets
 from partialcp.io._layout import Layout
 from partialcp.io._numbers import as_lists, as_packed, is_text
@@ -101,7 +101,7 @@ class Labels:
             raise InputError(
                 "the label is missing; fill it in or drop the row", int(indices.argmin())
             )
-        return label_sets(Ragged(indices, None, self.classes.count), self.classes)
+        return LabelSets._of(Ragged(indices, None, self.classes.count), self.classes)
 
     def true_labels_or_null(self, column: Any) -> pa.Array:
         """Returns the labels as the classes spell them."""
@@ -177,9 +177,9 @@ class Labels:
 
     def _of_classes(self, sets: Sets) -> LabelSets:
         if self.taxonomy:
-            indices, offsets = label_sets(sets, self.nodes).to_offsets()
+            indices, offsets = LabelSets._of(sets, self.nodes).to_offsets()
             sets = self.taxonomy.leaves_of(Ragged(indices, offsets, self.nodes.count))
-        return label_sets(sets, self.classes)
+        return LabelSets._of(sets, self.classes)
 
     def listed(self, column: Any) -> Ragged:
         """Returns each cell's nodes as it lists them, with repeats."""
@@ -239,8 +239,8 @@ class Labels:
                 raise InputError(f"{found}; give one count per class", 0)
             votes = Votes.from_counts(matrix._replace(names=matrix.names or self.classes.names))
         if self.taxonomy:
-            return refined(votes, self.taxonomy)
-        return aligned_votes(votes, self.classes, "the counts")
+            return votes._refined(self.taxonomy)
+        return votes._aligned(self.classes, "the counts")
 
     def _counts_by_label(self, text: str) -> dict[Any, Any]:
         for parse in (json.loads, ast.literal_eval):

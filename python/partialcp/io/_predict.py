@@ -15,8 +15,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import label_array
-from partialcp._predict.calibration import Calibration, predictor_of
-from partialcp._predict.predictor import DrawCounter
+from partialcp._predict.calibration import Calibration, DrawCounter
 from partialcp.io._batch import TableBatch
 from partialcp.io._layout import COLUMNS, Layout
 from partialcp.io._table import Table
@@ -46,34 +45,35 @@ def prediction_table(
     The roles in `also` are read too, where the table has them. With `keeps_index`, a named
     pandas index stands in for missing ids.
     """
-    predictor = predictor_of(calibration)
-    if (k := predictor.findings.top_k) and not columns.get("indices"):
+    if (k := calibration._findings.top_k) and not columns.get("indices"):
         columns["indices"] = "indices"
     if columns.get("logprobs") and not k:
-        k = predictor.findings.n_tokens
-        columns["whole_tokens"] = predictor.findings.whole_tokens
-    layout = Layout.of(**columns, logits=predictor.score.logits, k=k)
+        k = calibration._findings.n_tokens
+        columns["whole_tokens"] = calibration._findings.whole_tokens
+    layout = Layout.of(**columns, logits=calibration._score.logits, k=k)
     narrow = narrow or layout.candidates_role in layout.named
-    required = [("group",)] * (predictor.groups is not None) + [(layout.candidates_role,)] * narrow
+    required = [("group",)] * (calibration._groups is not None) + [
+        (layout.candidates_role,)
+    ] * narrow
     layout = replace(
         layout,
         wanted=frozenset({"ids", *also}),
         required=(*required,),
-        closed=not predictor.score.shows_missing_class,
-        not_classes=predictor.findings.other_columns,
+        closed=not calibration._score.shows_missing_class,
+        not_classes=calibration._findings.other_columns,
     )
-    return Table(replace(layout, expected=predictor.classes, index_as_ids=keeps_index))
+    return Table(replace(layout, expected=calibration._classes, index_as_ids=keeps_index))
 
 
 def predicting(
     fitted: Calibration | Gate, options: dict[str, Any], drawn: int | None = None
 ) -> Callable[..., Any]:
     """What `predict_batches` calls: it gives sets, or a gate's columns. Draws start at `drawn`."""
-    predictor = predictor_of(calibration_in(fitted))
+    calibration = calibration_in(fitted)
     if not isinstance(fitted, Gate):
-        predictor = predictor if drawn is None else replace(predictor, drawn=DrawCounter(drawn))
-        return partial(predictor.predict, **options)
-    names = label_array(predictor.classes.labels)
+        calibration = calibration if drawn is None else calibration._with(_drawn=DrawCounter(drawn))
+        return partial(calibration._predict, **options)
+    names = label_array(calibration._classes.labels)
     running = {name: options[name] for name in ("check", "threads")}
 
     def answer(batch: Batch, first_row: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import numpy as np
 from partialcp._errors import InputError
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Join, join
+from partialcp._inputs.join import Joined, join
 from partialcp._inputs.votes import Votes
 from partialcp.io._annotations import Annotations
 from partialcp.io._batch import TableBatch
@@ -55,7 +55,7 @@ class Source:
         self.n_rows: int | None = None
         #: A limit on the rows of a batch, where their result can be far larger than they are.
         self.most_rows: int | None = None
-        self._join: Join | None = None
+        self._join: Joined | None = None
         self.truth_files = truth
         self._truth: Truth | None = None
         if model is not None:
@@ -77,7 +77,7 @@ class Source:
         assert classes is not None  # Reading the numbers has set the header.
         return classes
 
-    def joined(self, id_blocks: Iterable[Any] | None = None) -> Join | None:
+    def joined(self, id_blocks: Iterable[Any] | None = None) -> Joined | None:
         """Each row's votes, if there are any. Dask passes the `id_blocks` that its workers read."""
         if self._join is None and self.votes is not None:
             if id_blocks is None:

@@ -12,7 +12,7 @@ from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import join
 from partialcp._inputs.spelling import loose
-from partialcp._inputs.votes import Votes, counts_of
+from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 from partialcp.io._annotations import Annotations, AnnotationTable
 from partialcp.io._files import File
@@ -64,17 +64,16 @@ class TruthFiles(NamedTuple):
         votes = Annotations(self.files, layout, table_type=_TruthTable).votes(classes)
         self._require_one_label(votes)
         found = join(votes, prediction_ids)
-        cells = counts_of(found.votes).cells(classes).by_label()
+        cells = found.votes._aligned(classes)._matrix.by_label()
         rows = found.rows[np.diff(cells.offsets) > 0]
         if not len(rows):
             problem = "no row that has a label here has a prediction; check the ids"
             raise InputError(problem, place=self.files[0].name)
-        return Truth(rows, cells.indices, found.n_predictions, found.unpredicted)
+        return Truth(rows, cells.indices, found.n_rows, found.unpredicted)
 
     def _require_one_label(self, votes: Votes) -> None:
-        counts = counts_of(votes)
-        several = np.flatnonzero(np.diff(counts.matrix.by_label().offsets) > 1)
+        several = np.flatnonzero(np.diff(votes._matrix.by_label().offsets) > 1)
         if len(several):
-            item = brief(counts.ids[several[0]].as_py())
+            item = brief(votes._ids[several[0]].as_py())
             problem = f"the item {item} has several labels; keep the true one, or give votes with "
             raise InputError(Message(problem, Keyword("annotations")), place=self.files[0].name)

@@ -27,7 +27,7 @@ from partialcp import _core
 from partialcp._atomic import Location, replacing
 from partialcp._errors import InputError, brief
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.label_sets import LabelSets, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.vectors import as_text, label_array, texts_of
 from partialcp.io._files import File
 from partialcp.io._numbers import is_text
@@ -84,7 +84,7 @@ def _as_arrow(column: Any, coded: bool = False) -> pa.Array:
 
 
 def _classes_of(sets: LabelSets) -> tuple[Classes, int]:
-    return (classes := stored(sets).classes), id(classes)
+    return (classes := sets._classes), id(classes)
 
 
 @lru_cache(maxsize=1)

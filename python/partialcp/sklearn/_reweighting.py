@@ -18,7 +18,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from partialcp._checks import Rate
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.label_sets import stored
 from partialcp._native import Array
 from partialcp._training import held_out
 from partialcp._training.targets import BALANCE, LEAST_SHARE, Targets, as_labels, within_rows
@@ -92,7 +91,7 @@ def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, se
     A row's weights come from a model that did not train on it, so none confirms its own guesses.
     """
     [X], sets, owners = indexable(X), targets.sets, targets.owners()
-    classes, (columns, offsets) = stored(sets).classes, sets.to_offsets()
+    classes, (columns, offsets) = sets._classes, sets.to_offsets()
     names = as_labels(classes)
     if targets.precise:
         return Trained([_fitted_copy(estimator, X, names, columns)], [], {})

@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from partialcp._errors import InputError
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Matched, joined
+from partialcp._inputs.join import Joined, joined
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import row_names
 from partialcp._inputs.votes import Votes
@@ -39,7 +39,7 @@ def with_index_of(X: Any, outputs: Array) -> Any:
 
 def calibrated_rows(X: Any, y: Any, ids: Any) -> tuple[Any, Any]:
     """Returns the features of the rows that calibrate, and the candidates joined to them."""
-    if isinstance(y, Votes) and isinstance(y := joined(y, X, ids), Matched):
+    if isinstance(y, Votes) and isinstance(y := joined(y, X, ids), Joined):
         X = _safe_indexing(indexable(X)[0], y.rows)
     return X, y
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +12,8 @@ from torch import Tensor, nn
 from partialcp._errors import InputError
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes, Names
-from partialcp._inputs.label_sets import LabelSets, label_sets, stored
-from partialcp._inputs.votes import Votes, aligned_votes, counts_of, votes_of
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.votes import Votes
 from partialcp.torch import _transformers
 from partialcp.torch._transformers import config_value
 
@@ -100,18 +99,17 @@ def with_names(candidates: Any, names: Names | None) -> Any:
         return candidates
     numbered, named = Classes(len(names)), Classes(len(names), names)
     if not isinstance(candidates, Votes):
-        return label_sets(as_sets(candidates, numbered), named)
-    counts = counts_of(aligned_votes(candidates, numbered))
-    # The annotators' model is fitted on the table that this batch came from, so rename that too.
-    whole = counts.whole and replace(
-        counts.whole, matrix=counts.whole.cells(numbered), labels=named
-    )
-    return votes_of(replace(counts, labels=named, whole=whole))
+        return LabelSets._of(as_sets(candidates, numbered), named)
+    votes = candidates._aligned(numbered)._with(_labels=named)
+    if votes._whole is not None:
+        # The annotators' model is fitted on the table that this batch came from.
+        votes._whole = votes._whole._aligned(numbered)._with(_labels=named)
+    return votes
 
 
 def _has_names(candidates: Any) -> bool:
     if isinstance(candidates, LabelSets):
-        return stored(candidates).classes.names is not None
+        return candidates._classes.names is not None
     if isinstance(candidates, Votes):
         return _has_names(candidates.classes)
     if isinstance(candidates, list | tuple | set | frozenset):

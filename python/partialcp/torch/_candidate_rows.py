@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from partialcp._errors import InputError
-from partialcp._inputs.label_sets import stored
 from partialcp._training.targets import Targets, require_members
 
 
@@ -23,7 +22,7 @@ class CandidateRows(nn.Module):
         super().__init__()
         sets, votes = targets
         require_members(sets.sizes)
-        self._n_classes, self._open_ended = sets.n_classes, stored(sets).open_ended
+        self._n_classes, self._open_ended = sets.n_classes, sets._open_ended
         indices, offsets = sets.to_offsets()
         self.register_buffer("indices", torch.tensor(indices), persistent=False)
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)

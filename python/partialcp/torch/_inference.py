@@ -18,10 +18,10 @@ from partialcp._errors import InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array
 from partialcp._inputs.batch import FIELDS, Batch
-from partialcp._inputs.label_sets import LabelSets, label_sets, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import row_names
-from partialcp._predict.calibration import Calibration, predictor_of, voided
+from partialcp._predict.calibration import Calibration
 from partialcp._training.seen import Overlap
 from partialcp.torch._calling import Logits, class_names, run_model, with_names
 from partialcp.torch._data import TRAINED_ON, choose_device
@@ -189,8 +189,13 @@ def calibrate(
         result = calibrate_once(batches(), settings)
     overlap.check()
     if shares_sequences:
-        result = [voided(each, SHARED_SEQUENCES) for each in result]
+        result = [_without_promise(each) for each in result]
     return settings.as_asked(result)
+
+
+def _without_promise(calibration: Calibration) -> Calibration:
+    findings = calibration._findings._replace(broken=(SHARED_SEQUENCES,))
+    return calibration._with(_findings=findings)
 
 
 def predict(
@@ -204,15 +209,14 @@ def predict(
     device: str | torch.device | None = None,
 ) -> LabelSets:
     """Returns the prediction set of each row of `data`, which is as in `predict_proba`."""
-    predictor = predictor_of(calibration)
-    if predictor.score.logits or calibration.score == "precomputed":
+    if calibration._score.logits or calibration.score == "precomputed":
         raise InputError("this calibration does not take probabilities; use its own predict")
     membership, parts, first_row = calibration.score == "membership", [], 0
     with evaluating(model, device):
         for features in feature_batches(data, batch_size):
             batch = Batch(_outputs(model, features, membership, last_token))
-            parts.append(stored(predictor.predict(batch, allow_empty, first_row=first_row)).sets)
+            parts.append(calibration._predict(batch, allow_empty, first_row=first_row)._sets)
             first_row += set_forms.length(parts[-1])
     if not parts:
         raise InputError(_NO_ROWS)
-    return label_sets(set_forms.concatenated(parts), predictor.classes, index=row_names(data))
+    return LabelSets._of(set_forms.concatenated(parts), calibration._classes, index=row_names(data))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from partialcp._checks import Rate, as_count, one_of
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.label_sets import LabelSets, stored
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._native import Array
 from partialcp._training import held_out
 from partialcp._training.seen import row_keys
@@ -76,7 +76,7 @@ def learn(
     designs, place = recipe.designs(), choose_device(device)
     ensemble = Ensemble(
         Classes(n_features),
-        stored(sets).classes,
+        sets._classes,
         recipe.members,
         *(design.hidden for design in reversed(designs)),
     )

@@ -14,7 +14,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.matrix import Matrix
 from partialcp._measure.report.sample import SampledColumns
 from partialcp._native import Array
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 
 #: A larger set says little of any pair, and costs its size squared.
 LARGEST_PAIRED = 64
@@ -58,22 +58,22 @@ def frequent_pairs(sets: Any) -> list[Pair]:
 
 
 def verifying_gain(
-    predictor: Predictor, annotated: SampledColumns, tested: SampledColumns
+    calibration: Calibration, annotated: SampledColumns, tested: SampledColumns
 ) -> Gain | None:
     """Calibrates on the candidates of `annotated`, and on the labels of `tested`."""
 
     def matrix(values: Array) -> Matrix:
         # They have been checked, under the tolerance of their source.
-        return Matrix(values, len(values), predictor.classes.count, sum_tolerance=1.0)
+        return Matrix(values, len(values), calibration._classes.count, sum_tolerance=1.0)
 
     def mean_size(rule: str, sample: SampledColumns, column: str) -> float | None:
         if (truth := sample.get(column)) is None:
             return None
         kept = np.flatnonzero(truth >= 0 if column == "labels" else np.diff(truth.indptr))
-        if len(kept) * predictor.alpha < _FEWEST_MISSES:
+        if len(kept) * calibration._alpha < _FEWEST_MISSES:
             return None
-        settings = make_settings([predictor.alpha], rule=rule)
-        settings = replace(settings, goal=settings.goal._replace(score=predictor.score))
+        settings = make_settings([calibration._alpha], rule=rule)
+        settings = replace(settings, goal=settings.goal._replace(score=calibration._score))
         with collected_warnings():
             [found] = calibrate_batch(Batch(matrix(sample["values"][kept]), truth[kept]), settings)
             return float(found.predict(matrix(tested["values"])).sizes.mean())

@@ -12,13 +12,13 @@ from partialcp._atomic import replacing
 from partialcp._checks import as_rate
 from partialcp._errors import AssumptionError, InputError, brief, require
 from partialcp._inputs.batch import Batch, as_batch
-from partialcp._inputs.votes import Votes, counts_of
+from partialcp._inputs.votes import Votes
 from partialcp._measure.evaluate import batch_of
 from partialcp._measure.evaluation import Evaluation
 from partialcp._measure.facts import shared_votes
 from partialcp._measure.report.study import SAME_ROWS, Study, study
 from partialcp._measure.words import explain
-from partialcp._predict.calibration import Calibration, predictor_of
+from partialcp._predict.calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,11 @@ def report_of(found: Study, settings: Mapping[str, object], *candidates: Any) ->
     """Writes the page. It lists `settings`, and the annotators of the first votes that name any."""
     from partialcp._measure.report.page import render
 
-    predictor, shifted = (
-        predictor_of(found.calibration),
+    calibration, shifted = (
+        found.calibration,
         found.shift.findings() if found.shift else [],
     )
-    said = explain(found.verdict, predictor, found.tally, found.confidence, shifted)
-    named = (v for v in candidates if isinstance(v, Votes) and counts_of(v).annotators is not None)
+    said = explain(found.verdict, calibration, found.tally, found.confidence, shifted)
+    named = (v for v in candidates if isinstance(v, Votes) and v._annotators is not None)
     page = render(found, said, settings, next((votes.annotators() for votes in named), None))
     return Report(found.verdict.status, found.alarms, str(said), found.evaluation, page)

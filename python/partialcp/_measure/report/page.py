@@ -20,7 +20,6 @@ from partialcp._measure.report.ambiguity import LARGEST_PAIRED
 from partialcp._measure.report.study import Study, could_gain
 from partialcp._measure.tables import printable
 from partialcp._measure.verdict import BOUNDS, SliceTest
-from partialcp._predict.calibration import predictor_of
 
 #: How many of a breakdown's slices show at once, and how many more on request.
 _SHOWN, _FOLDED = 12, 188
@@ -69,15 +68,14 @@ def _template() -> jinja2.Template:
 def render(
     found: Study, said: words.Explanation, settings: Mapping[str, object], annotators: Any
 ) -> str:
-    predictor, tests = predictor_of(found.calibration), found.verdict.tests
+    calibration, tests = found.calibration, found.verdict.tests
     target, by_size = 1 - found.calibration.alpha, found.tally.column("size", "rows")
     return _template().render(
         **found._asdict(),
         said=said,
         alarms=found.alarms,
         target=target,
-        predictor=predictor,
-        classes=predictor.classes.labels,
+        classes=calibration._classes.labels,
         breakdowns=[_breakdown(test, target, found) for test in tests if test.kind != "overall"],
         n_shown=_SHOWN,
         annotators=annotators and annotators[: _SHOWN + _FOLDED].to_pylist(),
@@ -90,7 +88,7 @@ def render(
         },
         largest_paired=LARGEST_PAIRED,
         paired_share=by_size[: LARGEST_PAIRED + 1].sum() / by_size.sum(),
-        could_gain=could_gain(predictor),
+        could_gain=could_gain(calibration),
         shifted=_shift(found),
         settings=_settings(found, settings),
     )
@@ -147,17 +145,17 @@ def _shift(found: Study) -> dict[str, Any]:
 
 
 def _settings(found: Study, given: Mapping[str, object]) -> dict[str, str]:
-    calibration, predictor = found.calibration, predictor_of(found.calibration)
-    score, several = predictor.score, predictor.cuts.size > 1
-    keywords = (predictor.rule.keywords() | {"class_groups": None}).items()
+    calibration = found.calibration
+    score, several = calibration._score, calibration._cuts.size > 1
+    keywords = (calibration._rule.keywords() | {"class_groups": None}).items()
     settings = {
         "rule": calibration.rule,
         "alpha": f"{calibration.alpha:g}",
         **{k: v if isinstance(v, str | bool) else f"{float(v):g}" for k, v in keywords if v},
         "score": score.name,
         **{"logits": score.logits or None, "penalty": score.penalty, "k_reg": score.k_reg},
-        **{"seed of the calibration": score.seed, "top k": predictor.findings.top_k},
-        f"largest of {predictor.cuts.size:,} thresholds"
+        **{"seed of the calibration": score.seed, "top k": calibration._findings.top_k},
+        f"largest of {calibration._cuts.size:,} thresholds"
         if several
         else "threshold": calibration.threshold,
         "calibration rows": f"{calibration.n_rows:,}",

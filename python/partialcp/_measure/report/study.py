@@ -13,7 +13,7 @@ from partialcp._errors import AssumptionError, InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch, normalise_containers
 from partialcp._inputs.core_rows import require_rows
-from partialcp._inputs.label_sets import LabelSets, label_sets
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.top_k import with_k
 from partialcp._inputs.vectors import as_numbers
@@ -26,8 +26,7 @@ from partialcp._measure.report.shift import Shift, compare_outputs, share_rows
 from partialcp._measure.tally import Tally
 from partialcp._measure.verdict import SHIFT, Verdict, judge
 from partialcp._native import Array, Ragged, Rows
-from partialcp._predict.calibration import Calibration, predictor_of
-from partialcp._predict.predictor import Predictor
+from partialcp._predict.calibration import Calibration
 from partialcp._rules.max import Max
 
 _SAMPLED_ROWS = 100_000
@@ -63,19 +62,18 @@ def study(
     confidence: float = 0.95,
     **options: Any,
 ) -> Study:
-    """Reads all the rows. `options` are those of `Predictor.predict`."""
-    predictor = predictor_of(calibration)
-    tally = Tally(predictor.rule, verified_at_random, options.get("threads"))
-    tested, before = _Samples(predictor), _Samples(predictor)
+    """Reads all the rows. `options` are those of `Calibration.predict`."""
+    tally = Tally(calibration._rule, verified_at_random, options.get("threads"))
+    tested, before = _Samples(calibration), _Samples(calibration)
     for batch in map(normalise_containers, batches):
-        tested.offer(batch, *measure_batch(predictor, batch, tally, **options))
+        tested.offer(batch, *measure_batch(calibration, batch, tally, **options))
     evaluation = summarise(tally, confidence)
     # With a seed of their own, these rows use up none of the calibration's draws.
-    options |= {"seed": predictor.score.seed}
+    options |= {"seed": calibration._score.seed}
     for batch in map(normalise_containers, calibration_batches or ()):
         try:
-            sets = predicted(predictor, batch, before.n_rows, **options)
-            before.offer(batch, sets, facts_of(batch, predictor.classes, len(sets), Max()))
+            sets = predicted(calibration, batch, before.n_rows, **options)
+            before.offer(batch, sets, facts_of(batch, calibration._classes, len(sets), Max()))
         except InputError as error:
             row = "" if error.row is None else f", row {error.row}"
             place = error.place or f"calibration_rows{row}"
@@ -84,60 +82,63 @@ def study(
         raise InputError("there are no calibration rows; check the filter or path that gave them")
     outputs, shift = tested.outputs.columns(), None
     if before.n_rows:
-        earlier, max_weight = before.outputs.columns(), predictor.rule.keywords().get("max_weight")
+        earlier, max_weight = (
+            before.outputs.columns(),
+            calibration._rule.keywords().get("max_weight"),
+        )
         if share_rows(earlier["confidence"], outputs["confidence"]):
             raise AssumptionError(SAME_ROWS)
         level = SHIFT * (1 - confidence)
-        shift = compare_outputs(earlier, outputs, predictor.classes.count, max_weight, level)
+        shift = compare_outputs(earlier, outputs, calibration._classes.count, max_weight, level)
     whole, annotated = tested.whole.columns(), before.whole.columns()
     if not tally.labels_estimate:
         whole.pop("labels", None)
     if tally.outside:  # What the candidates alone would give is then no bound.
         whole.pop("candidates", None)
         annotated = {}
-    on_calibration = "candidates" in annotated and not predictor.rule.weighs_rows
+    on_calibration = "candidates" in annotated and not calibration._rule.weighs_rows
     return Study(
         calibration=calibration,
         confidence=confidence,
         tally=tally,
         evaluation=evaluation,
-        verdict=judge(predictor, tally, confidence),
+        verdict=judge(calibration, tally, confidence),
         n_sampled=len(outputs["best"]),
         pairs=ambiguity.frequent_pairs(
             outputs["sets"][outputs["size"] <= ambiguity.LARGEST_PAIRED]
         ),
-        gain=ambiguity.verifying_gain(predictor, annotated if on_calibration else whole, whole),
+        gain=ambiguity.verifying_gain(calibration, annotated if on_calibration else whole, whole),
         gain_on_calibration=on_calibration,
         shift=shift,
     )
 
 
-def could_gain(predictor: Predictor) -> bool:
+def could_gain(calibration: Calibration) -> bool:
     """Returns whether the calibration stands in for true labels that it does not have."""
-    return not (predictor.findings.precise or predictor.rule.needs_one_answer)
+    return not (calibration._findings.precise or calibration._rule.needs_one_answer)
 
 
 class _Samples:
     """A summary of many of a source's rows, and all that is known of fewer."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor, self.n_rows = predictor, 0
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration, self.n_rows = calibration, 0
         self.outputs = RowSample(_SAMPLED_ROWS)
-        fitting = _SAMPLED_CELLS // predictor.classes.count
+        fitting = _SAMPLED_CELLS // calibration._classes.count
         self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)))
 
     def offer(self, batch: Batch, sets: LabelSets, facts: RowFacts) -> None:
-        predictor = self._predictor
-        matrix = predictor.classes.align(as_matrix(batch.proba), "proba")
-        if predictor.findings.top_k:
-            matrix = with_k(matrix, predictor.findings.top_k)
+        calibration = self._calibration
+        matrix = calibration._classes.align(as_matrix(batch.proba), "proba")
+        if calibration._findings.top_k:
+            matrix = with_k(matrix, calibration._findings.top_k)
         weights = None
         if batch.sample_weight is not None:
             weights = as_numbers(batch.sample_weight, "sample_weight")
             require_rows(len(sets), len(weights), "sample_weight")
 
         def outputs(rows: Array) -> SampledColumns:
-            best, confidence = _best(predictor, matrix.take(rows))
+            best, confidence = _best(calibration, matrix.take(rows))
             columns = {"best": best, "confidence": confidence, "size": (taken := sets[rows]).sizes}
             columns["sets"] = _small(taken)
             return columns if weights is None else columns | {"sample_weight": weights[rows]}
@@ -146,20 +147,20 @@ class _Samples:
             columns = {"values": matrix.take(rows).dense()}
             if facts.candidates is not None:
                 taken = set_forms.take(facts.candidates, rows)
-                columns["candidates"] = label_sets(taken, predictor.classes).to_scipy()
+                columns["candidates"] = LabelSets._of(taken, calibration._classes).to_scipy()
             if facts.labels is not None:
                 columns["labels"] = facts.labels[rows]
             return columns
 
         self.outputs.offer(len(sets), outputs)
-        if could_gain(predictor) and not predictor.findings.top_k:
+        if could_gain(calibration) and not calibration._findings.top_k:
             self.whole.offer(len(sets), whole)
         self.n_rows += len(sets)
 
 
-def _best(predictor: Predictor, matrix: Matrix) -> tuple[Array, Array]:
+def _best(calibration: Calibration, matrix: Matrix) -> tuple[Array, Array]:
     """Returns each row's best class, and its probability or else minus its score."""
-    score = predictor.score
+    score = calibration._score
     plain = replace(score, name="lac" if score.sums_to_one else score.name, seed=None)
     scoring = plain.native(False, matrix.sum_tolerance)
     rows = Rows(matrix.native(), None, None, None, None)
