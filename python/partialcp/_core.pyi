@@ -1,9 +1,9 @@
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Self, disjoint_base
+from typing_extensions import Self
 
 from partialcp._native import (
     Array,
@@ -40,6 +40,7 @@ __all__ = [
     "count_doubts",
     "count_guesses",
     "count_sets",
+    "count_votes",
     "debiased_sums",
     "digest_guesses",
     "digest_rows",
@@ -48,8 +49,8 @@ __all__ = [
     "gate_edges",
     "group_codes",
     "hypergeometric_errors",
+    "join_ids",
     "majority_labels",
-    "match_rows",
     "p_values",
     "predict",
     "predict_ragged",
@@ -186,15 +187,13 @@ _Int32s: TypeAlias = NDArray[np.int32]
 _Ids: TypeAlias = NDArray[np.int64] | tuple[NDArray[np.uint8], NDArray[np.int64]]
 _VoteMatrix: TypeAlias = tuple[NDArray[Any], _Int32s, NDArray[np.int64], int, _Int32s | None]
 
-@disjoint_base
+@final
 class IdTable:
     def __new__(cls) -> Self: ...
     def __len__(self) -> int: ...
-    def add_buffers(self, ids: NDArray[np.int64] | Texts) -> None: ...
+    def add(self, ids: NDArray[np.int64] | Texts) -> int: ...
     def first_rows(self) -> _Int32s: ...
-    def append(self, later: IdTable) -> None: ...
-    def number(self, start: int) -> tuple[_Int32s, _Int32s]: ...
-    def take_buffers(self, rows: _Int32s) -> _Ids: ...
+    def distinct(self) -> tuple[_Int32s, _Ids]: ...
 
 @final
 class AnnotatorModel:
@@ -209,8 +208,6 @@ class AnnotatorModel:
         rounds: int,
         threads: int | None,
     ) -> AnnotatorModel: ...
-    @property
-    def power(self) -> float: ...
     def consensus(self, votes: _VoteMatrix, threads: int | None) -> _VoteMatrix: ...
     def best(
         self, votes: _VoteMatrix, prior: Values | Half | None, logits: bool, threads: int | None
@@ -221,9 +218,18 @@ def first_repeat(firsts: _Int32s) -> int | None: ...
 def respell_ids(
     data: NDArray[np.uint8], offsets: NDArray[np.int64], trim: bool
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]] | None: ...
-def match_rows(
-    firsts: _Int32s, taken: NDArray[np.uint8], first_row: int
-) -> tuple[NDArray[np.int64], _Int32s, _Int32s, int | None]: ...
+def join_ids(
+    items: NDArray[np.int64] | Texts, parts: Iterable[NDArray[np.int64] | Texts], fewest_ids: int
+) -> tuple[NDArray[np.int64], _Int32s, int, list[_Ids], tuple[_Ids, bool] | None]: ...
+def count_votes(
+    ids: IdTable,
+    batches: Sequence[tuple[int, Any]],
+    n_classes: int,
+    nameless: int | None,
+    lists_are_votes: bool,
+    predictions: Iterable[NDArray[np.int64] | Texts],
+    most_predictions: int,
+) -> tuple[_VoteMatrix, tuple[_Int32s, int] | None, tuple[_Ids, _Ids] | None]: ...
 def tally_votes(
     batches: Sequence[Any], n_items: int, n_classes: int, nameless: int | None
 ) -> _VoteMatrix: ...

@@ -11,18 +11,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import partialcp as pcp
+from partialcp import _core
 from partialcp._inputs import join as joins
+from partialcp._inputs import vote_cells
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import (
     IdSample,
-    IdTable,
     first_repeat,
     first_rows,
+    from_core,
     id_column,
     positions_in,
+    to_core,
 )
-from partialcp._inputs.vote_cells import Ballots
-from partialcp._native import Ragged
+from partialcp._inputs.vote_cells import Answers, Ballots
 
 EDGES = [-(2**63), 2**63 - 1]
 NUMBERS = st.integers(-5, 40) | st.sampled_from(EDGES)
@@ -67,15 +69,12 @@ def test_each_id_has_one_spelling(ids, trim):
 
 @given(columns=st.lists(COLUMNS, min_size=1, max_size=3))
 def test_numbering_and_positions(kernels, columns):
-    table, spelt = IdTable(), [text for column in columns for text in texts(column)]
-    later = IdTable()
-    for at, column in enumerate(columns):
-        (later if at else table).add(id_column(pa.array(column[:1] + column)[1:]))
-    table.append(later)
+    table, spelt = _core.IdTable(), [text for column in columns for text in texts(column)]
+    for column in columns:
+        table.add(to_core(id_column(pa.array(column[:1] + column)[1:])))
     assert table.first_rows().tolist() == [*map(spelt.index, spelt)]
-    assert texts(table.take(range(0, len(spelt), 3))) == spelt[::3]
-    numbers, firsts = table.number(0)
-    distinct = table.take(firsts)
+    numbers, distinct = table.distinct()
+    distinct = from_core(distinct)
     assert texts(distinct) == [*dict.fromkeys(spelt)]
     assert texts(distinct.take(numbers)) == spelt
     ids, known = texts(columns[-1]), texts(columns[0])
@@ -130,14 +129,14 @@ def test_a_join_in_blocks(items, parts, form, least_block, all_predicted):
     ids = [id for part in parts for id in part]
     votes = pcp.Votes.from_long({"id": items, "label": items}, classes=range(31))
     ballots, blocks = Ballots(Classes(31)), (np.array(part, int) for part in parts)
-    ballots.add(ballots.items.add(id_column(items * 2)), Ragged(np.array(items * 2), None, 31))
+    ballots.add(id_column(items * 2), [(Answers(None, np.array(items * 2)), None)])
     rows = [row for row, id in enumerate(ids) if id in items]
-    with mock.patch.object(joins, "_FEWEST_MATCHED", least_block):
+    with mock.patch.object(vote_cells, "FEWEST_MATCHED", least_block):
         try:
             if form == "votes":
                 found = joins.join(votes, blocks)
             else:
-                found = joins.join_answers(ballots, blocks, lambda votes: votes)
+                found = joins.join_answers(ballots, blocks)
         except pcp.InputError:
             assert not rows or len({*ids}) < len(ids)
             return

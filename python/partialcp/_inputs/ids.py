@@ -19,7 +19,7 @@ from partialcp._inputs.vectors import (
     is_missing,
     texts_of,
 )
-from partialcp._native import Array
+from partialcp._native import Array, Texts
 
 _ALL_KEYS = 2**64 - 1
 #: Up to this many rows, every repeat is seen; beyond, those of a share of the ids.
@@ -96,31 +96,30 @@ def require_present(column: Any, what: str = "ids") -> None:
         raise InputError(f"a value of {what} is missing; fill it in or drop the row", row)
 
 
-class IdTable(_core.IdTable):
-    """Tells which rows share an id. 7 is "7" but not "007". It holds its own copy of the ids."""
+def to_core(column: Any) -> NDArray[np.int64] | Texts:
+    """Returns an `id_column` for the core, where 7 is "7" but not "007". A missing id is empty."""
+    if column.null_count or str(column.type) == "uint64":
+        column = column.cast("large_string").fill_null("")
+    if str(column.type) == "large_string":
+        return texts_of(column)
+    return readable(column.to_numpy(), np.int64)
 
-    def add(self, column: Any) -> slice:
-        """Appends an `id_column`, and returns its rows in the table. A missing id is empty text."""
-        if column.null_count or str(column.type) == "uint64":
-            column = column.cast("large_string").fill_null("")
-        is_text = str(column.type) == "large_string"
-        self.add_buffers(texts_of(column) if is_text else readable(column.to_numpy(), np.int64))
-        return slice(len(self) - len(column), len(self))
 
-    def take(self, rows: Any) -> Any:
-        """Returns the ids of some rising rows, as an `id_column`."""
-        import pyarrow as pa
+def from_core(ids: Any) -> Any:
+    """Returns the core's integers, or its bytes and offsets of texts, as an `id_column`."""
+    import pyarrow as pa
 
-        if not isinstance(ids := self.take_buffers(np.asarray(rows, np.int32)), tuple):
-            return pa.Array.from_buffers(pa.int64(), len(ids), [None, pa.py_buffer(ids)])
-        return pa.LargeStringArray.from_buffers(len(ids[1]) - 1, *map(pa.py_buffer, ids[::-1]))
+    if not isinstance(ids, tuple):
+        return pa.Array.from_buffers(pa.int64(), len(ids), [None, pa.py_buffer(ids)])
+    data, offsets = map(pa.py_buffer, ids)
+    return pa.LargeStringArray.from_buffers(len(ids[1]) - 1, offsets, data)
 
 
 def first_rows(*columns: Any) -> NDArray[np.int32]:
     """Returns the first row that has each row's id, among some `id_column`s end to end."""
-    table = IdTable()
+    table = _core.IdTable()
     for column in columns:
-        table.add(column)
+        table.add(to_core(column))
     return table.first_rows()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,21 +10,21 @@ import numpy as np
 
 from partialcp import _core
 from partialcp._errors import InputError, preview
+from partialcp._inputs import vote_cells
 from partialcp._inputs.ids import (
-    IdTable,
     comparable,
     duplicate_id_error,
+    from_core,
     id_column,
     positions_in,
     require_present,
+    to_core,
 )
 from partialcp._inputs.row_names import align_rows, is_default, row_names
 from partialcp._inputs.vote_cells import Ballots
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 
-# Each block of predictions is matched with all the annotated ids, so it holds at least as many.
-_FEWEST_MATCHED = 1 << 20
 # Ids that matched nothing, on either side, among which to look for two spellings of one.
 _COMPARED_SPELLINGS = 1 << 20
 # How spreadsheets and pandas write a whole number that is too long for a float.
@@ -115,58 +115,44 @@ def join_key(votes: Votes, rows: Any, ids: Any) -> Any:
 
 def join(votes: Votes, prediction_ids: Iterable[Any]) -> Joined:
     """Matches votes with all predictions, whose ids come in order, in any number of parts."""
-    n_predictions = 0
-    taken = np.zeros(len(votes._ids), np.uint8)
-    matches, others = list[Any](), list[Any]()
-    for items, table in _blocks(votes._ids, prediction_ids):
-        *match, unmatched, repeat = _core.match_rows(table.first_rows(), taken, n_predictions)
-        if repeat is not None:
-            side = "rows of votes" if repeat < len(items) else "predictions"
-            raise duplicate_id_error(table.take([repeat])[0].as_py(), side)
-        if len(unmatched := unmatched[: _COMPARED_SPELLINGS - sum(map(len, others))]):
-            others.append(table.take(unmatched))
-        matches.append(match)
-        n_predictions += len(table) - len(items)
-        del table
-    if not n_predictions:
+    parts = _present(prediction_ids)
+    first = next(parts, None)
+    if first is None:
         raise InputError("there are no predictions to join the annotations to; check their source")
-    rows, order = (
-        matches[0] if len(matches) == 1 else map(np.concatenate, zip(*matches, strict=True))
+    items = comparable(votes._ids, first)
+    rows, order, n_rows, others, repeat = _core.join_ids(
+        to_core(items), map(to_core, chain([first], parts)), vote_cells.FEWEST_MATCHED
     )
-    if unpredicted := len(taken) - len(rows):
-        _refuse_other_spellings(items.filter(taken == 0), others, len(taken))
-    # With every item in it, the new order is the same table, and the old one can be freed.
+    if repeat is not None:
+        id, among_items = repeat
+        side = "rows of votes" if among_items else "predictions"
+        raise duplicate_id_error(from_core(id)[0].as_py(), side)
     chosen = votes._select(order)
-    if not unpredicted:
+    unpredicted = len(items) - len(rows)
+    if unpredicted:
+        is_missing = np.ones(len(items), bool)
+        is_missing[order] = False
+        _refuse_other_spellings(items.filter(is_missing), list(map(from_core, others)), len(items))
+    else:
+        # With every item in it, the new order is the same table, and the old one can be freed.
         chosen._whole = votes._whole
-    return Joined(rows, chosen, n_predictions, unpredicted, len(rows) == n_predictions)
+    return Joined(rows, chosen, n_rows, unpredicted, complete=len(rows) == n_rows)
 
 
-def join_answers(
-    ballots: Ballots, prediction_ids: Iterable[Any], finish: Callable[[Votes], Votes]
-) -> Joined:
+def join_answers(ballots: Ballots, prediction_ids: Iterable[Any]) -> Joined:
     """Gives what `join` would, but sooner: the answers are counted in the predictions' order."""
-    table, parts = IdTable(), _present(prediction_ids)
-    limit = max(len(ballots.items), _FEWEST_MATCHED)
-    while len(table) <= limit and (ids := next(parts, None)) is not None:
-        table.add(ids)
-    n_rows = len(table)
-    table.append(ballots.items)
-    items, rows = table.number(n_rows)
-    if n_rows > limit or rows[-1] >= n_rows or _core.first_repeat(items[:n_rows]) is not None:
-        ids, predicted = table.take(rows), table.take(np.arange(n_rows))
-        del table
-        matrix, annotators = ballots.count_by(items[n_rows:], len(rows))
-        votes = Votes._of(matrix, ballots.labels, _annotators=annotators, _ids=ids)
-        return join(finish(votes), chain([predicted], parts))
-    del table
-    matrix, annotators = ballots.count_by(items[n_rows:], len(rows))
-    votes = finish(Votes._of(matrix, ballots.labels, _annotators=annotators))
-    return Joined(rows.astype(np.int64), votes, n_rows, 0, len(rows) == n_rows)
+    parts = _present(prediction_ids)
+    matrix, annotators, joined, ids = ballots.count(parts)
+    votes = Votes._of(matrix, ballots.labels, _annotators=annotators)
+    if joined is None:
+        votes._ids, first_predictions = map(from_core, ids)
+        return join(votes, chain([first_predictions], parts))
+    rows, n_rows = joined
+    return Joined(rows.astype(np.int64), votes, n_rows, complete=len(rows) == n_rows)
 
 
 def _present(parts: Iterable[Any]) -> Iterator[Any]:
-    """Yields each part as an `id_column`, in which no id may be missing."""
+    """Yields each part that has rows as an `id_column`, in which no id may be missing."""
     first_row = 0
     for part in parts:
         try:
@@ -175,21 +161,8 @@ def _present(parts: Iterable[Any]) -> Iterator[Any]:
             row = None if error.row is None else first_row + error.row
             raise InputError(error.problem, row) from None
         first_row += len(ids)
-        yield ids
-
-
-def _blocks(items: Any, parts: Iterable[Any]) -> Iterator[tuple[Any, IdTable]]:
-    """Yields the items' ids, and tables in which they are followed by a block of predictions."""
-    table = IdTable()
-    for at, ids in enumerate(filter(len, _present(parts))):
-        if not len(table):
-            table.add(items := items if at else comparable(items, ids))
-        table.add(ids)
-        if len(table) >= max(3 * len(items), _FEWEST_MATCHED):
-            yield items, table
-            table = IdTable()
-    if len(table):
-        yield items, table
+        if len(ids):
+            yield ids
 
 
 def _refuse_other_spellings(missing: Any, others: list[Any], n_items: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from partialcp import _core
 from partialcp._inputs.arrays import readable
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.ids import IdTable, id_column
+from partialcp._inputs.ids import from_core, id_column, to_core
 from partialcp._native import Array, Ragged
 
 #: Rounds of expectation-maximisation.
 ROUNDS = 20
+#: Each block of predictions is matched with all the annotated ids, so it holds at least as many.
+FEWEST_MATCHED = 1 << 20
 
 
 class VoteMatrix(NamedTuple):
@@ -53,7 +56,8 @@ class VoteMatrix(NamedTuple):
 class Answers(NamedTuple):
     """A batch of answers. A row's labels share its one vote, unless each has a weight."""
 
-    items: Array
+    #: None while the items are ids.
+    items: Array | None
     #: A negative label is no vote.
     labels: Array
     offsets: Array | None = None
@@ -75,34 +79,47 @@ def tally(batches: list[Answers], n_items: int, n_labels: int, nameless: int = -
 
 
 class Ballots:
-    """Collects answers that name their items and annotators, batch by batch, and counts them."""
+    """Collects answers that name their items and annotators, batch by batch, to count them."""
 
     def __init__(self, labels: Classes, *, lists_are_votes: bool = False) -> None:
         """With `lists_are_votes`, if each item has one row by nobody, each label is a vote."""
-        self.labels, self._lists_are_votes = labels, lists_are_votes
-        #: The item of each row.
-        self.items = IdTable()
-        self._annotators = IdTable()
-        self._answers: list[tuple[slice, slice, Ragged, Array | None]] = []
+        self.labels = labels
+        self._lists_are_votes = lists_are_votes
+        self._items = _core.IdTable()
+        self._annotators = _core.IdTable()
+        #: Each column of answers, after its rows in those two tables.
+        self._columns: list[tuple[slice, slice, Answers]] = []
 
-    def add(self, rows: slice, labels: Ragged, who: Any = None, weights: Any = None) -> None:
-        """Takes an answer for these rows of `items`. `who` names each one's annotator, or all's."""
-        names = id_column([""] if who is None else who, "the annotators", trim=True)
-        self._answers.append((rows, self._annotators.add(names), labels, weights))
+    def add(self, ids: Any, columns: Iterable[tuple[Answers, Any]]) -> None:
+        """Takes rows' ids, and columns of answers with who gave each of them, or all, or None."""
+        rows = slice(self._items.add(to_core(ids)), len(self._items))
+        for answers, annotators in columns:
+            names = id_column(
+                [""] if annotators is None else annotators, "the annotators", trim=True
+            )
+            people = slice(self._annotators.add(to_core(names)), len(self._annotators))
+            self._columns.append((rows, people, answers))
 
-    def count_by(self, items: Array, n_items: int) -> tuple[VoteMatrix, Any]:
-        """Returns the votes in the order of `items`, and the annotators' names if they have any."""
-        people, firsts = self._annotators.number(0)
-        names, self._annotators = self._annotators.take(firsts), IdTable()
+    def count(self, prediction_ids: Iterable[Any] = ()) -> tuple[VoteMatrix, Any, Any, Any]:
+        """Frees the answers. Returns the votes, their annotators' names and the core's join."""
+        numbers, names = self._annotators.distinct()
+        self._annotators = _core.IdTable()
+        names = from_core(names)
         nameless = names.cast("large_string").index("").as_py()
-        named = len(names) > (nameless >= 0)
-        n_rows = sum(rows.stop - rows.start for rows, *_ in self._answers)
+        has_names = len(names) > (1 if nameless >= 0 else 0)
         batches = []
-        while self._answers:
-            rows, who, (indices, offsets, _), weights = self._answers.pop()
-            if self._lists_are_votes and not named and n_rows == n_items and offsets is not None:
-                weights = np.ones(len(indices)) if weights is None else weights
-            given = np.full(len(items[rows]), people[who]) if named else None
-            batches.append(Answers(items[rows], readable(indices, "i4"), offsets, given, weights))
-        matrix = tally(batches, n_items, self.labels.count, nameless)
-        return matrix, names if named else None
+        while self._columns:
+            rows, people, answers = self._columns.pop()
+            who = np.full(rows.stop - rows.start, numbers[people]) if has_names else None
+            labels = readable(answers.labels, np.int32)
+            batches.append((rows.start, answers._replace(labels=labels, annotators=who)))
+        matrix, joined, ids = _core.count_votes(
+            self._items,
+            batches,
+            self.labels.count,
+            nameless,
+            self._lists_are_votes and not has_names,
+            map(to_core, prediction_ids),
+            max(len(self._items), FEWEST_MATCHED),
+        )
+        return VoteMatrix(*matrix), names if has_names else None, joined, ids

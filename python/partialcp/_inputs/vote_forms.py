@@ -42,7 +42,7 @@ def from_long(
     listed, labels = _listed(answers, abstain)
     refuse_counts(listed, labels, n_classes)
     ballots = Ballots(labels)
-    ballots.add(ballots.items.add(ids), listed, who)
+    ballots.add(ids, [(Answers(None, listed.indices, listed.offsets), who)])
     return ballots, ids.type
 
 

@@ -15,12 +15,13 @@ from partialcp._inputs import set_forms, vote_forms
 from partialcp._inputs.arrays import as_array, readable, unwrapped
 from partialcp._inputs.classes import Classes, abstain_keyword, as_names
 from partialcp._inputs.ids import (
-    IdTable,
     comparable,
     duplicate_id_error,
     first_repeat,
+    from_core,
     id_column,
     positions_in,
+    to_core,
 )
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import is_default, row_names
@@ -226,10 +227,8 @@ class Votes:
     @classmethod
     def _counted(cls, ballots: Ballots) -> Votes:
         """Returns the votes with their ids, and frees the answers."""
-        items, firsts = ballots.items.number(0)
-        ids = ballots.items.take(firsts)
-        ballots.items = IdTable()
-        matrix, annotators = ballots.count_by(items, len(ids))
+        matrix, annotators, _, (ids, _) = ballots.count()
+        ids = from_core(ids)
         return cls._of(matrix, ballots.labels, _annotators=annotators, _ids=ids, _ordered=False)
 
     def _with(self, **fields: Any) -> Votes:
@@ -346,14 +345,15 @@ def concatenated(parts: Sequence[Votes]) -> Votes:
     votes = Votes._of(matrix, parts[0]._labels, _declared=True, _in_columns=True)
     if any(part._annotators is None for part in parts):
         return votes
-    names = IdTable()
-    spans = [names.add(part._annotators) for part in parts]
-    numbers, firsts = names.number(0)
+    table = _core.IdTable()
+    starts = [table.add(to_core(part._annotators)) for part in parts]
+    numbers, names = table.distinct()
     renumbered = [
-        numbers[span][[] if each is None else each] for span, each in zip(spans, codes, strict=True)
+        numbers[start:][[] if each is None else each]
+        for start, each in zip(starts, codes, strict=True)
     ]
     matrix = matrix._replace(annotators=np.concatenate(renumbered))
-    return votes._with(_matrix=matrix, _annotators=names.take(firsts))
+    return votes._with(_matrix=matrix, _annotators=from_core(names))
 
 
 def take_weights(weights: SparseWeights, rows: Array) -> SparseWeights:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Joined, join_answers
 from partialcp._inputs.spelling import Spelling
-from partialcp._inputs.vote_cells import Ballots
+from partialcp._inputs.vote_cells import Answers, Ballots
 from partialcp._inputs.vote_forms import refuse_counts
-from partialcp._inputs.votes import Votes, counted_sets
+from partialcp._inputs.votes import Votes
 from partialcp._native import Ragged
 from partialcp.io._batch import TableBatch
 from partialcp.io._exports.crowd_tables import tool_columns
@@ -120,27 +119,36 @@ class Annotations:
     def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Joined:
         """Returns the votes of the predictions, whose ids come in order, in any number of parts."""
         labels = Labels(classes, self.layout)
-        found = join_answers(self._read(labels), prediction_ids, partial(_of_classes, labels))
-        return found._replace(source=self.files[0].name)
+        found = join_answers(self._read(labels), prediction_ids)
+        votes = found.votes
+        if labels.taxonomy:
+            votes = votes._refined(labels.taxonomy)
+            votes._whole = found.votes._whole and found.votes._whole._refined(labels.taxonomy)
+        return found._replace(votes=votes, source=self.files[0].name)
 
     def _read(self, labels: Labels) -> Ballots:
         ballots, self.n_answers = Ballots(labels.nodes, lists_are_votes=True), 0
         unrefined = Labels(labels.nodes, replace(self.layout, taxonomy=None))
         for rows in self._batches(labels):
-            items, columns = ballots.items.add(join_key(rows, "the items' ids")), rows.roles.columns
+            ids, columns = join_key(rows, "the items' ids"), rows.roles.columns
+            given: list[tuple[Answers, Any]] = []
             who = next(iter(rows.columns("annotator").values()), None)
             for name in (*columns["label"], *columns["votes"]):
                 with rows.placed(name):
                     if name in columns["votes"] or _holds_counts(rows.cells[name]):
                         counts = unrefined.votes(rows.cells[name])._weights(labels.nodes)
-                        ballots.add(items, counted_sets(counts), None, counts.values.astype(float))
+                        weights = counts.values.astype(float)
+                        given.append(
+                            (Answers(None, counts.indices, counts.offsets, weights=weights), None)
+                        )
                         self.n_answers += round(counts.values.sum())
                         continue
                     answers = rows.answers(name, labels.classes)
                     refuse_counts(answers, labels.nodes, labels.classes.count)
                 is_wide = who is None and len(columns["label"]) > 1
-                ballots.add(items, answers, [name] if is_wide else who)
+                given.append((Answers(None, *answers[:2]), [name] if is_wide else who))
                 self.n_answers += _n_given(answers)
+            ballots.add(ids, given)
         if not self.n_answers:
             problem = "there are no answers; check the column of labels, and what abstains"
             raise InputError(problem, place=self.files[0].name)

@@ -2,13 +2,15 @@
 
 use std::num::NonZeroUsize;
 
-use numpy::{PyReadonlyArray1 as Vector, PyReadwriteArray1 as Output};
-use partialcp_core::{self as core, Population, Scoring};
+use numpy::{PyArray1, PyReadonlyArray1 as Vector, PyReadwriteArray1 as Output};
+use partialcp_core::{self as core, GATE_COUNTS, Guesses, Population, Scoring};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arguments::{self, Rows};
+use crate::arguments::{self, Rows, SetsArgument};
 use crate::call::{detached, raise};
+use crate::counts::columns;
 
 #[pyfunction]
 fn best_labels(
@@ -65,11 +67,40 @@ fn hypergeometric_errors(n_sampled: u64, n_rows: u64, n_wrong: u64, delta: f64) 
     Ok(core::allowed_errors(n_sampled, table, delta))
 }
 
+#[pyfunction]
+fn count_guesses<'py>(
+    py: Python<'py>,
+    labels: Vector<i32>,
+    doubts: Vector<f64>,
+    sets: SetsArgument,
+    kept: Option<Vector<i64>>,
+    any_will_do: bool,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let guesses = Guesses {
+        labels: labels.as_slice()?,
+        doubts: doubts.as_slice()?,
+    };
+    let kept = kept.as_ref().map(|kept| kept.as_slice()).transpose()?;
+    let sets = sets.borrow()?;
+    let counts = detached(py, threads, |runtime| {
+        core::count_guesses(guesses, &sets, kept, any_will_do, runtime)
+    })?;
+    columns(py, GATE_COUNTS, &counts)
+}
+
+#[pyfunction]
+fn gate_edges(py: Python) -> Bound<PyArray1<f64>> {
+    PyArray1::from_vec(py, core::gate_edges())
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("DOUBT_BINS", core::DOUBT_BINS)?;
     module.add("DOUBT_SHIFT", core::DOUBT_SHIFT)?;
     module.add_function(wrap_pyfunction!(best_labels, module)?)?;
     module.add_function(wrap_pyfunction!(count_doubts, module)?)?;
+    module.add_function(wrap_pyfunction!(count_guesses, module)?)?;
+    module.add_function(wrap_pyfunction!(gate_edges, module)?)?;
     module.add_function(wrap_pyfunction!(digest_rows, module)?)?;
     module.add_function(wrap_pyfunction!(digest_guesses, module)?)?;
     module.add_function(wrap_pyfunction!(binomial_errors, module)?)?;

@@ -1,11 +1,9 @@
-//! The counts behind an evaluation, and behind a gate.
+//! The counts behind an evaluation.
 
 use std::num::NonZeroUsize;
 
 use numpy::{PyArray1, PyReadonlyArray1 as Vector};
-use partialcp_core::{
-    self as core, CLASS_COUNTS, Evidence, GATE_COUNTS, Guesses, Labels, ROW_COUNTS,
-};
+use partialcp_core::{self as core, CLASS_COUNTS, Evidence, Labels, ROW_COUNTS};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
@@ -62,34 +60,7 @@ pub fn count_sets<'py>(
     .into_py_dict(py)
 }
 
-#[pyfunction]
-fn count_guesses<'py>(
-    py: Python<'py>,
-    labels: Vector<i32>,
-    doubts: Vector<f64>,
-    sets: SetsArgument,
-    kept: Option<Vector<i64>>,
-    any_will_do: bool,
-    threads: Option<NonZeroUsize>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let guesses = Guesses {
-        labels: labels.as_slice()?,
-        doubts: doubts.as_slice()?,
-    };
-    let kept = kept.as_ref().map(|kept| kept.as_slice()).transpose()?;
-    let sets = sets.borrow()?;
-    let counts = detached(py, threads, |runtime| {
-        core::count_guesses(guesses, &sets, kept, any_will_do, runtime)
-    })?;
-    columns(py, GATE_COUNTS, &counts)
-}
-
-#[pyfunction]
-fn gate_edges(py: Python) -> Bound<PyArray1<f64>> {
-    PyArray1::from_vec(py, core::gate_edges())
-}
-
-fn columns<'py, const N: usize>(
+pub fn columns<'py, const N: usize>(
     py: Python<'py>,
     names: [&str; N],
     rows: &[[u64; N]],
@@ -100,7 +71,5 @@ fn columns<'py, const N: usize>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(count_sets, module)?)?;
-    module.add_function(wrap_pyfunction!(count_guesses, module)?)?;
-    module.add_function(wrap_pyfunction!(gate_edges, module)?)?;
     Ok(())
 }

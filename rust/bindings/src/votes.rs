@@ -1,133 +1,18 @@
-//! Ids, the join, counted votes and the annotators' model.
+//! Counted votes and the annotators' model.
 
 use std::num::NonZeroUsize;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1 as Vector, PyReadwriteArray1};
-use partialcp_core::{self as core, IdColumn, IdList, VoteCells, VoteRows, VoteValues};
+use partialcp_core::{self as core, CountedItems, VoteCells, VoteRows, VoteValues};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::arguments::{Floats, Values as Outputs};
 use crate::call::{detached, raise};
+use crate::ids::{IdTable, Ids, id_list};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Object<'py> = Bound<'py, PyAny>;
-
-#[derive(FromPyObject)]
-enum Ids<'py> {
-    Integers(Vector<'py, i64>),
-    Texts {
-        data: Vector<'py, u8>,
-        offsets: Vector<'py, i64>,
-    },
-}
-
-/// An array of integers, or the bytes and offsets of texts.
-fn id_list(py: Python, ids: IdList) -> PyResult<Object> {
-    match ids {
-        IdList::Integers(ids) => ids.into_pyarray(py).into_bound_py_any(py),
-        IdList::Texts(data, offsets) => {
-            (data.into_pyarray(py), offsets.into_pyarray(py)).into_bound_py_any(py)
-        }
-    }
-}
-
-#[pyclass(subclass, module = "partialcp._core")]
-#[derive(Default)]
-struct IdTable(core::IdTable);
-
-impl IdTable {
-    /// NumPy asks for huge pages, which are quicker to fill.
-    fn filled<'py, T: Send>(
-        &mut self,
-        py: Python<'py>,
-        fill: impl FnOnce(&mut core::IdTable, &mut [i32], &core::Runtime) -> core::Result<T> + Send,
-    ) -> PyResult<(Array<'py, i32>, T)> {
-        let array = PyArray1::zeros(py, self.0.n_rows(), false);
-        let mut borrowed: PyReadwriteArray1<i32> = array.extract()?;
-        let out = borrowed.as_slice_mut()?;
-        let result = detached(py, None, |runtime| fill(&mut self.0, out, runtime))?;
-        Ok((array, result))
-    }
-}
-
-#[pymethods]
-impl IdTable {
-    #[new]
-    fn new() -> Self {
-        Self::default()
-    }
-
-    fn __len__(&self) -> usize {
-        self.0.n_rows()
-    }
-
-    fn add_buffers(&mut self, py: Python, ids: Ids) -> PyResult<()> {
-        let ids = match &ids {
-            Ids::Integers(ids) => IdColumn::Integers(ids.as_slice()?),
-            Ids::Texts { data, offsets } => IdColumn::Texts {
-                bytes: data.as_slice()?,
-                offsets: offsets.as_slice()?,
-            },
-        };
-        detached(py, None, |runtime| self.0.add(ids, runtime))
-    }
-
-    fn first_rows<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, i32>> {
-        Ok(self.filled(py, core::IdTable::first_rows)?.0)
-    }
-
-    /// Moves the rows of `later` here, and leaves it empty.
-    fn append(&mut self, py: Python, later: &mut Self) -> PyResult<()> {
-        let later = std::mem::take(&mut later.0);
-        detached(py, None, |runtime| self.0.append(later, runtime))
-    }
-
-    fn number<'py>(
-        &mut self,
-        py: Python<'py>,
-        start: usize,
-    ) -> PyResult<(Array<'py, i32>, Array<'py, i32>)> {
-        let (numbers, firsts) =
-            self.filled(py, |table, out, runtime| table.number(start, out, runtime))?;
-        Ok((numbers, firsts.into_pyarray(py)))
-    }
-
-    fn take_buffers<'py>(&self, py: Python<'py>, rows: Vector<i32>) -> PyResult<Object<'py>> {
-        let rows = rows.as_slice()?;
-        id_list(py, detached(py, None, |_| self.0.take(rows))?)
-    }
-}
-
-#[pyfunction]
-fn match_rows<'py>(
-    py: Python<'py>,
-    firsts: Vector<i32>,
-    mut taken: PyReadwriteArray1<u8>,
-    first_row: i64,
-) -> PyResult<Object<'py>> {
-    let (firsts, taken) = (firsts.as_slice()?, taken.as_slice_mut()?);
-    let found = py.detach(|| core::match_rows(firsts, taken, first_row));
-    let (rows, items) = (found.rows.into_pyarray(py), found.items.into_pyarray(py));
-    (rows, items, found.unmatched.into_pyarray(py), found.repeat).into_bound_py_any(py)
-}
-
-#[pyfunction]
-fn first_repeat(firsts: Vector<i32>) -> PyResult<Option<usize>> {
-    Ok(core::first_repeat(firsts.as_slice()?))
-}
-
-#[pyfunction]
-fn respell_ids<'py>(
-    py: Python<'py>,
-    data: Vector<u8>,
-    offsets: Vector<i64>,
-    trim: bool,
-) -> PyResult<Option<(Array<'py, u8>, Array<'py, i64>)>> {
-    let (data, offsets) = (data.as_slice()?, offsets.as_slice()?);
-    let respelt = detached(py, None, |_| core::respell_ids(data, offsets, trim))?;
-    Ok(respelt.map(|(data, offsets)| (data.into_pyarray(py), offsets.into_pyarray(py))))
-}
 
 #[derive(FromPyObject)]
 enum Values<'py> {
@@ -136,7 +21,7 @@ enum Values<'py> {
 }
 
 #[derive(FromPyObject)]
-struct Cells<'py> {
+struct VoteMatrix<'py> {
     values: Values<'py>,
     indices: Vector<'py, i32>,
     offsets: Vector<'py, i64>,
@@ -148,7 +33,7 @@ fn optional<'a, T: numpy::Element>(vector: &'a Option<Vector<T>>) -> PyResult<Op
     Ok(vector.as_ref().map(Vector::as_slice).transpose()?)
 }
 
-impl Cells<'_> {
+impl VoteMatrix<'_> {
     fn borrow(&self) -> PyResult<VoteRows<'_>> {
         Ok(VoteRows {
             values: match &self.values {
@@ -163,7 +48,7 @@ impl Cells<'_> {
     }
 }
 
-/// The fields of Python's `Cells`, in order.
+/// The fields of Python's `VoteMatrix`, in order.
 fn fields(py: Python, cells: VoteCells, n_classes: usize) -> PyResult<Object> {
     let values = match cells.shares.is_empty() {
         true => cells.counts.into_pyarray(py).into_any(),
@@ -179,7 +64,7 @@ fn fields(py: Python, cells: VoteCells, n_classes: usize) -> PyResult<Object> {
 
 #[derive(FromPyObject)]
 struct Answers<'py> {
-    items: Vector<'py, i32>,
+    items: Option<Vector<'py, i32>>,
     labels: Vector<'py, i32>,
     offsets: Option<Vector<'py, i64>>,
     annotators: Option<Vector<'py, i32>>,
@@ -189,7 +74,7 @@ struct Answers<'py> {
 impl Answers<'_> {
     fn borrow(&self) -> PyResult<core::Answers<'_>> {
         Ok(core::Answers {
-            items: self.items.as_slice()?,
+            items: optional(&self.items)?.unwrap_or_default(),
             labels: self.labels.as_slice()?,
             offsets: optional(&self.offsets)?,
             annotators: optional(&self.annotators)?,
@@ -216,8 +101,68 @@ fn tally_votes<'py>(
     fields(py, cells, n_classes)
 }
 
+/// Returns the votes; and each item's row among the predictions, with their number.
+///
+/// If there are over `most_predictions`, or that join is not plain, it returns in place of those
+/// the items' ids, and the ids that it took from `predictions`. It leaves `ids` empty.
 #[pyfunction]
-fn take_votes<'py>(py: Python<'py>, votes: Cells, items: Vector<i32>) -> PyResult<Object<'py>> {
+#[allow(clippy::too_many_arguments)]
+fn count_votes<'py>(
+    py: Python<'py>,
+    ids: &mut IdTable,
+    batches: Vec<(usize, Answers)>,
+    n_classes: usize,
+    nameless: Option<i32>,
+    lists_are_votes: bool,
+    predictions: &Object<'py>,
+    most_predictions: usize,
+) -> PyResult<Object<'py>> {
+    let mut predicted = core::IdTable::default();
+    for part in predictions.try_iter()? {
+        let part: Ids = part?.extract()?;
+        let part = part.borrow()?;
+        detached(py, None, |runtime| predicted.add(part, runtime))?;
+        if predicted.n_rows() > most_predictions {
+            break;
+        }
+    }
+    let n_predictions = predicted.n_rows();
+    let batches = batches
+        .iter()
+        .map(|(row, batch)| Ok((*row, batch.borrow()?)));
+    let ballots = core::Ballots {
+        ids: std::mem::take(&mut ids.0),
+        batches: batches.collect::<PyResult<_>>()?,
+        n_classes,
+        nameless,
+        lists_are_votes,
+    };
+    // NumPy asks for huge pages, which are quicker to fill.
+    let numbers = PyArray1::<i32>::zeros(py, n_predictions + ballots.ids.n_rows(), false);
+    let mut numbers: PyReadwriteArray1<i32> = numbers.extract()?;
+    let numbers = numbers.as_slice_mut()?;
+    let are_all = n_predictions <= most_predictions;
+    let (cells, items) = detached(py, None, |runtime| {
+        core::count_votes(ballots, predicted, are_all, numbers, runtime)
+    })?;
+    let votes = fields(py, cells, n_classes)?;
+    match items {
+        CountedItems::Joined(rows) => {
+            (votes, (rows.into_pyarray(py), n_predictions), py.None()).into_bound_py_any(py)
+        }
+        CountedItems::Named { items, predictions } => {
+            let ids = (id_list(py, items)?, id_list(py, predictions)?);
+            (votes, py.None(), ids).into_bound_py_any(py)
+        }
+    }
+}
+
+#[pyfunction]
+fn take_votes<'py>(
+    py: Python<'py>,
+    votes: VoteMatrix,
+    items: Vector<i32>,
+) -> PyResult<Object<'py>> {
     let (votes, items) = (votes.borrow()?, items.as_slice()?);
     let cells = detached(py, None, |runtime| core::take_votes(&votes, items, runtime))?;
     fields(py, cells, votes.n_classes)
@@ -226,7 +171,7 @@ fn take_votes<'py>(py: Python<'py>, votes: Cells, items: Vector<i32>) -> PyResul
 #[pyfunction]
 fn relabel_votes<'py>(
     py: Python<'py>,
-    votes: Cells,
+    votes: VoteMatrix,
     targets: Vector<i32>,
     offsets: Vector<i64>,
     n_classes: usize,
@@ -241,7 +186,7 @@ fn relabel_votes<'py>(
 #[pyfunction]
 fn majority_labels<'py>(
     py: Python<'py>,
-    votes: Cells,
+    votes: VoteMatrix,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<Object<'py>> {
     let votes = votes.borrow()?;
@@ -283,7 +228,7 @@ impl AnnotatorModel {
     #[staticmethod]
     fn fit(
         py: Python,
-        votes: Cells,
+        votes: VoteMatrix,
         prior: Option<Outputs>,
         logits: bool,
         rounds: usize,
@@ -295,15 +240,10 @@ impl AnnotatorModel {
         })
     }
 
-    #[getter]
-    fn power(&self) -> f64 {
-        self.0.power()
-    }
-
     fn consensus<'py>(
         &self,
         py: Python<'py>,
-        votes: Cells,
+        votes: VoteMatrix,
         threads: Option<NonZeroUsize>,
     ) -> PyResult<Object<'py>> {
         let votes = votes.borrow()?;
@@ -314,7 +254,7 @@ impl AnnotatorModel {
     fn best<'py>(
         &self,
         py: Python<'py>,
-        votes: Cells,
+        votes: VoteMatrix,
         prior: Option<Outputs>,
         logits: bool,
         threads: Option<NonZeroUsize>,
@@ -332,7 +272,7 @@ impl AnnotatorModel {
     fn agreements<'py>(
         &self,
         py: Python<'py>,
-        votes: Cells,
+        votes: VoteMatrix,
         n_annotators: usize,
     ) -> PyResult<[Array<'py, f64>; 3]> {
         let votes = votes.borrow()?;
@@ -351,11 +291,8 @@ impl AnnotatorModel {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<AnnotatorModel>()?;
-    module.add_class::<IdTable>()?;
-    module.add_function(wrap_pyfunction!(first_repeat, module)?)?;
-    module.add_function(wrap_pyfunction!(respell_ids, module)?)?;
+    module.add_function(wrap_pyfunction!(count_votes, module)?)?;
     module.add_function(wrap_pyfunction!(majority_labels, module)?)?;
-    module.add_function(wrap_pyfunction!(match_rows, module)?)?;
     module.add_function(wrap_pyfunction!(relabel_votes, module)?)?;
     module.add_function(wrap_pyfunction!(take_votes, module)?)?;
     module.add_function(wrap_pyfunction!(tally_votes, module)?)

@@ -6,14 +6,15 @@
 //! |---|---|
 //! | `error`, `kernels`, `runtime` | What all stages use: errors, SIMD loops and threads |
 //! | `input` | The caller's arrays, borrowed |
-//! | `votes` | Ids, the join, counted votes and the annotators' model |
+//! | `ids` | Which rows share an id, and the join |
+//! | `votes` | Counted votes and the annotators' model |
 //! | `score` | The formulas |
 //! | `read` | Checked blocks of probabilities |
 //! | `select` | Exact quantiles of a stream of values |
 //! | `reduce` | Rules: from rows to that stream |
 //! | `predict` | From cuts to sets and p-values |
 //! | `measure` | Counts over sets |
-//! | `certify` | Best labels and their confidence |
+//! | `certify` | Best labels, their doubts and a gate's counts |
 //! | `text` | Sets written as text |
 //!
 //! Everything after the score works on *fits*, which are larger where a label fits better: the
@@ -21,6 +22,7 @@
 
 mod certify;
 mod error;
+mod ids;
 mod input;
 mod kernels;
 mod measure;
@@ -35,6 +37,7 @@ mod votes;
 
 pub use certify::*;
 pub use error::*;
+pub use ids::*;
 pub use input::*;
 pub use kernels::*;
 pub use measure::*;

@@ -4,9 +4,11 @@
 //! keeps sure rows apart.
 
 mod best;
+mod gate;
 mod tail;
 mod tally;
 
 pub use best::best_labels;
+pub use gate::{GATE_COUNTS, Guesses, count_guesses, gate_edges};
 pub use tail::{Population, allowed_errors};
 pub use tally::{DOUBT_BINS, DOUBT_SHIFT, count_doubts, digest_guesses, digest_rows};

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::Vote;
-use super::parts::ones;
 use crate::error::Result;
+use crate::ids::ones;
 use crate::kernels::Ahead;
 use crate::runtime::{Runtime, split};
 

@@ -570,11 +570,6 @@ impl AnnotatorModel {
         Ok(totals.into_iter().map(agreement).collect())
     }
 
-    /// The power to which a classifier's probabilities are raised; 1 if there were none.
-    pub fn power(&self) -> f64 {
-        self.power
-    }
-
     /// The model, for another process of this version.
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a vector takes any write")

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::cells::{Vote, VoteCells};
-use super::parts::Parts;
 use crate::error::{Problem, Result, ensure};
+use crate::ids::Parts;
 use crate::runtime::{Runtime, split};
 
 /// A part has at most 2^13 items.

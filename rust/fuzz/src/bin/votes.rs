@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use partialcp_core::{
-    AnnotatorModel, Answers, IdColumn, IdTable, Runtime, VoteRows, majority_labels, match_rows,
+    AnnotatorModel, Answers, IdColumn, IdTable, Joiner, Runtime, VoteRows, majority_labels,
     relabel_votes, take_votes, tally_votes,
 };
 
@@ -50,7 +50,13 @@ fuzz_target!(|input: Input| {
     table.number(narrow.len(), &mut items, runtime).unwrap();
     table.number(0, &mut items, runtime).unwrap();
     let _ = table.take(&narrow);
-    match_rows(&narrow, &mut vec![0; integers.len()], 0);
+    let mut joiner = Joiner::new(IdColumn::Integers(&integers), narrow.len());
+    joiner.add(texts(&offsets), runtime).unwrap();
+    joiner.add(IdColumn::Integers(&wide), runtime).unwrap();
+    assert_eq!(
+        joiner.finish(runtime).unwrap().n_rows,
+        input.texts.len() + wide.len()
+    );
 
     let spelt = integers.iter().map(|id| id.to_string().into_bytes());
     let mut numbers = BTreeMap::new();

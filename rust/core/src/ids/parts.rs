@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Where each part lies among records that are sorted by part.
-pub(super) struct Parts {
+pub(crate) struct Parts {
     starts: Vec<u32>,
 }
 
@@ -46,7 +46,7 @@ impl Parts {
 
 /// The places of the bits that are set, rising.
 #[inline]
-pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> + Clone {
+pub(crate) fn ones(mut bits: u64) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);

@@ -33,6 +33,15 @@ pub enum IdColumn<'a> {
     },
 }
 
+impl IdColumn<'_> {
+    pub(super) fn n_rows(self) -> usize {
+        match self {
+            Self::Integers(ids) => ids.len(),
+            Self::Texts { offsets, .. } => offsets.len().saturating_sub(1),
+        }
+    }
+}
+
 /// Ids that were taken from a table: integers if all of the table's are, and else text.
 #[derive(Debug, PartialEq)]
 pub enum IdList {
@@ -186,10 +195,7 @@ impl IdTable {
     }
 
     fn add_chunks(&mut self, ids: IdColumn, runtime: &Runtime) -> Result<()> {
-        let n_added = match ids {
-            IdColumn::Integers(ids) => ids.len(),
-            IdColumn::Texts { offsets, .. } => offsets.len().saturating_sub(1),
-        };
+        let n_added = ids.n_rows();
         ensure_room(self.n_rows + n_added)?;
         let tasks = split(0..n_added, runtime.task_cells.clamp(1, CHUNK_ROWS));
         let chunks = runtime.map(
@@ -409,48 +415,4 @@ fn find_firsts<'a, T: Id>(
 /// The first row that repeats an id, given the [`IdTable::first_rows`].
 pub fn first_repeat(firsts: &[i32]) -> Option<usize> {
     (0..firsts.len()).find(|&row| firsts[row] as usize != row)
-}
-
-/// How the rows of a table meet some items.
-#[derive(Default)]
-pub struct MatchedRows {
-    /// The rows that have an item's id, rising.
-    pub rows: Vec<i64>,
-    /// The item of each.
-    pub items: Vec<i32>,
-    /// The other rows, as rows of the [`IdTable`].
-    pub unmatched: Vec<i32>,
-    /// The first row of the [`IdTable`] that repeats an id on its own side, if any does.
-    pub repeat: Option<usize>,
-}
-
-/// Joins rows to items, given the [`IdTable::first_rows`] of the items followed by the rows.
-///
-/// `taken` marks the items that have a row, and carries that from one block of rows to the next.
-/// Rows are counted from `first_row`.
-pub fn match_rows(firsts: &[i32], taken: &mut [u8], first_row: i64) -> MatchedRows {
-    let n_items = taken.len().min(firsts.len());
-    let mut found = MatchedRows {
-        rows: Vec::with_capacity(n_items),
-        items: Vec::with_capacity(n_items),
-        unmatched: Vec::new(),
-        repeat: first_repeat(&firsts[..n_items]),
-    };
-    for (row, (place, &first)) in (first_row..).zip(firsts.iter().enumerate().skip(n_items)) {
-        let repeats = match taken.get_mut(first as usize) {
-            Some(taken) => {
-                found.rows.push(row);
-                found.items.push(first);
-                std::mem::replace(taken, 1) != 0
-            }
-            None => {
-                found.unmatched.push(place as i32);
-                first as usize != place
-            }
-        };
-        if repeats {
-            found.repeat.get_or_insert(place);
-        }
-    }
-    found
 }
