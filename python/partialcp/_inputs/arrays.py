@@ -65,6 +65,29 @@ def as_arrow(value: Any) -> Any:
     return value if is_a(value, "pyarrow", "Array") else None
 
 
+def to_column(values: Any, problem: str) -> Any:
+    """Returns any container of a value, a list or a record for each row as one Arrow array.
+
+    `problem` words the refusal of rows that have no common type.
+    """
+    import pyarrow as pa
+
+    values = unwrapped(values)
+    column = as_arrow(values)
+    if column is not None:
+        return column
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        if values.shape[1:] not in ((), (1,)):
+            raise InputError(f"this must have one value per row, but has shape {values.shape}")
+        values = values.ravel().astype(values.dtype.newbyteorder("="), copy=False)
+    else:
+        values = [row.tolist() if hasattr(row, "tolist") else row for row in values]
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{problem} ({error})") from None
+
+
 def is_arrow_list(array: Any) -> bool:
     return hasattr(array.type, "value_field")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from partialcp._errors import InputError, preview
-from partialcp._inputs.arrays import as_arrow, as_table, is_a, is_arrow_list
+from partialcp._inputs.arrays import as_arrow, as_table, is_a, is_arrow_list, to_column
 from partialcp._inputs.spelling import natural_order
 from partialcp._native import Array
 
@@ -56,12 +56,7 @@ def _as_records(rows: Any) -> Any:
         first = first[0]
     if not isinstance(first, Mapping) or not {"score", "scores"} & first.keys():
         return None
-    import pyarrow as pa
-
-    try:
-        return pa.array(list(rows))
-    except pa.ArrowException as error:
-        raise InputError(f"the rows differ in form ({error}); {_EVERY_CLASS}") from None
+    return to_column(list(rows), f"the rows differ in form; {_EVERY_CLASS}")
 
 
 def _has_fields(column: Any, *names: str) -> bool:

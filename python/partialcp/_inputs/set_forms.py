@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from partialcp._inputs.arrays import (
     unwrapped,
 )
 from partialcp._inputs.classes import Classes, Names, as_names
-from partialcp._inputs.vectors import as_vector, is_missing, plain
+from partialcp._inputs.vectors import is_missing, plain
 from partialcp._native import Array, IntegerMask, Ragged, Sets
 
 _FORMS = Wording(
@@ -109,7 +110,7 @@ def replaced(sets: Sets, rows: Array, labels: Array | None) -> Sets:
             mask[rows, labels] = 1
         return mask
     if sets.indices.dtype != np.int32:
-        sets = from_labels(sets.indices, Classes(count), "candidates")
+        sets = Ragged(Classes(count).encode(sets.indices, "candidates"), None, count)
     size = count if labels is None else 1
     added = np.tile(np.arange(count), len(rows)) if labels is None else labels
     both = offsets_of(np.concatenate([sizes_of(sets), np.full(len(rows), size)]))
@@ -220,6 +221,29 @@ def arrow_offsets(lists: Any) -> NDArray[np.int64]:
     return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
+def flattened(cells: Any, what: str) -> tuple[Any, Array | None]:
+    """Returns a column's labels end to end, and each cell's offset; None if each has one label."""
+    column = as_arrow(cells)
+    if column is not None:
+        return (column.flatten(), arrow_offsets(column)) if is_arrow_list(column) else (cells, None)
+    if not isinstance(cells, list | tuple):
+        cells = as_array(cells, what)
+    if not has_collections(cells):
+        return cells, None
+    lists = [labels_of(cell, row) for row, cell in enumerate(cells)]
+    return list(chain.from_iterable(lists)), offsets_of(np.array(list(map(len, lists))))
+
+
+def has_collections(cells: Any) -> bool:
+    """Returns whether a list or an array has a cell that is more than one label."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
+        return cells.ndim > 1
+    if len(cells) and is_collection(cells[0]):
+        return True
+    one_of_each_type = dict(zip(map(type, cells), cells, strict=True)).values()
+    return any(map(is_collection, one_of_each_type))
+
+
 def from_lists(lists: Any, classes: Classes, what: str) -> Ragged:
     if (arrow := as_arrow(lists := unwrapped(lists))) is not None:
         if is_arrow_list(arrow):
@@ -258,10 +282,3 @@ def labels_of(value: Any, row: int) -> list[Any]:
     if is_collection(value):
         return value.tolist() if hasattr(value, "tolist") else list(value)
     return [] if is_missing(value) else [value]
-
-
-def from_labels(labels: Any, classes: Classes, what: str) -> Ragged:
-    """Builds sets from one precise label per row."""
-    labels = unwrapped(labels)
-    labels = labels if as_arrow(labels) is not None else as_vector(labels, what)
-    return Ragged(classes.encode(labels, what), None, classes.count)

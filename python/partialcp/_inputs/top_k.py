@@ -9,7 +9,7 @@ import numpy as np
 from partialcp._checks import as_count
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import as_array, as_arrow, is_arrow_list, unwrapped
+from partialcp._inputs.arrays import as_array, as_arrow, is_arrow_list, to_column, unwrapped
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import align_rows, is_default, row_names
 from partialcp._native import Array
@@ -80,13 +80,9 @@ def _padded(rows: Any, filler: float, what: str) -> Any:
     """Returns lists of any lengths as a matrix. A matrix stays as it is."""
     rows = unwrapped(rows)
     if isinstance(rows, list | tuple) or getattr(rows, "dtype", None) == np.dtype(object):
-        import pyarrow as pa
-
-        try:
-            rows = pa.array([row.tolist() if hasattr(row, "tolist") else row for row in rows])
-        except pa.ArrowException as error:
-            raise InputError(f"{what} must hold a list of numbers per row ({error})") from None
-    if (lists := as_arrow(rows)) is None or not is_arrow_list(lists):
+        rows = to_column(rows, f"{what} must hold a list of numbers per row")
+    lists = as_arrow(rows)
+    if lists is None or not is_arrow_list(lists):
         return rows
     sizes = np.diff(set_forms.arrow_offsets(lists))
     cells = lists.flatten().to_numpy(zero_copy_only=False)

@@ -16,7 +16,6 @@ from partialcp._inputs.arrays import (
     as_table,
     frame_columns,
     is_a,
-    is_arrow_list,
     is_sparse,
     readable,
 )
@@ -62,7 +61,7 @@ def from_wide(matrix: Any, abstain: Any) -> tuple[VoteMatrix, Classes, Any]:
     """Returns the votes, their labels and the annotators' names."""
     names, columns = frame_columns(matrix) or (None, None)
     if isinstance(matrix, list | tuple):
-        cells, offsets = _flattened(matrix)
+        cells, offsets = set_forms.flattened(matrix, "the votes")
         sizes = np.ones(len(matrix), int) if offsets is None else np.diff(offsets)
     else:
         if columns:
@@ -172,25 +171,9 @@ def _column(table: Any, name: Any) -> Any:
 
 def _listed(cells: Any, abstain: Any) -> tuple[Ragged, Classes]:
     """Returns each cell's labels, with -1 for no vote, and the labels that were voted for."""
-    flat, offsets = _flattened(cells)
+    flat, offsets = set_forms.flattened(cells, "the votes")
     indices, labels = _encoded(flat, abstain)
     return Ragged(indices, offsets, labels.count), labels
-
-
-def _flattened(cells: Any) -> tuple[Any, Array | None]:
-    """Returns the labels end to end, and each cell's offset; None if each has one label."""
-    if (arrow := as_arrow(cells)) is not None:
-        listed = is_arrow_list(arrow)
-        return (arrow.flatten(), set_forms.arrow_offsets(arrow)) if listed else (cells, None)
-    if not isinstance(cells, list | tuple):
-        cells = as_array(cells, "the votes")
-        if cells.ndim == 1 and cells.dtype.kind != "O":
-            return cells, None
-    examples = dict(zip(map(type, cells), cells, strict=True)).values()
-    if not any(map(set_forms.is_collection, examples)):
-        return cells, None
-    lists = [*map(set_forms.labels_of, cells, range(len(cells)))]
-    return [*chain.from_iterable(lists)], set_forms.offsets_of(np.array([*map(len, lists)]))
 
 
 def _encoded(labels: Any, abstain: Any) -> tuple[Array, Classes]:

@@ -30,7 +30,7 @@ from partialcp.io._labels import Labels
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Layout, Roles
 from partialcp.io._numbers import as_lists, as_numbers, as_packed, as_two_classes, is_one_number
 from partialcp.io._raw import Cells, Place
-from partialcp.io._vectors import GroupNames, as_arrow_vector
+from partialcp.io._vectors import GroupNames, as_vector_column
 
 # People round probabilities when they write them as text.
 _TEXT_SUM_TOLERANCE = 0.02
@@ -143,7 +143,7 @@ class TableBatch:
         found = {}
         for name in self.roles.columns.get(role, ()):
             with self.placed(name):
-                found[name] = as_arrow_vector(self.cells[name])
+                found[name] = as_vector_column(self.cells[name])
         return found
 
     def ids(self) -> pa.Array | None:

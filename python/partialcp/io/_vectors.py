@@ -10,26 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from partialcp._errors import InputError, brief, warn
+from partialcp._inputs.arrays import to_column
 from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
 from partialcp._native import Array
 
 
-def as_arrow_vector(column: Any) -> pa.Array:
-    if not isinstance(column, np.ndarray):
-        return column
-    if column.shape[1:] not in ((), (1,)):
-        raise InputError(f"this must have one value per row, but has shape {column.shape}")
-    try:
-        return pa.array(column.ravel().astype(column.dtype.newbyteorder("="), copy=False))
-    except (pa.ArrowException, UnicodeError):
-        raise InputError(f"this must hold text or numbers, not {column.dtype}") from None
+def as_vector_column(column: Any) -> pa.Array:
+    return to_column(column, "this must hold text or numbers")
 
 
 def label_vector(column: Any) -> pa.Array:
     """Returns a vector of labels. NumPy's bytes are text."""
     is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
-    return as_arrow_vector(np.char.decode(column, errors="replace") if is_bytes else column)
+    return as_vector_column(np.char.decode(column, errors="replace") if is_bytes else column)
 
 
 def map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:
