@@ -48,7 +48,7 @@ def data_sets(folder: Path) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
 
 def ours(answers: pd.DataFrame, n_classes: int, panel: str = "consensus") -> pcp.Votes:
     votes = pcp.Votes.from_long(answers, id="task", annotator="worker")
-    return votes._panel(Classes(n_classes), panel)
+    return votes._panel(Classes(n_classes), panel)[0]
 
 
 def accuracy(chosen: pcp.Votes, truth: np.ndarray) -> float:

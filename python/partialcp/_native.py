@@ -81,16 +81,16 @@ class Draws(NamedTuple):
     seed: int
     predicting: bool
     first_row: int
-    ids: NDArray[np.uint64] | None
-    given: NDArray[np.float64] | None
+    ids: NDArray[np.uint64] | None = None
+    given: NDArray[np.float64] | None = None
 
 
 class Rows(NamedTuple):
     values: Values | Half | TopK
-    candidates: Sets | IntegerMask | None
-    weights: Weights | None
-    groups: Groups | None
-    draws: Draws | None
+    candidates: Sets | IntegerMask | None = None
+    weights: Weights | None = None
+    groups: Groups | None = None
+    draws: Draws | None = None
     #: For covariate shift: the weight of each row. It goes with `Rule.max_weight`.
     sample_weight: NDArray[np.float64] | None = None
 

@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp import _core
-from partialcp._calibrate.converted import ConvertedBatch
+from partialcp._calibrate.narrow import narrow
 from partialcp._calibrate.settings import make_settings
+from partialcp._calibrate.totals import Request
+from partialcp._inputs.prepared import prepare
+from partialcp._rules.quantile import QuantileRule
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*probability is exactly 0")
 
@@ -97,15 +100,16 @@ def test_a_bracket_that_misses_costs_only_a_pass(rule, shift, monkeypatch):
     proba, mask, _ = simulated(5)
     expected = pcp.Calibrator(0.5, rule=rule).update(proba, mask).finish()
     other = make_settings(0.5 + 0.3 * shift, rule=rule)
-    misled = ConvertedBatch(pcp.Batch(proba, mask), other).bracket()
-    totals, passes = ConvertedBatch.totals, []
+    scan = narrow(prepare(pcp.Batch(proba, mask), None), other, Request("array"))
+    misled = other.rule.bracket(scan, other.goal)
+    summarise, passes = QuantileRule.summarise, []
 
-    def counted(rows, request):
-        passes.append(request)
-        return totals(rows, request)
+    def counted(*arguments):
+        passes.append(arguments)
+        return summarise(*arguments)
 
-    monkeypatch.setattr(ConvertedBatch, "bracket", lambda rows: misled)
-    monkeypatch.setattr(ConvertedBatch, "totals", counted)
+    monkeypatch.setattr(QuantileRule, "bracket", lambda *arguments: misled)
+    monkeypatch.setattr(QuantileRule, "summarise", counted)
     assert pcp.calibrate(proba, mask, 0.5, rule=rule) == expected
     assert len(passes) == 2
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp import _core
-from partialcp._calibrate.converted import ConvertedBatch
 from partialcp._calibrate.passes import calibrate_in_passes
 from partialcp._calibrate.settings import make_settings
+from partialcp._calibrate.streams import total_chunks
 from partialcp._calibrate.totals import Request
 from samples import QUANTILE_RULES, SCORES
 
@@ -138,7 +138,7 @@ def test_counts_past_32_bits():
     settings = make_settings(0.1, score="precomputed")
 
     def run_pass(request):
-        totals = ConvertedBatch(pcp.Batch(fits, labels), settings, request).totals(request)
+        totals = total_chunks([(fits, labels)], settings, request)
         for _ in range(30):
             totals.merge(pickle.loads(pickle.dumps(totals)))
         return totals

@@ -14,6 +14,7 @@ from partialcp._measure import verdict
 from partialcp._measure.measuring import measure_batch
 from partialcp._measure.report.study import study
 from partialcp._measure.tally import Tally
+from partialcp._predict.calibration import Predicting
 from partialcp._proportions import Proportions
 
 WIDTH, TRIALS = 12, 300
@@ -44,7 +45,7 @@ def faultless(rng, n):
 
 def judged(calibration, batch, **options):
     tally = Tally(calibration._rule, **options)
-    measure_batch(calibration, batch, tally)
+    measure_batch(calibration, calibration._prepare(batch), tally, Predicting())
     return verdict.judge(calibration, tally, 0.95)
 
 

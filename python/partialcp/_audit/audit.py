@@ -9,9 +9,10 @@ from partialcp._audit.job import AuditJob
 from partialcp._certify.result import CertifiedLabels, class_names
 from partialcp._certify.walk import ErrorBound
 from partialcp._checks import Rate, as_count, as_flag, as_threads, is_full_check
-from partialcp._inputs.batch import Batch, normalise_containers
+from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import as_names
 from partialcp._inputs.ids import require_distinct
+from partialcp._inputs.prepared import aligned
 from partialcp._inputs.row_names import row_names
 from partialcp._inputs.votes import Votes
 from partialcp._verify.loop import ExpertLoop
@@ -65,7 +66,7 @@ class Audit(ExpertLoop[AuditJob]):
         guesser = Guesser(names, logits, is_full_check(check), as_threads(threads))
         if ids is not None:
             require_distinct(ids)
-        batches = [normalise_containers(Batch(proba, candidates, ids=ids))]
+        batches = [aligned(Batch(proba, candidates, ids=ids))]
         if isinstance(candidates, Votes):
             guesser.fit(batches)
         self._guesses, self._index = list(guesser.guesses(batches)), row_names(proba)

@@ -13,13 +13,13 @@ from partialcp import _core
 from partialcp._certify.doubts import best_labels
 from partialcp._errors import InputError
 from partialcp._inputs.annotators import AnnotatorModel
-from partialcp._inputs.batch import Batch, located, normalise_containers
-from partialcp._inputs.candidates import as_sets_or_none, own_names
+from partialcp._inputs.batch import Batch, as_chunk
+from partialcp._inputs.candidates import as_sets_or_none
 from partialcp._inputs.classes import Classes, Names
 from partialcp._inputs.core_rows import refuse_probabilities, require_rows
 from partialcp._inputs.ids import IdSample, as_ids
-from partialcp._inputs.join import Joined, joined
-from partialcp._inputs.matrix import Matrix, as_matrix
+from partialcp._inputs.matrix import Matrix
+from partialcp._inputs.prepared import Prepared, prepare
 from partialcp._inputs.votes import Votes, concatenated
 from partialcp._native import Array, Rows
 from partialcp._scores import make_score
@@ -40,10 +40,6 @@ class Guesses(NamedTuple):
     ids_hash: int
 
 
-#: A batch's guesses, and the outputs and votes that they came from.
-_Guessed = tuple[Guesses, Matrix, Votes | None]
-
-
 @dataclass
 class Guesser:
     """Turns batches into guesses. The expert's answers never reach it."""
@@ -59,63 +55,70 @@ class Guesser:
     def fit(self, batches: Iterable[Batch]) -> None:
         """Fits the annotators' model on a hashed sample of the rows that have votes."""
         sample = None
-        for (_, _, _, classes, _), matrix, votes in self._guessed(batches):
-            if votes is not None:
+        for prepared in self._prepared(batches):
+            self._guess(prepared)  # So that a bad row is refused with its place.
+            batch, _, classes, matrix = prepared
+            if isinstance(batch.candidates, Votes):
                 sample = sample or RowSample(max(_FITTED_CELLS // classes.count, _FITTED_ROWS), 0)
-                voted = np.diff(votes._weights(classes).offsets) > 0
-                sample.add(matrix.n_rows, partial(_copied, matrix, votes), voted)
-        if held := sample and sample.held():
+                votes = batch.candidates._aligned(classes)
+                has_votes = np.diff(votes._weights(classes).offsets) > 0
+                sample.add(matrix.n_rows, partial(_copied, matrix, votes), has_votes)
+        held = sample and sample.held()
+        if held:
             self._model = AnnotatorModel.fit(
                 held["votes"], classes, held["prior"], logits=self.logits, threads=self.threads
             )
 
     def guesses(self, batches: Iterable[Batch]) -> Iterator[Guesses]:
-        return (guessed[0] for guessed in self._guessed(batches))
+        return map(self._guess, self._prepared(batches))
 
-    def _guessed(self, batches: Iterable[Batch]) -> Iterator[_Guessed]:
-        first_row, ids = 0, IdSample()
+    def _prepared(self, batches: Iterable[Batch]) -> Iterator[Prepared]:
+        n_rows = 0
+        ids = IdSample()
         for batch in batches:
-            try:
-                guessed = self._guess(normalise_containers(batch), first_row)
-            except InputError as error:
-                raise located(error, batch, first_row, self._classes) from None
+            prepared = prepare(as_chunk(batch, n_rows), self._classes or self.names)
+            self._classes = prepared.classes
+            yield prepared
             if batch.ids is not None and not self._ids_checked:
-                ids = ids.merge(IdSample.of(batch.ids, first_row))
-            yield guessed
-            first_row += guessed[1].n_rows
+                ids = ids.merge(IdSample.of(batch.ids, n_rows))
+            n_rows += prepared.matrix.n_rows
         # The proof allows repeated ids, but an expert could not tell which row is meant.
         ids.require_distinct()
         self._ids_checked = True
 
-    def _guess(self, batch: Batch, first_row: int) -> _Guessed:
-        matrix, given = as_matrix(batch.proba), batch.candidates
-        names = self.names or (None if matrix.names else own_names(given))
-        self._classes = classes = self._classes or Classes.of(matrix, names)
-        matrix, votes, sets = classes.align(matrix, "proba"), None, None
-        if matrix.indices is not None and given is not None:
-            raise InputError("votes and candidates need every class's probability, not TopK")
-        if self.logits and not first_row:
-            refuse_probabilities(matrix, True)
-        if isinstance(given, Votes | Joined):
-            found = joined(given, batch.proba, batch.ids)
-            votes = (found.by_row() if isinstance(found, Joined) else found)._aligned(classes)
-            require_rows(matrix.n_rows, len(votes), "votes")
-        elif given is not None:
-            sets = as_sets_or_none(given, classes)._sets
-        ids_hash = 0
-        if batch.ids is not None:
-            require_rows(matrix.n_rows, len(ids := as_ids(batch.ids)), "ids")
-            ids_hash = _core.digest_rows(first_row, ids)
-        values, threads = matrix.native(), self.threads
-        if votes is None or self._model is None:  # So the pass that fits also checks the rows.
-            score = make_score("lac", self.logits, None, None, False, None)
-            scoring = score.native(self.full_check, matrix.sum_tolerance)
-            best = best_labels(
-                Rows(values, sets, None, None, None), scoring, matrix.n_rows, threads
-            )
-        else:
-            best = self._model.best(votes, values, logits=self.logits, threads=threads)
-        return Guesses(first_row, *best, classes, ids_hash), matrix, votes
+    def _guess(self, prepared: Prepared) -> Guesses:
+        batch, _, classes, matrix = prepared
+        first_row = batch._place.first_row
+        candidates = batch.candidates
+        try:
+            if matrix.indices is not None and candidates is not None:
+                raise InputError("votes and candidates need every class's probability, not TopK")
+            if self.logits and not first_row:
+                refuse_probabilities(matrix, True)
+            sets = None
+            if isinstance(candidates, Votes):
+                candidates = candidates._aligned(classes)
+                require_rows(matrix.n_rows, len(candidates), "votes")
+            elif candidates is not None:
+                sets = as_sets_or_none(candidates, classes)._sets
+            ids_hash = 0
+            if batch.ids is not None:
+                ids = as_ids(batch.ids)
+                require_rows(matrix.n_rows, len(ids), "ids")
+                ids_hash = _core.digest_rows(first_row, ids)
+
+            if isinstance(candidates, Votes) and self._model is not None:
+                columns, doubts = self._model.best(
+                    candidates, matrix.native(), logits=self.logits, threads=self.threads
+                )
+            else:
+                score = make_score("lac", self.logits, None, None, False, None)
+                scoring = score.native(self.full_check, matrix.sum_tolerance)
+                rows = Rows(matrix.native(), sets)
+                columns, doubts = best_labels(rows, scoring, matrix.n_rows, self.threads)
+        except InputError as error:
+            raise batch._place.locate(error, classes) from None
+        return Guesses(first_row, columns, doubts, classes, ids_hash)
 
 
 def _copied(matrix: Matrix, votes: Votes, rows: Array) -> Columns:

@@ -51,16 +51,6 @@ def check(batch: Batch, settings: Settings) -> None:
         )
 
 
-def require_named_columns(batch: Batch) -> None:
-    """Refuses a bare matrix beside scores whose columns have names but no order."""
-    for name in ("candidates", "weights"):
-        given = getattr(batch, name)
-        frame = frame_columns(given)
-        if getattr(given, "ndim", None) == 2 and not (frame and frame[0]):
-            problem = f"the scores name their classes in no order, and {name} does not; list its "
-            raise InputError(Message(problem, "columns with ", Keyword("classes")))
-
-
 def _is_a_vector_of_numbers(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and np.isscalar(value[0])

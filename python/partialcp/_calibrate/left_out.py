@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
+from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.vectors import factorize
 from partialcp._native import Array
 from partialcp._rules.rule import Scan
@@ -34,25 +35,35 @@ class OutputSample(NamedTuple):
     best_classes: Array
 
     @classmethod
-    def of(
-        cls, scan: Scan, score: Score, kept: Array | None, codes: Array, names: Sequence[Hashable]
-    ) -> OutputSample:
-        """Samples a batch, of which row `i` is in the group `names[codes[i]]`."""
-        size = min(_SAMPLED_ROWS, max(_FEWEST_SAMPLED, _SAMPLED_CELLS // scan.classes.count))
-        is_left_out = np.ones(scan.matrix.n_rows, bool)
-        is_left_out[slice(None) if kept is None else kept] = False
-        rng, both = np.random.default_rng(scan.first_row), (~is_left_out, is_left_out)
-        totals = np.array([*map(np.count_nonzero, both)])
+    def of(cls, scan: Scan, score: Score) -> OutputSample:
+        """Samples a batch's labelled rows, and its others."""
+        batch, _, classes, matrix = scan.given
+        size = min(_SAMPLED_ROWS, max(_FEWEST_SAMPLED, _SAMPLED_CELLS // classes.count))
+        is_left_out = np.ones(matrix.n_rows, bool)
+        is_left_out[scan.labelled] = False
+        masks = ~is_left_out, is_left_out
+        totals = np.array([np.count_nonzero(mask) for mask in masks])
         rates = size / np.maximum(totals, size)
-        counts = zip(both, rng.binomial(totals, rates), strict=True)
-        drawn = [rng.choice(np.flatnonzero(side), n, replace=False) for side, n in counts]
-        sides = is_left_out[rows := np.sort(np.concatenate(drawn))].astype(np.intp)
-        sampled = scan.matrix.take(rows)
+
+        random = np.random.default_rng(batch._place.first_row)
+        drawn = [
+            random.choice(np.flatnonzero(mask), count, replace=False)
+            for mask, count in zip(masks, random.binomial(totals, rates), strict=True)
+        ]
+        rows = np.sort(np.concatenate(drawn))
+        sides = is_left_out[rows].astype(np.intp)
+        keys = random.random(len(rows)) * rates[sides]
+
+        sampled = matrix.take(rows)
         outputs = sampled._replace(indices=None).dense()
         best = (-outputs if score.name == "precomputed" else outputs).argmax(axis=1)
         if sampled.indices is not None:
             best = sampled.indices[np.arange(len(rows)), best]
-        keys, groups = rng.random(len(rows)) * rates[sides], np.fromiter(names, object)[codes[rows]]
+        groups = np.full(len(rows), None)
+        if batch.groups is not None:
+            codes, names = factorize(batch.groups, "groups")
+            require_rows(matrix.n_rows, len(codes), "groups")
+            groups = np.fromiter(names, object)[codes[rows]]
         return cls(size, totals, sides, keys, groups, _confidences(outputs, score), best)
 
     def merge(self, other: OutputSample) -> OutputSample:

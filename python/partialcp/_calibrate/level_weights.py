@@ -26,9 +26,9 @@ class LevelWeights(NamedTuple):
     largest: Array
 
     @classmethod
-    def of(cls, weights: object) -> LevelWeights | None:
-        """Returns None unless these are a matrix of which every row is level."""
-        if not isinstance(weights, np.ndarray) or not weights.size:
+    def of(cls, weights: Array) -> LevelWeights | None:
+        """Returns None unless every row of the matrix is level."""
+        if not weights.size:
             return None
         if not (_are_level(weights[:_FIRST_ROWS]) and _are_level(weights)):
             return None

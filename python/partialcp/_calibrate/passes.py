@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from partialcp import _core
+from partialcp._calibrate.narrow import locate_among_given
 from partialcp._calibrate.review import NO_ROWS, differences, review, warn_of_unlabelled
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError
 from partialcp._predict.calibration import Calibration
-from partialcp._rules.rule import Passes
+from partialcp._rules.rule import Passes, Scan
 
 #: Reads all the rows once. It may return None if there are none.
 RunPass = Callable[[Request], Totals | None]
@@ -73,3 +74,14 @@ def group_order(groups: Sequence[Hashable]) -> list[int]:
         (group if isinstance(group, int | float) else math.inf, repr(group)) for group in groups
     ]
     return sorted(range(len(groups)), key=keys.__getitem__)
+
+
+def total_scan(scan: Scan, settings: Settings, request: Request) -> Totals:
+    """Makes one pass over a batch's rows."""
+    memory = "everything" if settings.p_values else request.memory
+    try:
+        summary = settings.rule.summarise(scan, settings.goal, memory, request.plan)
+    except InputError as error:
+        raise locate_among_given(scan, error) from None
+    is_first_pass = request.classes is None or request.plan is None
+    return Totals.of(scan, summary, settings, sampled=is_first_pass)

@@ -7,13 +7,14 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from partialcp._calibrate.converted import ConvertedBatch
-from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.narrow import narrow
+from partialcp._calibrate.passes import calibrate_in_passes, total_scan
 from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError, collected_warnings
-from partialcp._inputs.batch import Batch, as_batch, located
+from partialcp._inputs.batch import Batch, as_chunk
+from partialcp._inputs.prepared import prepare
 from partialcp._predict.calibration import Calibration
 
 if TYPE_CHECKING:
@@ -73,19 +74,20 @@ def total_chunks(
     """Adds the chunks to `total`, or to new totals; None if there are no rows."""
     with collected_warnings() as warnings:
         for chunk in chunks:
-            batch = as_batch(chunk)
+            batch = as_chunk(chunk, first_row)
             if _is_empty(batch.proba) and (batch.candidates is None or _is_empty(batch.candidates)):
                 continue
             if total is not None:
                 request = request._replace(classes=total.classes, top_k=total.findings.top_k)
-            part = ConvertedBatch(batch, settings, request, first_row).totals(request)
+            prepared = prepare(batch, request.classes or settings.classes)
+            part = total_scan(narrow(prepared, settings, request), settings, request)
             if total is None:
                 total = part
             else:
                 try:
                     total.merge(part)
                 except InputError as error:
-                    raise located(error, batch, first_row) from None
+                    raise batch._place.locate(error) from None
             first_row += part.n_rows
             is_first_pass = request.memory == "stream" and request.plan is None
             if is_first_pass and total.n_rows - part.n_rows < _TELLING_ROWS <= total.n_rows:

@@ -7,15 +7,19 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from partialcp import _core
 from partialcp._calibrate.left_out import OutputSample
 from partialcp._calibrate.level_weights import LevelWeights
+from partialcp._calibrate.settings import Settings
 from partialcp._errors import InputError, Message, Wording, preview, warn
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import IdSample
 from partialcp._inputs.logprobs import require_same_tokens
+from partialcp._inputs.prepared import checked_ids
 from partialcp._rules.findings import Findings
-from partialcp._rules.rule import Memory
+from partialcp._rules.rule import Memory, Scan
 
 _MOST_WARNINGS = 8
 _COUNTED = ("kept", "unlabelled", "outside")
@@ -34,8 +38,6 @@ class Request(NamedTuple):
     classes: Classes | None = None
     groups: list[Hashable] | None = None
     top_k: int | None = None
-    #: Whether one batch holds all the rows.
-    whole: bool = False
     #: Whether rows that nobody annotated count as any class, and are not left out.
     fills_unannotated: bool = False
     #: For top-k outputs: whether some rows have shown that the lists may give away the label.
@@ -54,15 +56,39 @@ class Totals:
     #: How many of the rows calibrate.
     n_kept: int
     findings: Findings
-    id_sample: IdSample | None
-    #: The rows of each group that are `kept`, `unlabelled`, or verified `outside` their candidates.
+    #: As in `Scan`.
     by_group: Mapping[str, Counter[Hashable]]
     #: How the batches were read; see `Request.may_leak`. All must be read alike.
     may_leak: frozenset[bool] = frozenset()
+    id_sample: IdSample | None = None
     outputs: OutputSample | None = None
     level_weights: LevelWeights | None = None
     #: Held back, since a worker's would not reach the user, and each chunk would repeat them.
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, scan: Scan, summary: Any, settings: Settings, sampled: bool = True) -> Totals:
+        """Returns all that `review` needs of a batch. A later pass need not be `sampled` again."""
+        batch, join, _, matrix = scan.given
+        totals = cls(
+            summary=summary,
+            classes=scan.classes,
+            groups=scan.groups,
+            n_rows=matrix.n_rows,
+            n_kept=scan.n_rows,
+            findings=scan.findings,
+            by_group=scan.by_group,
+            may_leak=frozenset({matrix.may_leak}),
+        )
+        if not sampled:
+            return totals
+        if join is None or not join.is_whole:  # A join has checked its ids.
+            totals.id_sample = checked_ids(batch)
+        if isinstance(scan.rows.weights, np.ndarray):
+            totals.level_weights = LevelWeights.of(scan.rows.weights)
+        if scan.labelled is not None and not settings.rule.weighs_rows:
+            totals.outputs = OutputSample.of(scan, settings.goal.score)
+        return totals
 
     def count(self, kind: str) -> Counter[Hashable]:
         return self.by_group.get(kind, Counter())

@@ -24,7 +24,7 @@ from partialcp._measure.compare import compare_rules, described
 from partialcp._measure.evaluation import Evaluation, summarise
 from partialcp._measure.measuring import measure_batch
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 from partialcp._rules import RULES
 from partialcp.io._formats import table_files
 from partialcp.io._layout import COLUMNS
@@ -82,7 +82,12 @@ def compare(
         }
         for batch in labelled_batches(files, calibrations[0]):
             for at, tally in tallies.items():
-                measure_batch(calibrations[at], batch, tally, **asdict(running))
+                measure_batch(
+                    calibrations[at],
+                    calibrations[at]._prepare(batch),
+                    tally,
+                    Predicting(**asdict(running)),
+                )
         return [*map(summarise, tallies.values())]
 
     def on_test(calibrations: list[Calibration]) -> list[Evaluation]:

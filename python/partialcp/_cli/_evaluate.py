@@ -23,7 +23,7 @@ from partialcp._cli._options import (
 )
 from partialcp._errors import InputError
 from partialcp._gate.gate import Gate, calibration_in, decide_columns, load
-from partialcp._inputs.batch import Batch
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._measure import answers
 from partialcp._measure.evaluation import Evaluation, slice_cells, slices_by, summarise
 from partialcp._measure.measuring import measure_batch
@@ -31,7 +31,7 @@ from partialcp._measure.tables import text_table
 from partialcp._measure.tally import BREAKDOWNS, Tally
 from partialcp._measure.verdict import judge
 from partialcp._measure.words import explain
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 
 if TYPE_CHECKING:
     from partialcp.torch._ensemble import Ensemble
@@ -112,11 +112,10 @@ def evaluate(
     tally = Tally(fitted._rule, at_random, running.threads)
     if isinstance(loaded, Gate):
         for batch in labelled_batches(files, fitted):
-            first_row = tally.total("rows")
-            best, _, accepted = decide_columns(
-                loaded, batch, first_row=first_row, **asdict(running)
-            )
-            tally.measure(answers.accepted_sets(best, accepted, fitted._classes), batch)
+            prepared = fitted._prepare(batch)
+            best, _, accepted = decide_columns(loaded, prepared, **asdict(running))
+            sets = answers.accepted_sets(best, accepted, fitted._classes)
+            tally.measure(sets, prepared.batch, prepared.join)
         errors = answers.summarise_answers(tally, testing.confidence)
         status = answers.status_of(errors, fitted, tally)
         if json:
@@ -125,7 +124,9 @@ def evaluate(
             print(errors)
         return testing.exit(status, fitted)
     for batch in labelled_batches(files, fitted):
-        measure_batch(fitted, batch, tally, allow_empty=allow_empty, seed=seed, **asdict(running))
+        measure_batch(
+            fitted, fitted._prepare(batch), tally, Predicting(allow_empty, seed, **asdict(running))
+        )
     evaluation = summarise(tally, testing.confidence)
     verdict = judge(fitted, tally, testing.confidence)
     if json:
@@ -157,10 +158,12 @@ def without(columns: dict[str, Any], *roles: str) -> dict[str, Any]:
 
 
 def labelled_batches(files: InputFiles, calibration: Calibration) -> Iterator[Batch]:
+    first_row = 0
     for rows in files.unseen_rows():
         batch = files.batch(rows, calibration.score)
         batch.verified = rows.some_labels(calibration._classes)
-        yield batch
+        yield as_chunk(batch, first_row)
+        first_row += rows.n_rows
 
 
 def as_json(

@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +15,13 @@ from partialcp._calibrate.streams import calibrate_once, calibrate_stream
 from partialcp._certify.doubts import best_labels
 from partialcp._certify.result import CertifiedLabels, class_names
 from partialcp._certify.walk import ErrorBound
-from partialcp._checks import Rate, as_threads
+from partialcp._checks import Rate, as_threads, is_full_check
 from partialcp._errors import InputError, Message
 from partialcp._gate.rule import TradeOff, gate_settings
-from partialcp._inputs.batch import Batch, located
+from partialcp._inputs.batch import Batch
+from partialcp._inputs.prepared import Prepared
 from partialcp._inputs.row_names import row_names
-from partialcp._native import Array
+from partialcp._native import Array, Rows
 from partialcp._predict import saved, sealed
 from partialcp._predict.calibration import Calibration
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
@@ -78,7 +78,7 @@ class Gate:
         The arguments are as in `Calibration.predict`.
         """
         columns, confidence, accepted = decide_columns(
-            self, Batch(proba), check=check, threads=threads
+            self, self._calibration._prepare(Batch(proba)), check, threads
         )
         labels, checked = (
             class_names(self._calibration._classes, columns),
@@ -188,21 +188,20 @@ def calibration_in(fitted: Calibration | Gate) -> Calibration:
 
 
 def decide_columns(
-    gate: Gate, batch: Batch, *, first_row: int = 0, check: str = "fast", threads: int | None = None
+    gate: Gate, prepared: Prepared, check: str, threads: int | None
 ) -> tuple[Array, Array, Array]:
     """Returns each row's best column, its confidence, and whether it is accepted."""
-    calibration, found = gate._calibration, gate._trade_off
-    outputs = replace(batch, candidates=None, groups=None, weights=None)
-    rows, scoring, n_rows, _ = calibration._convert(outputs, None, first_row, check)
+    batch, _, classes, matrix = prepared
+    scoring = gate._calibration._score.native(is_full_check(check), matrix.sum_tolerance)
     try:
-        columns, doubts = best_labels(rows, scoring, n_rows, as_threads(threads))
+        columns, doubts = best_labels(
+            Rows(matrix.native()), scoring, matrix.n_rows, as_threads(threads)
+        )
     except InputError as error:
-        raise located(error, batch, first_row, calibration._classes) from None
-    return (
-        columns,
-        1 - doubts,
-        doubts <= (-1 if found.certified is None else found.cuts[found.certified]),
-    )
+        raise batch._place.locate(error, classes) from None
+    found = gate._trade_off
+    max_doubt = -1 if found.certified is None else found.cuts[found.certified]
+    return columns, 1 - doubts, doubts <= max_doubt
 
 
 def load(path: str | os.PathLike[str]) -> Any:

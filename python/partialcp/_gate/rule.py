@@ -89,7 +89,7 @@ class _Gating(Rule):
         if scan.rows.groups is not None:
             raise InputError(Message("a gate has one cut for all rows; ", _NO_GROUPS))
         assert scan.rows.candidates is not None
-        outputs, n_rows = Rows(scan.matrix.native(), None, None, None, None), scan.matrix.n_rows
+        outputs, n_rows = Rows(scan.given.matrix.native()), scan.given.matrix.n_rows
         try:
             labels, doubts = best_labels(
                 outputs, scan.scoring, n_rows, scan.threads, to_calibrate=True
@@ -98,7 +98,7 @@ class _Gating(Rule):
             if scan.kept is None or error.row is None:
                 raise
             # The caller would look this row up among those that calibrate.
-            place = f"row {scan.first_row + error.row}"
+            place = f"row {scan.given.batch._place.first_row + error.row}"
             raise InputError(error.problem, None, error.column, place) from None
         judged = scan.rows.candidates, scan.kept, self.promised == "any"
         counts = _core.count_guesses(labels, doubts, *judged, scan.threads)

@@ -6,12 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypedDict
 
-import numpy as np
-
 from partialcp._errors import InputError, brief
-from partialcp._inputs.arrays import unwrapped
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.row_names import align_rows
 
 
 class Column(NamedTuple):
@@ -28,6 +24,27 @@ class Column(NamedTuple):
 def _about(column: Column | None = None, *, predicts: bool = False) -> dict[str, Any]:
     """`predicts` says that prediction takes the field too."""
     return {"column": column, "predicts": predicts}
+
+
+class Place(NamedTuple):
+    """Where a batch's rows lie in the whole input."""
+
+    first_row: int = 0
+    #: Whether there are no other rows.
+    is_whole: bool = True
+    #: For rows from a file: words the place of one of them, or with None of the file.
+    in_file: Callable[[int | None], str] | None = None
+
+    def locate(self, error: InputError, classes: Classes | None = None) -> InputError:
+        """Returns a batch's error with its place in the whole input, and its column's name."""
+        if error.place is not None:
+            return error
+        column: Hashable = error.column
+        if classes and classes.names and isinstance(column, int) and 0 <= column < classes.count:
+            column = (classes.columns or classes.names)[column]
+        row = None if error.row is None else self.first_row + error.row
+        place = None if self.in_file is None else self.in_file(error.row)
+        return InputError(error.problem, row, column, place)
 
 
 @dataclass
@@ -73,23 +90,21 @@ class Batch:
             Column("sample_weight", "number", "Each row's ratio of test to calibration density")
         ),
     )
+    _place: Place = field(default=Place(), kw_only=True, repr=False, compare=False)
 
 
 #: A row's optional fields. Every source of rows takes them from here.
 FIELDS = {each.name: each.metadata for each in fields(Batch) if each.metadata}
-_PLAIN = frozenset({np.ndarray, type(None)})
 
 
-@dataclass
-class PlacedBatch(Batch):
-    """A batch that knows where its rows came from."""
+@dataclass(kw_only=True)
+class FileBatch(Batch):
+    """A batch from a table, with what else its columns may be needed for."""
 
-    #: Words the place in a file of a row, or of the whole batch.
-    place: Callable[[int | None], str] = field(kw_only=True, repr=False, compare=False)
+    #: The columns that name the rows, as the file has them.
+    id_columns: dict[str, Any] = field(repr=False, compare=False)
     #: For a rule that takes weights, where none were named: returns the file's, or None.
-    default_weights: Callable[[], Any] | None = field(
-        default=None, kw_only=True, repr=False, compare=False
-    )
+    default_weights: Callable[[], Any] = field(repr=False, compare=False)
 
 
 class RowFields(TypedDict, total=False):
@@ -103,37 +118,12 @@ class RowFields(TypedDict, total=False):
     sample_weight: Any
 
 
-def as_batch(item: Any) -> Batch:
-    if isinstance(item, Batch):
-        return item
-    if isinstance(item, tuple | list) and len(item) == 2:
-        return Batch(*item)
+def as_chunk(chunk: Any, first_row: int) -> Batch:
+    """Returns a batch, or a pair of outputs and candidates, as part of a longer input."""
+    if isinstance(chunk, Batch):
+        return replace(chunk, _place=Place(first_row, False, chunk._place.in_file))
+    if isinstance(chunk, tuple | list) and len(chunk) == 2:
+        return Batch(*chunk, _place=Place(first_row, False))
     raise InputError(
-        f"a chunk must be a pair (proba, candidates) or a partialcp.Batch, not {brief(item)}"
-    )
-
-
-def normalise_containers(batch: Batch) -> Batch:
-    """Returns the batch with containers that can be read twice, and its rows aligned by name."""
-    if _PLAIN.issuperset(map(type, vars(batch).values())):
-        return batch
-    given = {name: getattr(batch, name) for name in ("proba", *FIELDS)}
-    given = {name: unwrapped(value) for name, value in given.items() if value is not None}
-    return replace(batch, **align_rows(**given))
-
-
-def located(
-    error: InputError, batch: Batch, first_row: int, classes: Classes | None = None
-) -> InputError:
-    """Returns the error with its place in the whole input, and its column's name."""
-    if error.place is not None:
-        return error
-    column: Hashable = error.column
-    if classes and classes.names and isinstance(column, int) and 0 <= column < classes.count:
-        column = (classes.columns or classes.names)[column]
-    return InputError(
-        error.problem,
-        None if error.row is None else first_row + error.row,
-        column,
-        batch.place(error.row) if isinstance(batch, PlacedBatch) else None,
+        f"a chunk must be a pair (proba, candidates) or a partialcp.Batch, not {brief(chunk)}"
     )

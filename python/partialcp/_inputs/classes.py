@@ -217,6 +217,8 @@ class Classes:
             matrix = matrix._replace(by_name_only=False)
         if (order := self.order(matrix.names, what)) is not None:
             columns = matrix.columns()
+            if matrix.of_whole_tokens is not None:
+                matrix = matrix._replace(of_whole_tokens=matrix.of_whole_tokens[:, order])
             return matrix._replace(values=[columns[at] for at in order])
         if matrix.n_columns != self.count:
             raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array, as_floats, is_a, is_sparse, readable
-from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import as_ids
 from partialcp._inputs.matrix import Matrix, as_matrix
-from partialcp._inputs.vectors import as_draws, as_numbers
+from partialcp._inputs.prepared import Prepared
+from partialcp._inputs.vectors import as_draws, as_numbers, factorize
 from partialcp._inputs.votes import Votes, counted_sets, take_weights
 from partialcp._native import (
     Array,
@@ -25,7 +26,6 @@ from partialcp._native import (
     Rows,
     Sets,
     SparseWeights,
-    Weights,
 )
 
 _SNIFFED_CELLS = 4096
@@ -33,46 +33,49 @@ _SNIFFED_CELLS = 4096
 _TELLING_CELLS = 16
 
 
-def core_rows(
-    batch: Batch,
-    matrix: Matrix,
-    classes: Classes,
-    groups: Groups | None,
-    seed: int | None,
-    *,
-    predicting: bool,
-    first_row: int,
-) -> Rows:
-    """Converts a batch for the core. `matrix` holds its numbers, aligned with `classes`."""
-    draws = None
-    if seed is not None:
+def core_rows(prepared: Prepared, groups: Groups | None, draws: Draws | None) -> Rows:
+    """Converts a batch for the core. `draws` says how to draw, if the score is randomised."""
+    batch, _, classes, matrix = prepared
+    if draws is not None:
         ids = None if batch.ids is None else as_ids(batch.ids)
         given = None if batch.draws is None else as_draws(batch.draws)
-        draws = Draws(seed, predicting, first_row, ids, given)
+        draws = draws._replace(ids=ids, given=given)
     elif batch.draws is not None:
         problem = "draws need a randomised score; calibrate with "
         raise InputError(Message(problem, Keyword("randomized", True)))
-    sets: Sets | IntegerMask | None
-    weights: Weights | None
-    if batch.weights is batch.candidates and isinstance(batch.weights, Votes):
-        weights = batch.weights._weights(classes)
-        sets = counted_sets(weights)
-    else:
-        sets = None if batch.candidates is None else _candidates(batch.candidates, classes)
-        weights = None if batch.weights is None else as_weights(batch.weights, classes)
-    ratios = batch.sample_weight
-    ratios = None if ratios is None else as_numbers(ratios, "sample_weight")
-    return Rows(matrix.native(), sets, weights, groups, draws, ratios)
 
-
-def _candidates(candidates: Any, classes: Classes) -> Sets | IntegerMask:
+    candidates = batch.candidates
     # The core checks integers as it reads them.
-    if _is_native_integers(candidates):
-        if candidates.ndim == 1 and candidates.dtype == np.int64 and classes.names is None:
-            return Ragged(readable(candidates, np.int64), None, classes.count)
-        if candidates.shape[1:] == (classes.count,) and candidates.itemsize > 1:
-            return IntegerMask(candidates)
-    return as_sets(candidates, classes)
+    are_integers = _is_native_integers(candidates)
+    weights = None
+    sets: Sets | IntegerMask | None
+    if candidates is None:
+        sets = None
+    elif isinstance(candidates, Votes):
+        counts = candidates._weights(classes)
+        sets = counted_sets(counts)
+        weights = counts if batch.weights is candidates else None
+    elif (
+        are_integers and candidates.ndim == 1 and candidates.dtype == np.int64 and not classes.names
+    ):
+        sets = Ragged(readable(candidates, np.int64), None, classes.count)
+    elif are_integers and candidates.shape[1:] == (classes.count,) and candidates.itemsize > 1:
+        sets = IntegerMask(candidates)
+    else:
+        sets = as_sets(candidates, classes)
+
+    rows = Rows(matrix.native(), sets, weights, groups, draws)
+    if weights is None and batch.weights is not None:
+        rows = rows._replace(weights=as_weights(batch.weights, classes))
+    if batch.sample_weight is not None:
+        rows = rows._replace(sample_weight=as_numbers(batch.sample_weight, "sample_weight"))
+    return rows
+
+
+def as_groups(groups: Any) -> tuple[Groups, list[Hashable]]:
+    """Returns each row's group as a code, and the group that each code stands for."""
+    codes, names = factorize(groups, "groups")
+    return Groups(readable(codes, np.uint32), len(names)), names
 
 
 def _is_native_integers(value: Any) -> bool:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from partialcp._inputs.arrays import is_a, is_sparse
-from partialcp._inputs.batch import FIELDS, Batch, normalise_containers
+from partialcp._inputs.batch import FIELDS, Batch, as_chunk
 from partialcp._inputs.join import Joined, joined
+from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
 
 BLOCK_CELLS = 1 << 25
@@ -20,15 +21,17 @@ def is_large_on_device(proba: Any) -> bool:
     return bool(not proba.is_cpu and proba.ndim == 2 and len(proba) > _block_rows(proba))
 
 
-def device_blocks(batch: Batch) -> Iterator[tuple[int, Batch]]:
-    """Yields each block of rows with the number of its first row. Its tensor is still a view."""
-    batch = normalise_containers(batch)
+def device_blocks(batch: Batch) -> Iterator[Batch]:
+    """Yields each block of rows. Its tensor is still a view."""
+    batch = aligned(batch)
     fields = {name: _sliceable(getattr(batch, name), batch) for name in ("proba", *FIELDS)}
-    n_rows, step = len(batch.proba), _block_rows(batch.proba)
+    n_rows = len(batch.proba)
+    step = _block_rows(batch.proba)
     for start in range(0, n_rows, step):
         # The last block takes all that is left, so that a field with too many rows is refused.
         rows = slice(start, start + step if start + step < n_rows else None)
-        yield start, replace(batch, **{name: _take(cells, rows) for name, cells in fields.items()})
+        block = replace(batch, **{name: _take(cells, rows) for name, cells in fields.items()})
+        yield as_chunk(block, batch._place.first_row + start)
 
 
 def _block_rows(proba: Any) -> int:

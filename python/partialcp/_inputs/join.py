@@ -45,6 +45,8 @@ class Joined(NamedTuple):
     complete: bool = False
     #: Where the votes came from, for messages.
     source: str = "the votes"
+    #: Whether the join was of all the input, and not of one chunk with its own votes.
+    is_whole: bool = True
 
     def between(self, first_row: int, n_rows: int) -> Joined:
         """Returns the votes of some consecutive rows."""
@@ -61,44 +63,32 @@ class Joined(NamedTuple):
         return self.votes._select(places)
 
 
-def joined(candidates: Votes | Joined, rows: Any, ids: Any) -> Votes | Joined:
-    """Returns a `Joined` if the votes have ids, and `ids` or an index names `rows`."""
-    if isinstance(candidates, Joined) or (key := join_key(candidates, rows, ids)) is None:
-        return candidates
-    found = join(candidates, [key])
-    if found.unpredicted or not found.complete:
-        _require_names(key, ids)
-    return found
+def joined(votes: Votes, rows: Any, ids: Any, *, look_up: bool = False) -> Votes | Joined:
+    """Joins votes to `rows` by their `ids` or index, or returns them to pair by position.
 
-
-def votes_for(votes: Votes, rows: Any, ids: Any) -> Votes:
-    """Returns the votes of `rows`, which may be only some of the items."""
-    items = items_for(votes, rows, ids)
-    return votes if items is None else votes._select(items)
-
-
-def items_for(votes: Votes, rows: Any, ids: Any) -> Array | None:
-    """Returns each row's place among the votes, or -1; None if they pair by position."""
-    key = join_key(votes, rows, ids)
+    With `look_up`, the rows may be any of the items: they may repeat, and none need have votes.
+    """
+    key = _join_key(votes, rows, ids)
     if key is None:
-        return None
-    items = votes._places_of(key)
-    if (items < 0).any():
-        _require_names(key, ids)
-    return items
-
-
-def _require_names(key: Any, ids: Any) -> None:
-    """Refuses row numbers for a partial join: ids that count from 1 would each match the next."""
-    if ids is None and is_default(key):
+        return votes
+    if look_up:
+        items = votes._places_of(key)
+        annotated = np.flatnonzero(items >= 0)
+        complete = len(annotated) == len(items)
+        found = Joined(annotated, votes._select(items[annotated]), len(items), complete=complete)
+    else:
+        found = join(votes, [key])
+    # Ids that count from 1 would each match the next row's number.
+    if ids is None and (found.unpredicted or not found.complete) and is_default(key):
         raise InputError(
             "the votes' ids are not exactly the predictions' rows, and the predictions' index only "
             "counts its rows; give their ids=, or name them with set_index. If the votes' ids are "
             "positions that count from 0, pass ids=proba.index"
         )
+    return found
 
 
-def join_key(votes: Votes, rows: Any, ids: Any) -> Any:
+def _join_key(votes: Votes, rows: Any, ids: Any) -> Any:
     """Returns the ids of `rows`, or None if they do not pair with the votes by name."""
     index = row_names(rows)
     is_named = index is not None and not is_default(index)

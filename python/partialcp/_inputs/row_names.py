@@ -67,26 +67,26 @@ def align_rows(**parts: Any) -> dict[str, Any]:
     return aligned
 
 
-def item_index(rows: Any) -> Any:
-    """Returns an index that has a title or holds text. Bare numbers may just come from `concat`."""
+def distinct_item_index(rows: Any) -> Any:
+    """Returns an index that has a title or holds text, and refuses one that repeats.
+
+    Bare numbers may just come from `concat`, so they count as no index.
+    """
     index = row_names(rows)
-    if index is None or _has_title(index):
+    if index is None:
+        return None
+    has_title = _has_title(index)
+    if not has_title and getattr(index, "categories", index).inferred_type != "string":
+        return None
+    if index.is_unique:
         return index
-    values = getattr(index, "categories", index)
-    return index if values.inferred_type == "string" else None
-
-
-def require_distinct_names(rows: Any) -> None:
-    """Refuses an `item_index` that repeats."""
-    index = item_index(rows)
-    if index is not None and not index.is_unique:
-        title = f" {brief(index.name or index.names)}" if _has_title(index) else ""
-        raise AssumptionError(
-            f"the index{title} repeats "
-            f"{brief(index[index.duplicated()][:1].tolist()[0])}, and the guarantee needs one row "
-            "for each item. If the index names the items, keep one row each and give their "
-            "annotations through Votes.from_long; if it does not, use reset_index(drop=True)"
-        )
+    title = f" {brief(index.name or index.names)}" if has_title else ""
+    raise AssumptionError(
+        f"the index{title} repeats "
+        f"{brief(index[index.duplicated()][:1].tolist()[0])}, and the guarantee needs one row "
+        "for each item. If the index names the items, keep one row each and give their "
+        "annotations through Votes.from_long; if it does not, use reset_index(drop=True)"
+    )
 
 
 def as_index(values: Any) -> Any:

@@ -327,14 +327,22 @@ class Votes:
             self._models[key] = FittedModel(model, sha256(model.to_bytes()).hexdigest())
         return self._models[key]
 
-    def _panel(self, classes: Classes, rule: str, threads: int | None = None) -> Votes:
-        """Returns one vote for each item's label by a panel's rule, or for each that ties."""
+    def _panel(
+        self, classes: Classes, rule: str, threads: int | None = None
+    ) -> tuple[Votes, str | None]:
+        """Returns a vote for each item's label by a panel's rule, or for each label that ties.
+
+        With it comes the digest of the annotators' model, if the rule has one.
+        """
         votes = self._aligned(classes)
         if rule == "consensus":
-            chosen = votes._fitted(classes, threads).model.consensus(votes._matrix, threads)
+            model, digest = votes._fitted(classes, threads)
+            chosen = model.consensus(votes._matrix, threads)
         else:
+            digest = None
             chosen = _core.majority_labels(votes._matrix, threads)
-        return votes._with(_matrix=VoteMatrix(*chosen), _annotators=None, _whole=None, _models={})
+        labels = votes._with(_matrix=VoteMatrix(*chosen), _annotators=None, _whole=None, _models={})
+        return labels, digest
 
 
 def concatenated(parts: Sequence[Votes]) -> Votes:

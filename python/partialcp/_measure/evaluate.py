@@ -9,8 +9,9 @@ from partialcp._certify.result import CertifiedLabels
 from partialcp._checks import as_rate, one_of
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import unwrapped
-from partialcp._inputs.batch import Batch
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.prepared import pair_rows
 from partialcp._inputs.row_names import align_rows
 from partialcp._measure.answers import as_label_sets, summarise_answers
 from partialcp._measure.evaluation import Evaluation as Evaluation
@@ -79,7 +80,13 @@ def evaluate(
         if of_gate and (given["groups"] is not None or class_groups):
             raise InputError("accepted labels have no breakdown; drop groups and class_groups")
         batch = batch_of(given | {"sets": _as_label_sets(given["sets"])})
-        tally.measure(batch.proba, batch)
+        if chunks is sets:
+            batch = as_chunk(batch, tally.total("rows"))
+        try:
+            paired = pair_rows(batch, look_up_votes=True)
+        except InputError as error:
+            raise batch._place.locate(error) from None
+        tally.measure(batch.proba, *paired)
     return (summarise_answers if of_gate else summarise)(tally, level)
 
 

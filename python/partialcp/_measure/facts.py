@@ -13,10 +13,9 @@ from partialcp._inputs.arrays import readable
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import as_sets, is_precise
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import as_weights
-from partialcp._inputs.join import Joined, items_for
+from partialcp._inputs.core_rows import as_groups, as_weights
+from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.vectors import factorize
 from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Array, Groups, Sets, SparseWeights, Weights
 from partialcp._rules.rule import Rule
@@ -41,51 +40,56 @@ class RowFacts(NamedTuple):
         return {name: value for name, value in fields.items() if value is not None}
 
 
-def facts_of(batch: Batch, classes: Classes, n_rows: int, rule: Rule) -> RowFacts:
-    """Converts a batch whose `verified` are its labels. Of `proba`, only the index is read."""
-    labels = None if batch.verified is None else _label_columns(batch.verified, classes)
-    candidates = batch.candidates
-    votes = panel = model = groups = annotated = None
-    names: list[Hashable] = []
-    if isinstance(candidates, Votes | Joined):
-        joined, annotated = _joined(batch)
-        candidates = counted_sets(votes := joined._weights(classes))
-        model = joined._fitted(classes).digest if rule.name == "consensus" else None
-        panel = joined._panel(classes, "consensus" if model else "majority")._weights(classes)
-    elif candidates is not None:
-        candidates = as_sets(candidates, classes)
+def facts_of(
+    batch: Batch, join: Joined | None, classes: Classes, n_rows: int, rule: Rule
+) -> RowFacts:
+    """Converts a paired batch, whose `verified` are its labels."""
+    facts = RowFacts()
+    if batch.verified is not None:
+        facts = facts._replace(labels=_label_columns(batch.verified, classes))
+    if isinstance(batch.candidates, Votes):
+        counts = batch.candidates._weights(classes)
+        panel_rule = "consensus" if rule.name == "consensus" else "majority"
+        panel, model = batch.candidates._panel(classes, panel_rule)
+        facts = facts._replace(
+            candidates=counted_sets(counts),
+            votes=counts,
+            panel=panel._weights(classes),
+            model=model,
+        )
+    elif batch.candidates is not None:
+        facts = facts._replace(candidates=as_sets(batch.candidates, classes))
     if batch.groups is not None:
-        codes, names = factorize(batch.groups, "groups")
-        groups = Groups(readable(codes, np.uint32), len(names))
-    for what, found in (
-        ("labels", n_rows if labels is None else len(labels)),
-        ("candidates", n_rows if candidates is None else set_forms.length(candidates)),
-        ("groups", n_rows if groups is None else len(groups.codes)),
-    ):
+        groups, names = as_groups(batch.groups)
+        facts = facts._replace(groups=groups, group_names=names)
+
+    lengths = {
+        "labels": n_rows if facts.labels is None else len(facts.labels),
+        "candidates": n_rows if facts.candidates is None else set_forms.length(facts.candidates),
+        "groups": n_rows if facts.groups is None else len(facts.groups.codes),
+    }
+    for what, found in lengths.items():
         if found != n_rows:
             raise InputError(f"got {n_rows} sets but {found} rows of {what}; they pair by position")
-    if annotated is not None and rule.promised != "any":
-        candidates = _with_abstentions(candidates, annotated, labels)
-    weights = votes if batch.weights is None else as_weights(batch.weights, classes)
-    return RowFacts(labels, candidates, weights, groups, names, panel, model)
+    if facts.panel is not None and rule.promised != "any":
+        facts = facts._replace(candidates=_with_abstentions(facts, join))
+    if batch.weights is not None:
+        facts = facts._replace(votes=as_weights(batch.weights, classes))
+    return facts
 
 
-def _joined(batch: Batch) -> tuple[Votes, Array]:
-    """Returns each row's votes, and whether anyone was asked about it."""
-    if isinstance(given := batch.candidates, Joined):
-        return given.by_row(), np.isin(np.arange(given.n_rows), given.rows)
-    items = items_for(given, batch.proba, batch.ids)
-    if items is None:
-        return given, np.ones(len(given), bool)
-    return given._select(items), items >= 0
-
-
-def _with_abstentions(voted: Sets, annotated: Array, labels: Array | None) -> Sets:
+def _with_abstentions(facts: RowFacts, join: Joined | None) -> Sets:
     """Keeps items on which all abstained, which are no random sample, as any class."""
-    abstained = annotated & (set_forms.sizes_of(voted) == 0)
-    if labels is not None and len(known := np.flatnonzero(abstained & (labels >= 0))):
-        voted, abstained[known] = set_forms.replaced(voted, known, labels[known]), False
-    return set_forms.replaced(voted, np.flatnonzero(abstained), None) if abstained.any() else voted
+    voted = facts.candidates
+    assert voted is not None
+    abstained = np.flatnonzero(set_forms.sizes_of(voted) == 0)
+    if join is not None:
+        abstained = np.intersect1d(abstained, join.rows, assume_unique=True)
+    if facts.labels is not None and len(abstained):
+        has_label = facts.labels[abstained] >= 0
+        voted = set_forms.replaced(voted, abstained[has_label], facts.labels[abstained[has_label]])
+        abstained = abstained[~has_label]
+    return set_forms.replaced(voted, abstained, None) if len(abstained) else voted
 
 
 def _label_columns(labels: Any, classes: Classes) -> Array:

@@ -1,30 +1,28 @@
-"""A calibration's sets, or a gate's answers, on batches of rows, counted as they pass."""
+"""A calibration's sets on batches of rows, counted as they pass."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
-
-from partialcp._inputs.batch import Batch, normalise_containers
+from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.prepared import Prepared
 from partialcp._measure.facts import RowFacts
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 
 
 def measure_batch(
-    calibration: Calibration, batch: Batch, tally: Tally, **options: Any
+    calibration: Calibration, prepared: Prepared, tally: Tally, options: Predicting
 ) -> tuple[LabelSets, RowFacts]:
-    """Predicts and counts a batch. `options` are those of `Calibration.predict`."""
-    batch = normalise_containers(batch)
-    sets = predicted(calibration, batch, tally.total("rows"), **options)
-    return sets, tally.measure(sets, batch)
+    """Predicts and counts a batch."""
+    sets = predicted(calibration, prepared, options)
+    return sets, tally.measure(sets, prepared.batch, prepared.join)
 
 
-def predicted(calibration: Calibration, batch: Batch, first_row: int, **options: Any) -> LabelSets:
-    # Candidates would narrow the sets, and groups may be only for the breakdown.
-    unused = dict.fromkeys(("candidates", "weights", "sample_weight", "verified"))
+def predicted(calibration: Calibration, prepared: Prepared, options: Predicting) -> LabelSets:
+    """Returns sets that the candidates do not narrow. Groups may be only for the breakdown."""
+    batch = prepared.batch
     groups = None if calibration._groups is None else batch.groups
-    return calibration._predict(
-        replace(batch, groups=groups, **unused), first_row=first_row, **options
+    outputs = Batch(
+        batch.proba, groups=groups, ids=batch.ids, draws=batch.draws, _place=batch._place
     )
+    return calibration._sets(prepared._replace(batch=outputs), options)

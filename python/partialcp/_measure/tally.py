@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,11 +10,12 @@ import numpy as np
 from partialcp import _core
 from partialcp._checks import as_flag, as_threads
 from partialcp._errors import InputError, Keyword, Message
-from partialcp._inputs.batch import Batch, located, normalise_containers
+from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.ids import IdSample, require_distinct
+from partialcp._inputs.ids import IdSample
+from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.row_names import require_distinct_names
+from partialcp._inputs.prepared import checked_ids
 from partialcp._inputs.set_forms import repeats_one_row
 from partialcp._inputs.votes import counted_sets
 from partialcp._measure.facts import RowFacts, facts_of
@@ -61,21 +61,17 @@ class Tally:
         self._counts: dict[str, dict[str, Array]] = {}
         self._ids = IdSample()
 
-    def measure(self, sets: LabelSets, batch: Batch) -> RowFacts:
-        """Counts a batch's sets against its candidates and groups, and its `verified` labels."""
-        first_row, classes = self.total("rows"), self.classes or sets._classes
+    def measure(self, sets: LabelSets, batch: Batch, join: Joined | None) -> RowFacts:
+        """Counts sets against a paired batch's candidates and groups, and its `verified` labels."""
+        classes = self.classes or sets._classes
         try:
-            facts = facts_of(batch := normalise_containers(batch), classes, len(sets), self.rule)
+            facts = facts_of(batch, join, classes, len(sets), self.rule)
             self.add(sets, facts)
         except InputError as error:
-            raise located(error, batch, first_row, classes) from None
-        if batch.ids is None:
-            require_distinct_names(batch.proba)
-            return facts
-        with suppress(InputError):  # Ids that nothing else reads may be of any kind.
-            if not first_row:
-                require_distinct(batch.ids)
-            self._ids = self._ids.merge(IdSample.of(batch.ids, first_row))
+            raise batch._place.locate(error, classes) from None
+        ids = checked_ids(batch)
+        if ids is not None:
+            self._ids = self._ids.merge(ids)
         return facts
 
     def add(self, sets: LabelSets, facts: RowFacts | None = None) -> None:

@@ -7,10 +7,9 @@ import os
 import secrets
 import threading
 from collections.abc import Hashable
-from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,20 +18,16 @@ from partialcp import _core
 from partialcp._checks import as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, preview, warn
 from partialcp._inputs import set_forms
-from partialcp._inputs.arrays import readable
-from partialcp._inputs.batch import Batch, located, normalise_containers
+from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.core_rows import core_rows, refuse_probabilities
+from partialcp._inputs.core_rows import as_groups, core_rows, refuse_probabilities
 from partialcp._inputs.device_blocks import device_blocks, is_large_on_device
-from partialcp._inputs.join import votes_for
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.logprobs import read_as_calibrated, require_same_tokens
-from partialcp._inputs.matrix import as_matrix
+from partialcp._inputs.prepared import Prepared, pair_rows, prepare
 from partialcp._inputs.row_names import row_names
 from partialcp._inputs.top_k import with_k
-from partialcp._inputs.vectors import factorize
-from partialcp._inputs.votes import Votes
-from partialcp._native import Array, Groups, Ragged, Rows, Scoring, Sets
+from partialcp._native import Array, Draws, Groups, Ragged, Rows, Scoring, Sets
 from partialcp._predict import saved
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
@@ -77,11 +72,13 @@ def refuse_seed_on_few_rows(n_rows: int) -> None:
         raise InputError(Message(Keyword("seed"), problem, Keyword("ids")))
 
 
-def _with_own_votes(batch: Batch) -> Batch:
-    """Returns the batch with its rows aligned, and with each row's votes by position."""
-    if isinstance((batch := normalise_containers(batch)).candidates, Votes):
-        return replace(batch, candidates=votes_for(batch.candidates, batch.proba, batch.ids))
-    return batch
+class Predicting(NamedTuple):
+    """The keywords of `Calibration.predict` that are no field of a row."""
+
+    allow_empty: bool = True
+    seed: int | None = None
+    check: str = "fast"
+    threads: int | None = None
 
 
 class Calibration:
@@ -204,7 +201,7 @@ class Calibration:
             threads: As in `calibrate`.
         """
         batch = Batch(proba, candidates, groups=groups, ids=ids, draws=draws)
-        return self._predict(batch, allow_empty, seed=seed, check=check, threads=threads)
+        return self._predict(batch, Predicting(allow_empty, seed, check, threads))
 
     def p_values(
         self,
@@ -221,8 +218,20 @@ class Calibration:
 
         Calibrate with `p_values=True` first. The arguments are those of `predict`.
         """
-        batch = Batch(proba, groups=groups, ids=ids, draws=draws)
-        return self._p_values(batch, seed=seed, check=check, threads=threads)
+        if self._references is None:
+            raise InputError("p-values need every row's value; calibrate with p_values=True")
+        prepared = self._prepare(Batch(proba, groups=groups, ids=ids, draws=draws))
+        rows, scoring, codes = self._core_rows(prepared, seed, check)
+        references = self._references
+        if codes is not None:
+            with_new_group = [*references, np.empty(0)]
+            references = [with_new_group[code] for code in codes]
+        p_values = np.empty((prepared.matrix.n_rows, self._classes.count))
+        try:
+            _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
+        except InputError as error:
+            raise prepared.batch._place.locate(error, self._classes) from None
+        return p_values
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that `load` reads. A failure leaves an existing file whole."""
@@ -264,125 +273,113 @@ class Calibration:
         """Returns a copy in which some fields are replaced."""
         return self._of(**vars(self) | fields)
 
-    def _predict(
-        self,
-        batch: Batch,
-        allow_empty: bool = True,
-        *,
-        seed: int | None = None,
-        first_row: int | None = None,
-        check: str = "fast",
-        threads: int | None = None,
-    ) -> LabelSets:
-        """Returns the batch's sets. `first_row` is its place, if it is part of a longer input."""
-        allow_empty, threads = as_flag(allow_empty, "allow_empty"), as_threads(threads)
-        if is_large_on_device(batch.proba):
-            options: dict[str, Any] = {"seed": seed, "check": check, "threads": threads}
-            if seed is not None and first_row is None and batch.ids is batch.draws is None:
-                refuse_seed_on_few_rows(len(batch.proba))
-            parts = [
-                self._predict(block, allow_empty, first_row=(first_row or 0) + start, **options)
-                for start, block in device_blocks(_with_own_votes(batch))
-            ]
-            return LabelSets._of(
-                set_forms.concatenated([part._sets for part in parts]), self._classes
-            )
-        rows, scoring, n_rows, groups = self._convert(batch, seed, first_row, check)
-        cuts, count = self._cuts, self._classes.count
-        if groups is not None:
-            cuts = np.vstack([cuts, np.full(cuts.shape[1], -math.inf)])[groups]
+    def _predict(self, batch: Batch, options: Predicting) -> LabelSets:
+        """Returns the batch's sets. A large tensor leaves its device a block at a time."""
+        if not is_large_on_device(batch.proba):
+            return self._sets(self._prepare(batch), options)
+        if options.seed is not None and batch._place.is_whole and batch.ids is batch.draws is None:
+            refuse_seed_on_few_rows(len(batch.proba))
+        batch, _ = pair_rows(batch, look_up_votes=True)
+        parts = [self._predict(block, options)._sets for block in device_blocks(batch)]
+        return LabelSets._of(set_forms.concatenated(parts), self._classes)
+
+    def _prepare(self, batch: Batch) -> Prepared:
+        """Reads a batch as calibration read its rows, or refuses."""
+        prepared = prepare(batch, self._classes, look_up_votes=True)
+        matrix = prepared.matrix
+        findings = self._findings
+        try:
+            if findings.n_tokens:
+                matrix = read_as_calibrated(matrix, findings.whole_tokens)
+            if (matrix.indices is None) != (findings.top_k is None):
+                kind = "TopK" if findings.top_k else "every class's probability"
+                raise InputError(f"calibration took {kind}, and prediction must have the same")
+            if matrix.indices is not None:
+                matrix = with_k(matrix, findings.top_k)
+            require_same_tokens(findings.n_tokens, matrix.n_tokens)
+            if self._score.logits:
+                refuse_probabilities(matrix, self._score.sums_to_one)
+        except InputError as error:
+            raise batch._place.locate(error) from None
+        return prepared._replace(matrix=matrix)
+
+    def _sets(self, prepared: Prepared, options: Predicting) -> LabelSets:
+        """Returns the sets of prepared rows."""
+        allow_empty = as_flag(options.allow_empty, "allow_empty")
+        threads = as_threads(options.threads)
+        rows, scoring, codes = self._core_rows(prepared, options.seed, options.check)
+        n_rows = prepared.matrix.n_rows
+        n_classes = self._classes.count
+        cuts = self._cuts
+        if codes is not None:
+            of_new_group = np.full(cuts.shape[1], -math.inf)
+            cuts = np.vstack([cuts, of_new_group])[codes]
+
         # A label costs 4 bytes in a list, and a class 1 in a mask.
-        is_wide = self._findings.top_k or count >= _RAGGED_FROM
+        is_wide = self._findings.top_k or n_classes >= _RAGGED_FROM
         admits_all = is_wide and rows.candidates is None and (cuts == -math.inf).all()
-        if admits_all:
-            cuts, allow_empty = -cuts, True  # The rows are only checked.
+        if admits_all:  # The rows are only checked.
+            cuts = -cuts
+            allow_empty = True
         arguments = rows, scoring, cuts.flatten(), self._rule.by_class, allow_empty
         sets: Sets
         try:
             if is_wide:
-                sets = Ragged(*_core.predict_ragged(*arguments, threads), count)
+                sets = Ragged(*_core.predict_ragged(*arguments, threads), n_classes)
             else:
-                sets = np.empty((n_rows, count), np.uint8)
+                sets = np.empty((n_rows, n_classes), np.uint8)
                 _core.predict(*arguments, sets.reshape(-1), threads)
         except InputError as error:
-            raise located(error, batch, first_row or 0, self._classes) from None
-        sets = set_forms.full_sets(n_rows, count) if admits_all else sets
-        return LabelSets._of(sets, self._classes, index=row_names(batch.proba))
+            raise prepared.batch._place.locate(error, self._classes) from None
+        if admits_all:
+            sets = set_forms.full_sets(n_rows, n_classes)
+        return LabelSets._of(sets, self._classes, index=row_names(prepared.batch.proba))
 
-    def _p_values(
-        self, batch: Batch, *, seed: int | None, check: str, threads: int | None
-    ) -> NDArray[np.float64]:
-        if self._references is None:
-            raise InputError("p-values need every row's value; calibrate with p_values=True")
-        rows, scoring, n_rows, groups = self._convert(batch, seed, None, check)
-        references = self._references
-        if groups is not None:
-            references = [
-                references[code] if code < len(references) else np.empty(0) for code in groups
-            ]
-        p_values = np.empty((n_rows, self._classes.count))
+    def _core_rows(
+        self, prepared: Prepared, seed: int | None, check: str
+    ) -> tuple[Rows, Scoring, list[int] | None]:
+        """Converts rows for the core, and finds each of their groups among the calibrated ones."""
+        batch, _, _, matrix = prepared
+        scoring = self._score.native(is_full_check(check), matrix.sum_tolerance)
+        if seed is not None and self._score.seed is None:
+            problem = "seed needs a randomised score; calibrate with "
+            raise InputError(Message(problem, Keyword("randomized", True)))
         try:
-            _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
+            draws = None
+            if self._score.seed is not None:
+                position = batch._place.first_row
+                draws_by_position = batch.ids is None and batch.draws is None
+                if draws_by_position and seed is None:
+                    position = self._drawn.reserve(matrix.n_rows)
+                elif draws_by_position and batch._place.is_whole:
+                    refuse_seed_on_few_rows(matrix.n_rows)
+                seed = self._score.seed if seed is None else as_count(seed, "seed", 0)
+                draws = Draws(seed, True, position)
+            groups, codes = self._group_codes(batch.groups)
+            return core_rows(prepared, groups, draws), scoring, codes
         except InputError as error:
-            raise located(error, batch, 0, self._classes) from None
-        return p_values
+            raise batch._place.locate(error) from None
+
+    def _group_codes(self, given: Any) -> tuple[Groups | None, list[int] | None]:
+        """Returns the rows' groups, and the place of each among ours. A new one comes last."""
+        if self._groups is None and given is None:
+            return None, None
+        if self._groups is None:
+            raise InputError("this calibration has no groups; drop them, or calibrate with groups")
+        if given is None:
+            raise InputError("this calibration is per group; give each row's group")
+        groups, names = as_groups(given)
+        codes = [self._known_groups.find(name) for name in names]
+        new = [name for name, code in zip(names, codes, strict=True) if code is None]
+        if new:
+            warn(
+                f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
+            )
+        return groups, [len(self._groups) if code is None else code for code in codes]
 
     def _reserve_draws(self, n_rows: int) -> int:
         return 0 if self._score.seed is None else self._drawn.reserve(n_rows)
 
-    def _convert(
-        self, batch: Batch, seed: int | None, first_row: int | None, check: str
-    ) -> tuple[Rows, Scoring, int, list[int] | None]:
-        """Converts a batch for the core, and maps its groups to calibrated ones or one more."""
-        score, classes, full_check = self._score, self._classes, is_full_check(check)
-        if seed is not None and score.seed is None:
-            problem = "seed needs a randomised score; calibrate with "
-            raise InputError(Message(problem, Keyword("randomized", True)))
-        try:
-            batch = _with_own_votes(batch)
-            matrix = as_matrix(batch.proba)
-            if self._findings.n_tokens:
-                matrix = read_as_calibrated(matrix, self._findings.whole_tokens)
-            matrix = classes.align(matrix, "proba")
-            if (matrix.indices is None) != (self._findings.top_k is None):
-                kind = "TopK" if self._findings.top_k else "every class's probability"
-                raise InputError(f"calibration took {kind}, and prediction must have the same")
-            if matrix.indices is not None:
-                matrix = with_k(matrix, self._findings.top_k)
-            require_same_tokens(self._findings.n_tokens, matrix.n_tokens)
-            if score.logits:
-                refuse_probabilities(matrix, score.sums_to_one)
-            position = first_row or 0
-            if batch.ids is None and batch.draws is None:
-                if seed is None:
-                    position = self._reserve_draws(matrix.n_rows)
-                elif first_row is None:
-                    refuse_seed_on_few_rows(matrix.n_rows)
-            seed = score.seed if seed is None else as_count(seed, "seed", 0)
-            groups, known = self._group_codes(batch.groups)
-            rows = core_rows(
-                batch, matrix, classes, groups, seed, predicting=True, first_row=position
-            )
-        except InputError as error:
-            raise located(error, batch, first_row or 0) from None
-        return rows, score.native(full_check, matrix.sum_tolerance), matrix.n_rows, known
-
     @cached_property
     def _known_groups(self) -> Classes:
         return Classes(len(self._rows), self._groups)
-
-    def _group_codes(self, groups: Any) -> tuple[Groups | None, list[int] | None]:
-        if self._groups is None and groups is None:
-            return None, None
-        if self._groups is None:
-            raise InputError("this calibration has no groups; drop them, or calibrate with groups")
-        if groups is None:
-            raise InputError("this calibration is per group; give each row's group")
-        codes, names = factorize(groups, "groups")
-        found, new_code = [*map(self._known_groups.find, names)], len(self._groups)
-        if new := [name for name, code in zip(names, found, strict=True) if code is None]:
-            warn(
-                f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
-            )
-        known = [new_code if code is None else code for code in found]
-        return Groups(readable(codes, np.uint32), len(known)), known

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from partialcp._inputs.classes import Classes
-from partialcp._inputs.votes import Votes
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome
 from partialcp._rules.weighted import Weighted
 
@@ -24,9 +22,6 @@ class Majority(Weighted):
     def suits(cls, score: str, keywords: Mapping[str, object]) -> bool:
         return False  # Only the rows tell whether there are votes.
 
-    def promised_votes(self, votes: Votes, classes: Classes, threads: int | None = None) -> Votes:
-        return votes._panel(classes, self.name, threads)
-
     def _promise(self, outcome: Outcome) -> Guarantee:
         return outcome.conditional(
             outcome.claim(f"the panel's label, chosen by {self.name},", self.delta),
@@ -41,6 +36,3 @@ class Consensus(Majority):
 
     name = "consensus"
     exactness = "That bound is approximate, since the annotators' model is fitted on these rows"
-
-    def fitted_on(self, votes: Votes, classes: Classes) -> str:
-        return votes._fitted(classes).digest

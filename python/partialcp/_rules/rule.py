@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from fractions import Fraction
@@ -12,8 +13,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from partialcp import _core
 from partialcp._errors import preview
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.matrix import Matrix
-from partialcp._inputs.votes import Votes
+from partialcp._inputs.prepared import Prepared
 from partialcp._native import Array, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
@@ -44,18 +44,23 @@ class Goal(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """Some rows, and how the core is to read them."""
+    """The rows of a batch that calibrate, as the core is to read them."""
 
     rows: Rows
     n_rows: int
     classes: Classes
+    #: The group that each of the rows' codes stands for.
+    groups: list[Hashable] | None
     scoring: Scoring
     threads: int | None
-    #: The outputs of all the given rows, of which the first is `first_row` of the whole input.
-    matrix: Matrix
-    first_row: int
-    #: Which of the given rows are in `rows`, if not all are.
+    #: All the batch's rows, and which of them are in `rows`, if not all are.
+    given: Prepared
     kept: Array | None
+    #: The given rows that have a label, where others have none and they must be a random sample.
+    labelled: Array | None
+    findings: Findings
+    #: The rows of each group that are `kept`, `unlabelled`, or verified `outside` their candidates.
+    by_group: dict[str, Counter[Hashable]]
 
 
 class Passes(NamedTuple):
@@ -124,14 +129,6 @@ class Rule(ABC):
 
     def grouping(self, classes: Classes) -> ClassGroups | None:
         """Returns the groups of classes that each have their own promise, if there are any."""
-        return None
-
-    def promised_votes(self, votes: Votes, classes: Classes, threads: int | None = None) -> Votes:
-        """For a rule that takes weights: returns the votes of which sets hold `1 - alpha`."""
-        return votes
-
-    def fitted_on(self, votes: Votes, classes: Classes) -> str | None:
-        """Returns a digest of the model behind `promised_votes`, which all rows must share."""
         return None
 
     @classmethod

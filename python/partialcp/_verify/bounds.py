@@ -14,7 +14,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.matrix import Matrix
 from partialcp._native import Array
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
@@ -76,7 +76,7 @@ class Bounds(NamedTuple):
                 _cuts=cuts[:, None],
             )
             with collected_warnings():
-                return float(calibration._predict(batch).sizes.mean())
+                return float(calibration._predict(batch, Predicting()).sizes.mean())
 
         return mean_size(self.safe), mean_size(self.optimistic)
 

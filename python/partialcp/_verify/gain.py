@@ -26,7 +26,7 @@ def advice_on(batch: Batch, settings: Settings) -> Message | None:
     rule = settings.rule
     if not rule.takes("verified") or rule.chosen_by or settings.verified_at_random:
         return None
-    reader = Reader(lambda: [batch], settings, 0)
+    reader = Reader(batch, settings, 0)
     try:
         with collected_warnings():
             [part] = reader.parts()

@@ -68,9 +68,9 @@ class Sample:
 
 def whole(batch: Batch, settings: Settings) -> Sample:
     """Returns every row, shared with the batch and not copied."""
-    reader = Reader(lambda: [batch], settings, 0)
+    reader = Reader(batch, settings, 0)
     [part] = reader.parts()
-    findings = review(part.converted.observed(whole=True), settings)
+    findings = review(Totals.of(part.scan, None, settings), settings)
     columns = {"codes": part.codes, **part.places(np.arange(len(part.codes)))}
     sizes = np.bincount(part.codes)
     counts = sizes, sizes
@@ -79,9 +79,7 @@ def whole(batch: Batch, settings: Settings) -> Sample:
 
 def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
     """Orders the rows at random. The first are a pilot, which sizes the sample that follows."""
-    is_whole = isinstance(rows, Batch)
-    source = (lambda: [rows]) if isinstance(rows, Batch) else rows
-    reader = Reader(source, settings, design.seed)
+    reader = Reader(rows, settings, design.seed)
     pilot = FirstRows(lambda code: budgets.MOST_PILOT_ROWS)
     # The first rows are kept whole, in the hope that they hold the sample and save a pass.
     early = FirstRows(lambda code: _early_rows(code, design.budget, reader))
@@ -92,7 +90,7 @@ def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
             checksum += int(part.fits().view(np.uint64).sum())
             added = np.bincount(part.codes, minlength=len(sizes))
             sizes = added + np.pad(sizes, (0, len(added) - len(sizes)))
-            seen = part.converted.observed(whole=is_whole)
+            seen = Totals.of(part.scan, None, settings)
             if totals is None:
                 totals = seen
             else:
@@ -185,7 +183,7 @@ def _sample(
     findings: Findings,
     evidence: Array,
 ) -> Sample:
-    scoring, classes = part.converted.scan.scoring, part.converted.classes
+    scoring, classes = part.scan.scoring, part.scan.classes
     ranges = Ranges(*fit_ranges(rows, scoring), columns["codes"], rows.sample_weight)
     groups = list(reader.groups) or None
     ranks = np.argsort(group_order(groups or [None]))[ranges.codes]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from partialcp._checks import Rate
 from partialcp._errors import InputError
-from partialcp._inputs.batch import FIELDS, Batch, normalise_containers
+from partialcp._inputs.batch import FIELDS, Batch
+from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
 from partialcp._verify.job import VerificationJob
@@ -64,7 +65,7 @@ class Verification(ExpertLoop[VerificationJob]):
             raise InputError("a job takes verified labels through record; drop verified")
         if fields.get("draws") is not None:
             options["randomized"] = True
-        batch = normalise_containers(Batch(proba, candidates, **fields))
+        batch = aligned(Batch(proba, candidates, **fields))
         self._starter = starter = Starter(batch, alpha, budget, seed, trust_candidates, options)
         super().__init__(starter.new(isinstance(candidates, Votes)), batch)
         # If a saved job could hold answers, `resume` must get its turn: `next_rows` refuses then.

@@ -62,8 +62,8 @@ def of_source(
 
 def fit_annotators(votes: Any, n_classes: int, names: Names | None, rule: Rule) -> None:
     """Fits the rule's model on the client, so that each partition's votes take it along."""
-    if rule.promised == "panel" and isinstance(votes, Votes):
-        rule.fitted_on(votes, Classes(n_classes, names or own_names(votes)))
+    if rule.name == "consensus" and isinstance(votes, Votes):
+        votes._fitted(Classes(n_classes, names or own_names(votes)))
 
 
 def _classes(read: Callable[..., Iterator[TableBatch]], *inputs: Any) -> Classes:

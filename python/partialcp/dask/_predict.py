@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from partialcp._errors import InputError, collected_warnings, warn
 from partialcp._gate.gate import Gate, calibration_in
+from partialcp._inputs.batch import as_chunk
 from partialcp._native import Array
 from partialcp._predict.calibration import Calibration, refuse_seed_on_few_rows
 from partialcp.dask import _frames, _partitions
@@ -151,7 +152,7 @@ def _run(
 
 
 def _mask(predict: Callable[..., Any], batches: Iterator[Any], first_row: int) -> Array:
-    return np.concatenate([predict(batch, first_row=first_row).to_mask() for batch in batches])
+    return np.concatenate([predict(as_chunk(batch, first_row)).to_mask() for batch in batches])
 
 
 def _parts(layout: Layout, predict: Any, batches: Any, first_row: int) -> list[Predicted]:

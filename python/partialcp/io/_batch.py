@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from partialcp._atomic import shown
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import as_floats, is_arrow_list
-from partialcp._inputs.batch import Batch, PlacedBatch
+from partialcp._inputs.batch import Batch, FileBatch, Place
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
@@ -29,7 +29,7 @@ from partialcp.io import _not_classes
 from partialcp.io._labels import Labels
 from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Layout, Roles
 from partialcp.io._numbers import as_lists, as_numbers, as_packed, as_two_classes, is_one_number
-from partialcp.io._raw import Cells, Place
+from partialcp.io._raw import Cells, InFile
 from partialcp.io._vectors import GroupNames, as_vector_column
 
 # People round probabilities when they write them as text.
@@ -60,7 +60,7 @@ class TableBatch:
     """Holds some rows as the file has them, and converts each role when it is asked for."""
 
     def __init__(
-        self, cells: Cells, place: Place, roles: Roles, table: TableSchema, token_mass: TokenMass
+        self, cells: Cells, place: InFile, roles: Roles, table: TableSchema, token_mass: TokenMass
     ) -> None:
         """All the batches of one pass add to the same `token_mass`."""
         self.cells, self.place, self.roles, self._table = cells, place, roles, table
@@ -292,7 +292,7 @@ class TableBatch:
             )
         return self._weights(classes)
 
-    def batch(self, proba: Any = None, classes: Classes | None = None) -> PlacedBatch:
+    def batch(self, proba: Any = None, classes: Classes | None = None) -> FileBatch:
         """Returns the rows, with a model's `proba` and `classes` if they are given."""
         if classes is None:
             proba = self.numbers()
@@ -314,7 +314,9 @@ class TableBatch:
         }
         fields = {name: read[COLUMNS[role].cells](role) for role, name in FIELD_OF.items()}
         weights = partial(self._default_weights, known)
-        return PlacedBatch(proba, **fields, place=self.place, default_weights=weights)
+        place = Place(0, False, self.place)
+        ids = self.columns("ids")
+        return FileBatch(proba, **fields, _place=place, id_columns=ids, default_weights=weights)
 
     def calibration_batch(self, proba: Any = None, classes: Classes | None = None) -> Batch:
         """As `batch`; without candidates, the labels are precise ones."""

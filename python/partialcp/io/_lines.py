@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp.io._files import File
-from partialcp.io._raw import Cells, Place
+from partialcp.io._raw import Cells, InFile
 
 MAX_LINE = 1 << 25
 BLOCK = 1 << 22
@@ -39,7 +39,7 @@ def at_line(source: object, line: int) -> str:
     return f"{source}, line {line}"
 
 
-def by_line(source: object, lines: Iterator[int]) -> Place:
+def by_line(source: object, lines: Iterator[int]) -> InFile:
     """`lines` gives each row's line, and is read only as far as a place is asked for."""
     found: list[int] = []
 
@@ -135,7 +135,7 @@ def merged(parts: Iterator[Block], n_columns: int) -> Iterator[Block]:
         yield Block(block.first_line, "".join([block.text, *(each.text for _, each in more)]))
 
 
-def refuse_marked(cells: Cells, place: Place, mark: str, problem: str) -> None:
+def refuse_marked(cells: Cells, place: InFile, mark: str, problem: str) -> None:
     """Refuses the first cell that holds `mark`. Columns that are not read may hold it."""
     for name, column in cells.items():
         for row, cell in enumerate(() if column.type == "double" else column.to_pylist()):

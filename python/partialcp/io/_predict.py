@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from partialcp._errors import InputError
 from partialcp._gate.gate import Gate, calibration_in, decide_columns
-from partialcp._inputs.batch import Batch
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import label_array
-from partialcp._predict.calibration import Calibration, DrawCounter
+from partialcp._predict.calibration import Calibration, DrawCounter, Predicting
 from partialcp.io._batch import TableBatch
 from partialcp.io._layout import COLUMNS, Layout
 from partialcp.io._table import Table
@@ -72,18 +72,18 @@ def predicting(
     calibration = calibration_in(fitted)
     if not isinstance(fitted, Gate):
         calibration = calibration if drawn is None else calibration._with(_drawn=DrawCounter(drawn))
-        return partial(calibration._predict, **options)
+        return partial(calibration._predict, options=Predicting(**options))
     names = label_array(calibration._classes.labels)
     running = {name: options[name] for name in ("check", "threads")}
 
-    def answer(batch: Batch, first_row: int) -> dict[str, Any]:
+    def answer(batch: Batch) -> dict[str, Any]:
         if (
             options["seed"] is not None
             or not options["allow_empty"]
             or batch.candidates is not None
         ):
             raise InputError("a gate gives no sets, so it takes no seed, candidates or allow_empty")
-        best, confidence, accepted = decide_columns(fitted, batch, first_row=first_row, **running)
+        best, confidence, accepted = decide_columns(fitted, calibration._prepare(batch), **running)
         labels = pa.DictionaryArray.from_arrays(best, names, safe=False)
         return {"label": labels, "confidence": confidence, "accepted": accepted}
 
@@ -101,7 +101,7 @@ def predict_batches(
         batch, ids = convert(rows), rows.columns("ids")
         if not draws_by_id(ids, layout):
             batch.ids = None
-        yield Predicted(ids, predict(batch, first_row=first_row))
+        yield Predicted(ids, predict(as_chunk(batch, first_row)))
         first_row += rows.n_rows
 
 

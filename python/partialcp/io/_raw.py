@@ -25,11 +25,11 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 #: Words the place of one of a batch's rows, or with None of its file.
-Place: TypeAlias = Callable[[int | None], str]
+InFile: TypeAlias = Callable[[int | None], str]
 #: Columns by name: Arrow arrays, or the arrays of a NumPy file.
 Cells: TypeAlias = dict[str, Any]
 #: A reader yields these, each with at least one row.
-Batches: TypeAlias = Iterator[tuple[Cells, Place]]
+Batches: TypeAlias = Iterator[tuple[Cells, InFile]]
 
 
 class Choose(Protocol):
@@ -44,7 +44,7 @@ class Choose(Protocol):
 Reader: TypeAlias = Callable[[File, Layout, Choose], Batches]
 
 
-def by_row(source: object, first_row: int) -> Place:
+def by_row(source: object, first_row: int) -> InFile:
     return lambda row: str(source) if row is None else f"{source}, row {first_row + row}"
 
 

@@ -17,11 +17,11 @@ from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError
 from partialcp._inputs import set_forms
 from partialcp._inputs.arrays import as_array
-from partialcp._inputs.batch import FIELDS, Batch
+from partialcp._inputs.batch import FIELDS, Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import row_names
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 from partialcp._training.seen import Overlap
 from partialcp.torch._calling import Logits, class_names, run_model, with_names
 from partialcp.torch._data import TRAINED_ON, choose_device
@@ -214,8 +214,8 @@ def predict(
     membership, parts, first_row = calibration.score == "membership", [], 0
     with evaluating(model, device):
         for features in feature_batches(data, batch_size):
-            batch = Batch(_outputs(model, features, membership, last_token))
-            parts.append(calibration._predict(batch, allow_empty, first_row=first_row)._sets)
+            batch = as_chunk(Batch(_outputs(model, features, membership, last_token)), first_row)
+            parts.append(calibration._predict(batch, Predicting(allow_empty))._sets)
             first_row += set_forms.length(parts[-1])
     if not parts:
         raise InputError(_NO_ROWS)

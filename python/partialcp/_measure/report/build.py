@@ -11,7 +11,7 @@ from typing import Any
 from partialcp._atomic import replacing
 from partialcp._checks import as_rate
 from partialcp._errors import AssumptionError, InputError, brief, require
-from partialcp._inputs.batch import Batch, as_batch
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.votes import Votes
 from partialcp._measure.evaluate import batch_of
 from partialcp._measure.evaluation import Evaluation
@@ -120,7 +120,7 @@ def report(
 def _batches(rows: Any) -> Iterator[Batch]:
     for chunk in rows if isinstance(rows, Iterator) else [rows]:
         is_pair = type(chunk) is tuple and isinstance(rows, Iterator)
-        yield as_batch(chunk) if is_pair or isinstance(chunk, Batch) else Batch(chunk)
+        yield as_chunk(chunk if is_pair or isinstance(chunk, Batch) else Batch(chunk), 0)
 
 
 def require_charts() -> None:

@@ -11,11 +11,11 @@ import numpy as np
 from partialcp import _core
 from partialcp._errors import AssumptionError, InputError
 from partialcp._inputs import set_forms
-from partialcp._inputs.batch import Batch, normalise_containers
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.matrix import Matrix, as_matrix
-from partialcp._inputs.top_k import with_k
+from partialcp._inputs.matrix import Matrix
+from partialcp._inputs.prepared import Prepared
 from partialcp._inputs.vectors import as_numbers
 from partialcp._measure.evaluation import Evaluation, summarise
 from partialcp._measure.facts import RowFacts, facts_of
@@ -26,7 +26,7 @@ from partialcp._measure.report.shift import Shift, compare_outputs, share_rows
 from partialcp._measure.tally import Tally
 from partialcp._measure.verdict import SHIFT, Verdict, judge
 from partialcp._native import Array, Ragged, Rows
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 from partialcp._rules.max import Max
 
 _SAMPLED_ROWS = 100_000
@@ -65,15 +65,21 @@ def study(
     """Reads all the rows. `options` are those of `Calibration.predict`."""
     tally = Tally(calibration._rule, verified_at_random, options.get("threads"))
     tested, before = _Samples(calibration), _Samples(calibration)
-    for batch in map(normalise_containers, batches):
-        tested.offer(batch, *measure_batch(calibration, batch, tally, **options))
+    predicting = Predicting(**options)
+    for batch in batches:
+        if not batch._place.is_whole:
+            batch = as_chunk(batch, tested.n_rows)
+        prepared = calibration._prepare(batch)
+        tested.offer(prepared, *measure_batch(calibration, prepared, tally, predicting))
     evaluation = summarise(tally, confidence)
     # With a seed of their own, these rows use up none of the calibration's draws.
-    options |= {"seed": calibration._score.seed}
-    for batch in map(normalise_containers, calibration_batches or ()):
+    predicting = predicting._replace(seed=calibration._score.seed)
+    for batch in calibration_batches or ():
         try:
-            sets = predicted(calibration, batch, before.n_rows, **options)
-            before.offer(batch, sets, facts_of(batch, calibration._classes, len(sets), Max()))
+            prepared = calibration._prepare(as_chunk(batch, before.n_rows))
+            sets = predicted(calibration, prepared, predicting)
+            facts = facts_of(prepared.batch, prepared.join, prepared.classes, len(sets), Max())
+            before.offer(prepared, sets, facts)
         except InputError as error:
             row = "" if error.row is None else f", row {error.row}"
             place = error.place or f"calibration_rows{row}"
@@ -127,11 +133,9 @@ class _Samples:
         fitting = _SAMPLED_CELLS // calibration._classes.count
         self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)))
 
-    def offer(self, batch: Batch, sets: LabelSets, facts: RowFacts) -> None:
+    def offer(self, prepared: Prepared, sets: LabelSets, facts: RowFacts) -> None:
         calibration = self._calibration
-        matrix = calibration._classes.align(as_matrix(batch.proba), "proba")
-        if calibration._findings.top_k:
-            matrix = with_k(matrix, calibration._findings.top_k)
+        batch, _, _, matrix = prepared
         weights = None
         if batch.sample_weight is not None:
             weights = as_numbers(batch.sample_weight, "sample_weight")
@@ -163,7 +167,7 @@ def _best(calibration: Calibration, matrix: Matrix) -> tuple[Array, Array]:
     score = calibration._score
     plain = replace(score, name="lac" if score.sums_to_one else score.name, seed=None)
     scoring = plain.native(False, matrix.sum_tolerance)
-    rows = Rows(matrix.native(), None, None, None, None)
+    rows = Rows(matrix.native())
     indices, offsets = _core.predict_ragged(rows, scoring, np.array([np.inf]), False, False, None)
     best = Ragged(indices[offsets[:-1]], None, matrix.n_columns)
     return best.indices, _core.candidate_fits(rows._replace(candidates=best), scoring, None)
