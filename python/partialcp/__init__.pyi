@@ -5,7 +5,8 @@ from ._calibrate.arrays import calibrate
 from ._calibrate.streams import Calibrator, calibrate_chunks
 from ._certify.result import CertifiedLabels
 from ._errors import AssumptionError, CalibrationWarning, InputError
-from ._gate.gate import Gate, calibrate_gate, load
+from ._gate.calibrate import calibrate_gate
+from ._gate.gate import Gate, load
 from ._inputs.batch import Batch
 from ._inputs.label_sets import LabelSets
 from ._inputs.logprobs import from_logprobs

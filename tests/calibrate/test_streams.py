@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp import _core
-from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.passes import Source, calibrate_source
 from partialcp._calibrate.settings import make_settings
-from partialcp._calibrate.streams import total_chunks
+from partialcp._calibrate.sources import total_chunks
 from partialcp._calibrate.totals import Request
 from samples import QUANTILE_RULES, SCORES
 
@@ -143,7 +143,7 @@ def test_counts_past_32_bits():
             totals.merge(pickle.loads(pickle.dumps(totals)))
         return totals
 
-    [found] = calibrate_in_passes(settings, run_pass, Request("cluster"))
+    [found] = calibrate_source(Source(run_pass, Request("cluster")), settings)
     assert (found.n_rows, found.threshold) == (1000 * 2**30, 900)
 
 

@@ -11,7 +11,7 @@ from scipy.stats import binom
 import partialcp as pcp
 import samples
 from partialcp._certify.walk import ErrorBound
-from partialcp._gate import rule
+from partialcp._gate import cuts
 
 pytestmark = pytest.mark.filterwarnings("ignore:the gate accepts nothing")
 
@@ -107,7 +107,7 @@ def test_the_walk_must_stop_at_the_first_cut_that_fails(monkeypatch):
     def last_that_passes(errors, allowed, _first):
         return max(np.flatnonzero(errors <= allowed).tolist(), default=None)
 
-    monkeypatch.setattr(rule, "walk", last_that_passes)
+    monkeypatch.setattr(cuts, "walk", last_that_passes)
     assert on_labels("just too many at every cut") > MOST_FAILURES
 
 

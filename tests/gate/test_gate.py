@@ -17,7 +17,7 @@ import partialcp.dask
 import samples
 from partialcp import _core
 from partialcp._errors import collected_warnings
-from partialcp._gate import rule as gate_rule
+from partialcp._gate import cuts
 from tables import output, refusal, result, run
 
 NAMES = np.array(["ant", "bee", "cat", "dog", "eel"])
@@ -43,7 +43,7 @@ def in_pilot(doubts, right):
     n_tied = np.bincount(bins).max()
     if len(bins) - n_tied <= min(16, n_tied - 1):
         return marked
-    drawn = gate_rule.draw_pilot(by_bin(doubts[right]), by_bin(doubts[~right]))
+    drawn = cuts.draw_pilot(by_bin(doubts[right]), by_bin(doubts[~right]))
     for kind, counts in zip((right, ~right), drawn, strict=True):
         for at in np.flatnonzero(counts):
             marked[np.flatnonzero(kind & (bins == at))[: counts[at]]] = True
@@ -83,10 +83,10 @@ def test_against_a_plain_walk(data, error, kind):
 
 def test_the_pilot_is_an_eighth_of_the_right_rows_and_of_the_wrong():
     right, wrong = np.full(1000, 90), np.full(1000, 10)
-    drawn = gate_rule.draw_pilot(right, wrong)
+    drawn = cuts.draw_pilot(right, wrong)
     assert [each.sum() for each in drawn] == pytest.approx([90_000 / 8, 10_000 / 8], rel=0.1)
     wrong[-1] += 1
-    assert (gate_rule.draw_pilot(right, wrong)[0] != drawn[0]).mean() > 0.5
+    assert (cuts.draw_pilot(right, wrong)[0] != drawn[0]).mean() > 0.5
 
 
 def test_the_order_of_the_rows_does_not_matter():
@@ -98,7 +98,7 @@ def test_the_order_of_the_rows_does_not_matter():
 def test_only_the_pilot_chooses_the_cuts(monkeypatch):
     doubts = 1 - PROBA[:500].max(axis=1)
     pilot = by_bin(doubts[(BEST == LABELS)[:500]]), by_bin(doubts[(BEST != LABELS)[:500]])
-    monkeypatch.setattr(gate_rule, "draw_pilot", lambda *_: pilot)
+    monkeypatch.setattr(cuts, "draw_pilot", lambda *_: pilot)
     proba, _, labels = samples.simulate(np.random.default_rng(1), 3500)
     ours = pcp.calibrate_gate(PROBA, LABELS, 0.15)._trade_off
     theirs = pcp.calibrate_gate(np.r_[PROBA[:500], proba], np.r_[LABELS[:500], labels], 0.15)
@@ -111,7 +111,7 @@ def test_verified_rows_do_not_move_the_first_cut(monkeypatch):
     pilot = by_bin(1 - PROBA[is_verified].max(axis=1))
     firsts = []
     for labels, drawn in [(BEST, (pilot, 0 * pilot)), ((BEST + 1) % 5, (0 * pilot, pilot))]:
-        monkeypatch.setattr(gate_rule, "draw_pilot", lambda *_, drawn=drawn: drawn)
+        monkeypatch.setattr(cuts, "draw_pilot", lambda *_, drawn=drawn: drawn)
         verified = np.where(is_verified, labels, -1)
         with collected_warnings():
             gate = pcp.calibrate_gate(PROBA, everything, 0.15, verified=verified)

@@ -15,8 +15,8 @@ from matplotlib.image import imread
 
 import partialcp as pcp
 import samples
+from partialcp._inputs.sampling import RowSample
 from partialcp._measure.report import charts
-from partialcp._measure.report.sample import RowSample
 from partialcp._measure.report.shift import share_rows
 from partialcp._measure.report.study import study
 from tables import output, result
@@ -91,11 +91,11 @@ def test_chunks_give_the_same_page(tmp_path):
 @given(size=st.integers(1, 50), steps=st.lists(st.integers(0, 400), min_size=1, max_size=8))
 def test_a_sample_does_not_depend_on_the_chunks(size, steps):
     def sampled(steps):
-        sample, first = RowSample(size), 0
+        sample, first = RowSample(size, seed=0), 0
         for step in steps:
-            sample.offer(step, lambda rows, first=first: {"rows": first + rows})
+            sample.add(step, lambda rows, first=first: {"rows": first + rows})
             first += step
-        return list(sample.columns().get("rows", ()))
+        return list(sample.held().get("rows", ()))
 
     assert sampled(steps) == sampled([sum(steps)])
     assert len(set(sampled(steps))) == min(size, sum(steps))

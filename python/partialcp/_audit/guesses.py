@@ -20,10 +20,10 @@ from partialcp._inputs.core_rows import refuse_probabilities, require_rows
 from partialcp._inputs.ids import IdSample, as_ids
 from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.prepared import Prepared, prepare
+from partialcp._inputs.sampling import RowSample, SampledColumns
 from partialcp._inputs.votes import Votes, concatenated
 from partialcp._native import Array, Rows
 from partialcp._scores import make_score
-from partialcp._verify.first_rows import Columns, RowSample
 
 # The annotators' model is fitted on at most so many probabilities, or so many rows if that is more.
 _FITTED_CELLS, _FITTED_ROWS = 1 << 20, 2000
@@ -121,6 +121,6 @@ class Guesser:
         return Guesses(first_row, columns, doubts, classes, ids_hash)
 
 
-def _copied(matrix: Matrix, votes: Votes, rows: Array) -> Columns:
+def _copied(matrix: Matrix, votes: Votes, rows: Array) -> SampledColumns:
     """Copies some rows, since a mere selection of votes would keep its whole batch alive."""
     return {"prior": matrix.take(rows).dense(), "votes": concatenated([votes[rows]])}

@@ -18,10 +18,10 @@ from partialcp._audit.guesses import Guesses
 from partialcp._certify.doubts import DoubtCounts, count_by_cut
 from partialcp._certify.walk import ErrorBound, walk
 from partialcp._errors import InputError, Keyword, Message
+from partialcp._inputs.ids import smallest_keys
 from partialcp._native import Array
 from partialcp._predict.sealed import Format
 from partialcp._rules.guarantee import Guarantee, percent
-from partialcp._verify.first_rows import NO_BOUND
 from partialcp._verify.loop import SKIPPED, UNASKED, Job
 
 if TYPE_CHECKING:
@@ -46,10 +46,7 @@ def draw(seed: int, digest: int, n_rows: int, size: int) -> Array:
     Other guesses have another `digest`, so a model that learnt one audit's rows meets new ones.
     """
     stream = int.from_bytes(hashlib.sha256(f"audit {seed} {digest}".encode()).digest()[:8], "big")
-    rows, bound = np.zeros(0, np.int64), NO_BOUND * size // n_rows
-    while len(rows) < size:
-        bound = min(2 * bound, NO_BOUND)
-        rows, keys = _core.smallest_keys(stream, 0, n_rows, None, bound)
+    rows, keys = smallest_keys(size, n_rows, stream)
     return np.sort(rows[np.argsort(keys)[:size]])
 
 

@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
-from partialcp._calibrate.narrow import narrow
-from partialcp._calibrate.passes import calibrate_in_passes, total_scan
-from partialcp._calibrate.settings import Options, Settings, make_settings
-from partialcp._calibrate.streams import calibrate_once
-from partialcp._calibrate.totals import Request, Totals
+from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.settings import Options, make_settings
+from partialcp._calibrate.sources import in_memory
 from partialcp._checks import Rate, Rates
 from partialcp._inputs.batch import FIELDS, Batch, RowFields
-from partialcp._inputs.device_blocks import device_blocks, is_large_on_device
-from partialcp._inputs.prepared import prepare
 from partialcp._predict.calibration import Calibration
 
 if TYPE_CHECKING:
@@ -125,19 +121,4 @@ def calibrate(
     options = dict(locals(), randomized=randomized or draws is not None)
     batch = Batch(*map(options.pop, ("proba", *FIELDS)))
     settings = make_settings(**options)
-    return settings.as_asked(calibrate_batch(batch, settings))
-
-
-def calibrate_batch(batch: Batch, settings: Settings) -> list[Calibration]:
-    if is_large_on_device(batch.proba):
-        return calibrate_once(device_blocks(batch), settings)
-    prepared = prepare(batch, settings.classes)
-    scan = narrow(prepared, settings, Request("array"))
-
-    def run_pass(request: Request) -> Totals:
-        rows = narrow(prepared, settings, request) if request.fills_unannotated else scan
-        return total_scan(rows, settings, request)
-
-    # A sample of the rows gives a plan that nearly always needs just one pass.
-    plan = None if settings.p_values else settings.rule.bracket(scan, settings.goal)
-    return calibrate_in_passes(settings, run_pass, Request("array", plan))
+    return settings.as_asked(calibrate_source(in_memory(batch, settings), settings))

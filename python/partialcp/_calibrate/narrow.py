@@ -102,10 +102,10 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
         # Until the last step, rows keep their given numbers.
         if batch.verified is not None:
             scan = _with_verified(scan, settings.verified_at_random)
-        if rule.needs_one_answer:
+        if rule.needs_one_answer and not settings.for_gate:
             scan = _without_empty(scan)
         elif settings.fills_unlabelled and not settings.verified_at_random:
-            scan = _with_empty_filled(scan, rule.fills_with_worst)
+            scan = _with_empty_filled(scan, rule.takes("weights") and not settings.for_gate)
         if rule.miss_bound:
             scan = _counting(scan, "kept", scan.kept)
         if scan.kept is not None and len(scan.kept) < matrix.n_rows:

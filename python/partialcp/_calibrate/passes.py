@@ -4,63 +4,80 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from partialcp import _core
-from partialcp._calibrate.narrow import locate_among_given
 from partialcp._calibrate.review import NO_ROWS, differences, review, warn_of_unlabelled
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._errors import InputError
 from partialcp._predict.calibration import Calibration
-from partialcp._rules.rule import Passes, Scan
-
-#: Reads all the rows once. It may return None if there are none.
-RunPass = Callable[[Request], Totals | None]
+from partialcp._rules.findings import Findings
+from partialcp._rules.rule import Passes
 
 
-def calibrate_in_passes(settings: Settings, run_pass: RunPass, first: Request) -> list[Calibration]:
-    totals = run_pass(first)
+class Source(NamedTuple):
+    """A way to read all the rows: in memory, in chunks or on a cluster."""
+
+    #: Makes one pass. It may return None if there are no rows.
+    run_pass: Callable[[Request], Totals | None]
+    first: Request
+
+
+def first_pass(source: Source, settings: Settings) -> tuple[Totals, Request, Findings]:
+    """Reads all the rows. Returns their totals, how they had to be read, and their review."""
+    request = source.first
+    totals = source.run_pass(request)
     if totals is None:
         raise InputError(NO_ROWS)
     # Rows that are seen only once cannot be read in another way, and the review refuses them.
     if len(totals.may_leak) > 1:
-        totals = run_pass(first := first._replace(may_leak=True)) or totals
+        request = request._replace(may_leak=True)
+        totals = source.run_pass(request) or totals
     if settings.fills_unlabelled and totals.findings.unannotated and differences(totals, settings):
-        totals = run_pass(first := first._replace(plan=None, fills_unannotated=True)) or totals
-    findings = review(totals, settings)
+        request = request._replace(plan=None, fills_unannotated=True)
+        totals = source.run_pass(request) or totals
+    return totals, request, review(totals, settings)
+
+
+def calibrate_source(source: Source, settings: Settings) -> list[Calibration]:
+    """Returns a calibration for each alpha, after as many passes as the rule needs."""
+    totals, request, findings = first_pass(source, settings)
     if findings.verified == totals.n_kept and not settings.keeps_miss_rate:
         settings = settings.without_miss_rate()
-    classes, found = totals.classes, totals.groups
+    known = request._replace(classes=totals.classes, groups=totals.groups, top_k=findings.top_k)
 
     def repeat(plan: _core.Plan) -> Any:
-        request = first._replace(plan=plan, classes=classes, groups=found, top_k=findings.top_k)
-        if (later := run_pass(request)) is None:
+        later = source.run_pass(known._replace(plan=plan))
+        if later is None:
             raise InputError(CHANGED)
         return later.summary
 
-    passes = Passes(totals.summary, classes, found or [None], repeat, findings)
-    cuts, rows, effective_rows, rule = settings.rule.solve(passes, settings.goal)
+    passes = Passes(totals.summary, totals.classes, totals.groups or [None], repeat, findings)
+    cuts, rows, effective_rows = settings.rule.solve(passes, settings.goal)
     if findings.unlabelled:
-        warn_of_unlabelled(totals, passes.groups, rows, settings)
+        warn_of_unlabelled(totals, rows, settings)
     if effective_rows is not None:
         findings = findings._replace(effective_rows=effective_rows)
-    groups, references = None, None
+
+    groups = None
+    order = [0]
+    if totals.groups:
+        order = group_order(totals.groups)
+        groups = tuple(totals.groups[code] for code in order)
+        cuts = cuts[order]
+    references = None
     if settings.p_values:
-        references = [totals.summary.sorted_fits(group) for group in range(len(rows))]
-    if found:
-        order = group_order(found)
-        groups, rows, cuts = tuple(found[c] for c in order), [rows[c] for c in order], cuts[order]
-        references = references and [references[code] for code in order]
+        references = [totals.summary.sorted_fits(code) for code in order]
     return [
         Calibration._of(
             _alpha=alpha,
-            _rule=rule or settings.rule,
+            _rule=settings.rule,
             _score=settings.goal.score,
-            _classes=classes,
+            _classes=totals.classes,
             _findings=findings,
             _groups=groups,
-            _rows=tuple(rows),
+            _rows=tuple(rows[code] for code in order),
             _cuts=cuts[:, index],
             _references=references,
         )
@@ -74,14 +91,3 @@ def group_order(groups: Sequence[Hashable]) -> list[int]:
         (group if isinstance(group, int | float) else math.inf, repr(group)) for group in groups
     ]
     return sorted(range(len(groups)), key=keys.__getitem__)
-
-
-def total_scan(scan: Scan, settings: Settings, request: Request) -> Totals:
-    """Makes one pass over a batch's rows."""
-    memory = "everything" if settings.p_values else request.memory
-    try:
-        summary = settings.rule.summarise(scan, settings.goal, memory, request.plan)
-    except InputError as error:
-        raise locate_among_given(scan, error) from None
-    is_first_pass = request.classes is None or request.plan is None
-    return Totals.of(scan, summary, settings, sampled=is_first_pass)

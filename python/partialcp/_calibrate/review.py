@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import Totals
@@ -69,7 +69,7 @@ def _require_random_sample(totals: Totals, settings: Settings) -> None:
             "guarantee might fail. Label a random sample, and keep every row of it, whatever its "
             "answer"
         )
-        if not settings.rule.allows_groups:
+        if settings.for_gate:
             raise AssumptionError(problem)
         by_parts = "; or where parts were sampled at different rates, tell them apart with "
         raise AssumptionError(Message(problem, by_parts, Keyword("groups")))
@@ -101,13 +101,11 @@ def require_among_candidates(
         raise AssumptionError(Message(f"{found}, {reason}; ", fix))
 
 
-def warn_of_unlabelled(
-    totals: Totals, groups: Sequence[Hashable], rows: list[int], settings: Settings
-) -> None:
+def warn_of_unlabelled(totals: Totals, rows: list[int], settings: Settings) -> None:
     """Warns where a group's rows without a label are more than the misses that it may have."""
     alpha, counts = min(settings.goal.alphas), totals.count("unlabelled")
     slack = alpha - settings.rule.miss_bound
-    sized = zip(groups, rows, strict=True)
+    sized = zip(totals.groups or [None], rows, strict=True)
     if crowded := {g: n for g, n in sized if counts[g] and counts[g] + 1 > slack * (n + 1)}:
         warn(
             f"{sum(counts[group] for group in crowded):,} of {sum(crowded.values()):,} rows"

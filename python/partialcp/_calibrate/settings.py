@@ -97,6 +97,8 @@ class Settings:
     threads: int | None = field(compare=False)
     #: Where an expert may skip rows, that none was skipped is no reason to drop `miss_rate`.
     keeps_miss_rate: bool = False
+    #: Whether a pass counts right and wrong guesses. The rule then only says what is right.
+    for_gate: bool = False
 
     def as_asked(self, by_alpha: list[_T]) -> _T | list[_T]:
         """Returns the list if the user gave a list of alphas, and else its one item."""

@@ -4,40 +4,35 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from partialcp._calibrate.narrow import narrow
-from partialcp._calibrate.passes import calibrate_in_passes, total_scan
-from partialcp._calibrate.settings import Options, Settings, make_settings
+from partialcp._calibrate.passes import Source, calibrate_source
+from partialcp._calibrate.settings import Options, make_settings
+from partialcp._calibrate.sources import Chunks, in_chunks, total_chunks
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
-from partialcp._errors import InputError, collected_warnings
-from partialcp._inputs.batch import Batch, as_chunk
-from partialcp._inputs.prepared import prepare
+from partialcp._errors import InputError
+from partialcp._inputs.batch import Batch
 from partialcp._predict.calibration import Calibration
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-# So many rows place a threshold within a few thousandths of the ranks, if they come in no order.
-_TELLING_ROWS = 1 << 19
 
-ChunkSource = Callable[[], Iterable[Any]]
 _KEEP_ALL = Request("everything")
 _Result = TypeVar("_Result", Calibration, list[Calibration])
 
 
 @overload
 def calibrate_chunks(
-    source: ChunkSource, alpha: Rate = 0.1, **options: Unpack[Options]
+    source: Chunks, alpha: Rate = 0.1, **options: Unpack[Options]
 ) -> Calibration: ...
 @overload
 def calibrate_chunks(
-    source: ChunkSource, alpha: Rates, **options: Unpack[Options]
+    source: Chunks, alpha: Rates, **options: Unpack[Options]
 ) -> list[Calibration]: ...
 def calibrate_chunks(
-    source: ChunkSource, alpha: Rate | Rates = 0.1, **options: Unpack[Options]
+    source: Chunks, alpha: Rate | Rates = 0.1, **options: Unpack[Options]
 ) -> Calibration | list[Calibration]:
     """Gives exactly the result of `calibrate`, in memory that does not grow with the rows.
 
@@ -55,57 +50,7 @@ def calibrate_chunks(
             "source must be a function that returns a fresh iterator, such as `lambda: chunks`; "
             "for data seen once, use Calibrator"
         )
-    return settings.as_asked(calibrate_stream(source, settings))
-
-
-def calibrate_stream(source: ChunkSource, settings: Settings) -> list[Calibration]:
-    return calibrate_in_passes(
-        settings, lambda request: total_chunks(source(), settings, request), Request("stream")
-    )
-
-
-def total_chunks(
-    chunks: Iterable[Any],
-    settings: Settings,
-    request: Request,
-    first_row: int = 0,
-    total: Totals | None = None,
-) -> Totals | None:
-    """Adds the chunks to `total`, or to new totals; None if there are no rows."""
-    with collected_warnings() as warnings:
-        for chunk in chunks:
-            batch = as_chunk(chunk, first_row)
-            if _is_empty(batch.proba) and (batch.candidates is None or _is_empty(batch.candidates)):
-                continue
-            if total is not None:
-                request = request._replace(classes=total.classes, top_k=total.findings.top_k)
-            prepared = prepare(batch, request.classes or settings.classes)
-            part = total_scan(narrow(prepared, settings, request), settings, request)
-            if total is None:
-                total = part
-            else:
-                try:
-                    total.merge(part)
-                except InputError as error:
-                    raise batch._place.locate(error) from None
-            first_row += part.n_rows
-            is_first_pass = request.memory == "stream" and request.plan is None
-            if is_first_pass and total.n_rows - part.n_rows < _TELLING_ROWS <= total.n_rows:
-                settings.rule.anticipate(total.summary, settings.goal)
-    if total is not None:
-        total.hold(warnings)
-    return total
-
-
-def _is_empty(rows: Any) -> bool:
-    shape = getattr(rows, "shape", None)
-    return shape[0] == 0 if shape else hasattr(rows, "__len__") and shape is None and not len(rows)
-
-
-def calibrate_once(chunks: Iterable[Any], settings: Settings) -> list[Calibration]:
-    """Calibrates on rows that are too costly to make again, keeping what a `Calibrator` keeps."""
-    totals = total_chunks(chunks, settings, _KEEP_ALL)
-    return calibrate_in_passes(settings, lambda _: totals, _KEEP_ALL)
+    return settings.as_asked(calibrate_source(in_chunks(source, settings), settings))
 
 
 class Calibrator(Generic[_Result]):
@@ -183,7 +128,9 @@ class Calibrator(Generic[_Result]):
     def finish(self) -> _Result:
         """Returns the calibration on the rows so far. More rows may follow."""
         with self._lock:
-            found = calibrate_in_passes(self._settings, lambda _: self._totals, _KEEP_ALL)
+            found = calibrate_source(
+                Source(lambda request: self._totals, _KEEP_ALL), self._settings
+            )
         return self._settings.as_asked(found)  # type: ignore[return-value]
 
     def __getstate__(self) -> dict[str, Any]:

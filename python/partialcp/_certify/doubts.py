@@ -6,10 +6,15 @@ A row's *doubt* is the probability of the labels other than its best, so its con
 
 from __future__ import annotations
 
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
 from partialcp import _core
+from partialcp._errors import InputError, Message, Wording
 from partialcp._native import Array, Rows, Scoring
+from partialcp._rules.rule import Scan
 
 N_CUTS = 200
 
@@ -56,3 +61,35 @@ class DoubtCounts:
 def count_by_cut(cuts: Array, doubts: Array) -> Array:
     """Returns how many of these rows each cut accepts."""
     return np.bincount(np.searchsorted(cuts, doubts), minlength=len(cuts)).cumsum()
+
+
+class GuessCounts(NamedTuple):
+    """How many guesses were right, wrong or of unused rows, by doubt. They merge in any order."""
+
+    counts: Counter[str]
+
+    def merge(self, other: GuessCounts, _groups: object) -> None:
+        self.counts.update(other.counts)
+
+
+def count_guesses(scan: Scan, covers_any: bool) -> GuessCounts:
+    """Judges the best label of each row that calibrates, and counts the other rows too."""
+    if scan.rows.groups is not None:
+        fix = Wording("drop groups", "skip their column with --ignore")
+        raise InputError(Message("a gate has one cut for all rows; ", fix))
+    batch, _, _, matrix = scan.given
+    try:
+        labels, doubts = best_labels(
+            Rows(matrix.native()), scan.scoring, matrix.n_rows, scan.threads, to_calibrate=True
+        )
+    except InputError as error:
+        if scan.kept is None or error.row is None:
+            raise
+        # The caller would look this row up among those that calibrate.
+        located = batch._place.locate(error, scan.classes)
+        place = located.place or f"row {located.row}"
+        raise InputError(error.problem, None, located.column, place) from None
+    candidates = scan.rows.candidates
+    assert candidates is not None
+    counts = _core.count_guesses(labels, doubts, candidates, scan.kept, covers_any, scan.threads)
+    return GuessCounts(Counter(counts))

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partialcp._inputs.classes import Classes
-from partialcp._native import Array
+from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.set_forms import offsets_of
+from partialcp._native import Array, Ragged
 from partialcp._rules.guarantee import Guarantee
 
 
@@ -58,3 +60,10 @@ def class_names(classes: Classes, columns: Array) -> Array:
     if set(map(type, classes.names)) in ({int}, {float}, {bool}):
         return np.asarray(np.array(classes.names)[columns])
     return np.asarray(np.fromiter(classes.names, object, classes.count)[columns])
+
+
+def accepted_sets(
+    columns: Array, accepted: Array, classes: Classes, index: Any = None
+) -> LabelSets:
+    sets = Ragged(columns[accepted], offsets_of(accepted), classes.count)
+    return LabelSets._of(sets, classes, index=index)

@@ -13,8 +13,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from partialcp._calibrate.passes import Source, calibrate_source
 from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._calibrate.streams import calibrate_once, calibrate_stream
+from partialcp._calibrate.sources import in_chunks, seen_once
 from partialcp._checks import Rates
 from partialcp._cli._command import (
     Option,
@@ -114,7 +115,7 @@ def _panel_advice(batch: Batch, settings: Settings) -> str | None:
         for name in ("majority", "consensus"):
             with collected_warnings():
                 panel = replace(settings, rule=make_rule(name), verified_at_random=False)
-                [calibration] = calibrate_once([Batch(proba, votes)], panel)
+                [calibration] = calibrate_source(seen_once([Batch(proba, votes)], panel), panel)
             sizes.append(f"{calibration.predict(proba).sizes.mean():.2f} with --rule {name}")
     except (InputError, AssumptionError):
         return None  # These rows calibrated, but do not suit a panel.
@@ -192,19 +193,20 @@ class CalibrationFiles:
         more: dict[str, Any] = {role: None for role, name in FIELD_OF.items() if name in unused}
         more["ignore"] = [*(columns["ignore"] or ()), *map(fields.get, unused)]
         options.setdefault("score", self._default_score(rule))
-        return self._calibrate(self.files(**more), make_settings(alphas, rule=rule, **options))
+        settings = make_settings(alphas, rule=rule, **options)
+        return calibrate_source(self.source(self.files(**more), settings), settings)
 
     def calibrate(self, settings: Settings) -> Calibration:
-        return self._calibrate(self.files(), settings)[0]
+        return calibrate_source(self.source(self.files(), settings), settings)[0]
 
-    def _calibrate(self, files: InputFiles, settings: Settings) -> list[Calibration]:
+    def source(self, files: InputFiles, settings: Settings) -> Source:
         needs_ids = settings.goal.score.seed is not None
         if (files.annotations or self._truth) and not needs_ids:
             files.skip("ids")  # The join has read and checked them.
         if self._scheduler is not None:
-            from partialcp.dask._calibrate import calibrate_source
+            from partialcp.dask._calibrate import on_cluster
 
-            return calibrate_source(files, settings, self._scheduler)
+            return on_cluster(files, settings, self._scheduler)
 
         def one_pass() -> Iterator[Batch]:
             for batch in files.unseen_batches(settings.goal.score.name):
@@ -212,11 +214,7 @@ class CalibrationFiles:
                 yield batch
 
         # Running a model again would cost far more than keeping a value per row.
-        return (
-            calibrate_once(one_pass(), settings)
-            if self.model
-            else calibrate_stream(one_pass, settings)
-        )
+        return seen_once(one_pass(), settings) if self.model else in_chunks(one_pass, settings)
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

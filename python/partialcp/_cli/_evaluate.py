@@ -22,7 +22,7 @@ from partialcp._cli._options import (
     TrueLabels,
 )
 from partialcp._errors import InputError
-from partialcp._gate.gate import Gate, calibration_in, decide_columns, load
+from partialcp._gate.gate import Gate, load
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._measure import answers
 from partialcp._measure.evaluation import Evaluation, slice_cells, slices_by, summarise
@@ -99,7 +99,7 @@ def evaluate(
     """
     kinds = [one_of(kind, BREAKDOWNS, "breakdown by") for kind in dict.fromkeys(by or ())]
     loaded, named = load(calibration), columns.keywords(truth)
-    fitted = calibration_in(loaded)
+    fitted = loaded._calibration
     if isinstance(loaded, Gate) and (kinds or named["group"] or seed is not None):
         raise InputError("a gate has no breakdown and no seed; drop --by, --group and --seed")
     if "class_group" in kinds and not fitted._rule.keywords().get("class_groups"):
@@ -112,10 +112,7 @@ def evaluate(
     tally = Tally(fitted._rule, at_random, running.threads)
     if isinstance(loaded, Gate):
         for batch in labelled_batches(files, fitted):
-            prepared = fitted._prepare(batch)
-            best, _, accepted = decide_columns(loaded, prepared, **asdict(running))
-            sets = answers.accepted_sets(best, accepted, fitted._classes)
-            tally.measure(sets, prepared.batch, prepared.join)
+            measure_batch(loaded, fitted._prepare(batch), tally, Predicting(**asdict(running)))
         errors = answers.summarise_answers(tally, testing.confidence)
         status = answers.status_of(errors, fitted, tally)
         if json:

@@ -27,8 +27,7 @@ from partialcp._cli._options import (
     TrueLabels,
     Unlabelled,
 )
-from partialcp._gate.gate import gate_of
-from partialcp._gate.rule import gate_settings
+from partialcp._gate.calibrate import gate_of, gate_settings
 
 
 class _GateFiles(CalibrationFiles):
@@ -110,16 +109,16 @@ def gate(
         sample_weight=asdict(columns)["sample_weight"],
         **asdict(running),
     )
-    made = gate_of(calibration := source.calibrate(settings))
+    made = gate_of(source.source(source.files(), settings), settings)
     if output is not None:
         made.save(output)
     if plot is not None:
         _figures.save(made.plot(), plot)
     if json:
         summary = {name: getattr(made, name) for name in ("error", "threshold", "accepted_share")}
-        print_json(summary | {"n_rows": calibration.n_rows, "guarantee": asdict(made.guarantee)})
+        print_json(summary | {"n_rows": made.n_rows, "guarantee": asdict(made.guarantee)})
         return
-    print(f"rows       {calibration.n_rows:,}")
+    print(f"rows       {made.n_rows:,}")
     least = f", from a confidence of {made.threshold:.6g}" if made.accepted_share else ""
     print(f"accepted   {made.accepted_share:.1%}{least}")
     print(guarantee_lines(made.guarantee))

@@ -1,4 +1,4 @@
-"""The files that a command reads: a `Source` made from flags, which says what it is doing."""
+"""The files that a command reads: a `OldSource` made from flags, which says what it is doing."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from partialcp.io._columnar import row_group_sizes
 from partialcp.io._files import File
 from partialcp.io._formats import is_parquet, table_files
 from partialcp.io._numpy import side_files
+from partialcp.io._old import OldSource
 from partialcp.io._predict import prediction_table
-from partialcp.io._source import Source
 from partialcp.io._table import Table
 from partialcp.io._truth import Truth, TruthFiles
 
@@ -58,7 +58,7 @@ def _progress(title: str, total: Callable[[], int | None]) -> Iterator[Callable[
         yield lambda n: bar.update(task, advance=n, rows=f"{bar.tasks[0].completed + n:,} rows")
 
 
-class InputFiles(Source):
+class InputFiles(OldSource):
     def __init__(
         self,
         paths: Sequence[str],

@@ -24,7 +24,7 @@ from partialcp._cli._options import (
     Seed,
 )
 from partialcp._errors import InputError
-from partialcp._gate.gate import Gate, calibration_in, load
+from partialcp._gate.gate import Gate, load
 from partialcp._measure.evaluation import summarise
 from partialcp._measure.tally import Tally
 from partialcp._predict.calibration import refuse_seed_on_few_rows
@@ -67,11 +67,11 @@ def predict(
         raise InputError("stdout is closed, so the sets need a file; add --output")
     fitted, network = load(calibration), load_model(model, scheduler)
     named = columns.keywords() | {"narrow": narrow, "keeps_index": True}
-    files = InputFiles.to_predict(calibration_in(fitted), data, network, **named)
+    files = InputFiles.to_predict(fitted._calibration, data, network, **named)
     refuse_overwriting(output, [*files.all_files(), calibration, model])
     options = {"allow_empty": allow_empty, "seed": seed, **asdict(running)}
     if scheduler is None:
-        convert = partial(files.batch, score=calibration_in(fitted).score)
+        convert = partial(files.batch, score=fitted._calibration.score)
         parts = predict_batches(
             predicting(fitted, options), files.batches(), files.table.layout, convert
         )

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from partialcp._calibrate.arrays import calibrate_batch
-from partialcp._calibrate.streams import calibrate_once, calibrate_stream
 from partialcp._certify.doubts import best_labels
-from partialcp._certify.result import CertifiedLabels, class_names
+from partialcp._certify.result import CertifiedLabels, accepted_sets, class_names
 from partialcp._certify.walk import ErrorBound
-from partialcp._checks import Rate, as_threads, is_full_check
+from partialcp._checks import as_threads, is_full_check
 from partialcp._errors import InputError, Message
-from partialcp._gate.rule import TradeOff, gate_settings
+from partialcp._gate.cuts import TradeOff
 from partialcp._inputs.batch import Batch
+from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import Prepared
 from partialcp._inputs.row_names import row_names
 from partialcp._native import Array, Rows
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import Calibration
+from partialcp._predict.calibration import Calibration, Predicting
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
 
 if TYPE_CHECKING:
@@ -61,6 +59,11 @@ class Gate:
         return 0.0 if certified is None else float(self._trade_off.shares[certified])
 
     @property
+    def n_rows(self) -> int:
+        """The number of calibration rows."""
+        return self._calibration.n_rows
+
+    @property
     def classes(self) -> list[Any]:
         """The label of each column."""
         return list(self._calibration._classes.labels)
@@ -77,15 +80,18 @@ class Gate:
 
         The arguments are as in `Calibration.predict`.
         """
-        columns, confidence, accepted = decide_columns(
-            self, self._calibration._prepare(Batch(proba)), check, threads
-        )
-        labels, checked = (
-            class_names(self._calibration._classes, columns),
-            np.zeros(len(columns), bool),
+        prepared = self._calibration._prepare(Batch(proba))
+        columns, confidence, accepted = self._decide(
+            prepared, Predicting(check=check, threads=threads)
         )
         return CertifiedLabels(
-            labels, confidence, accepted, checked, self.guarantee, self.classes, row_names(proba)
+            labels=class_names(self._calibration._classes, columns),
+            confidence=confidence,
+            accepted=accepted,
+            checked=np.zeros(len(columns), bool),
+            guarantee=self.guarantee,
+            classes=self.classes,
+            index=row_names(proba),
         )
 
     def plot(self) -> Figure:
@@ -136,72 +142,32 @@ class Gate:
             f"{self.accepted_share:.1%}, {self.guarantee.status}>"
         )
 
-
-def calibrate_gate(
-    proba: Any,
-    candidates: Any = None,
-    error: Rate = 0.05,
-    *,
-    delta: Rate = 0.05,
-    rule: str = "max",
-    ids: Any = None,
-    verified: Any = None,
-    **options: Any,
-) -> Gate:
-    """Finds the confidence above which the model's best label is wrong at most `error` of the time.
-
-    The rows must be i.i.d., and new to the model. Where nothing can be certified, the gate accepts
-    nothing and says why.
-
-    Args:
-        proba: As in `calibrate`. Or chunks as in `calibrate_chunks`, also as a plain iterator.
-        candidates: Candidate sets, `Votes`, acceptable answers or labels, as in `calibrate`.
-        error: The bound on the share of wrong labels among the accepted rows.
-        delta: The probability, over the calibration rows, with which the bound may fail.
-        rule: What a right label is: with `max`, the row's only candidate; with `majority` or
-            `consensus`, the label that its annotators chose together, without a tie.
-        ids: As in `calibrate`.
-        verified: As in `calibrate`.
-        **options: `cover`, `verified_at_random`, `unlabelled`, `classes`, `logits`, `check` and
-            `threads`, as in `calibrate`.
-    """
-    settings = gate_settings(error, delta, rule, **options)
-    if not (callable(proba) or isinstance(proba, Iterator)):
-        batch = Batch(proba, candidates, ids=ids, verified=verified)
-        return gate_of(calibrate_batch(batch, settings)[0])
-    if any(field is not None for field in (candidates, ids, verified)):
-        raise InputError("each chunk holds its own candidates, ids and verified labels")
-    return gate_of((calibrate_stream if callable(proba) else calibrate_once)(proba, settings)[0])
-
-
-def gate_of(calibration: Calibration) -> Gate:
-    """Wraps what a source of rows gives for `gate_settings`."""
-    gate = Gate.__new__(Gate)
-    gate._calibration = calibration
-    gate._trade_off = gate._calibration._rule.keywords()["trade_off"]
-    return gate
-
-
-def calibration_in(fitted: Calibration | Gate) -> Calibration:
-    """Returns the calibration that says how a table of new rows is laid out."""
-    return fitted._calibration if isinstance(fitted, Gate) else fitted
-
-
-def decide_columns(
-    gate: Gate, prepared: Prepared, check: str, threads: int | None
-) -> tuple[Array, Array, Array]:
-    """Returns each row's best column, its confidence, and whether it is accepted."""
-    batch, _, classes, matrix = prepared
-    scoring = gate._calibration._score.native(is_full_check(check), matrix.sum_tolerance)
-    try:
-        columns, doubts = best_labels(
-            Rows(matrix.native()), scoring, matrix.n_rows, as_threads(threads)
+    def _decide(self, prepared: Prepared, options: Predicting) -> tuple[Array, Array, Array]:
+        """Returns each row's best column, its confidence, and whether it is accepted."""
+        batch, _, classes, matrix = prepared
+        if options.seed is not None or not options.allow_empty or batch.candidates is not None:
+            raise InputError("a gate gives no sets, so it takes no seed, candidates or allow_empty")
+        scoring = self._calibration._score.native(
+            is_full_check(options.check), matrix.sum_tolerance
         )
-    except InputError as error:
-        raise batch._place.locate(error, classes) from None
-    found = gate._trade_off
-    max_doubt = -1 if found.certified is None else found.cuts[found.certified]
-    return columns, 1 - doubts, doubts <= max_doubt
+        threads = as_threads(options.threads)
+        try:
+            columns, doubts = best_labels(Rows(matrix.native()), scoring, matrix.n_rows, threads)
+        except InputError as error:
+            raise batch._place.locate(error, classes) from None
+        return columns, 1 - doubts, doubts <= self._trade_off.max_doubt
+
+    def _sets(self, prepared: Prepared, options: Predicting) -> LabelSets:
+        """Returns sets that hold a row's label if it is accepted, and nothing otherwise."""
+        columns, _, accepted = self._decide(prepared, options)
+        return accepted_sets(columns, accepted, prepared.classes)
+
+    def _columns(self, prepared: Prepared, options: Predicting) -> dict[str, Any]:
+        import pyarrow as pa
+
+        columns, confidence, accepted = self._decide(prepared, options)
+        labels = pa.DictionaryArray.from_arrays(columns, prepared.classes.in_arrow, safe=False)
+        return {"label": labels, "confidence": confidence, "accepted": accepted}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -25,6 +25,7 @@ from partialcp._inputs.vectors import (
     factorize,
     first_row_of,
     is_missing,
+    label_array,
     plain,
 )
 from partialcp._native import Array
@@ -104,6 +105,11 @@ class Classes:
     @cached_property
     def index(self) -> dict[Hashable, int]:
         return {name: at for at, name in enumerate(self.names or ())}
+
+    @cached_property
+    def in_arrow(self) -> Any:
+        """The labels as an Arrow array."""
+        return label_array(self.labels)
 
     @cached_property
     def _by_text(self) -> dict[str, int]:

@@ -21,7 +21,8 @@ from partialcp._inputs.vectors import (
 )
 from partialcp._native import Array, Texts
 
-_ALL_KEYS = 2**64 - 1
+#: No hash is larger.
+NO_BOUND = 2**64 - 1
 #: Up to this many rows, every repeat is seen; beyond, those of a share of the ids.
 _SAMPLED_IDS = 4096
 #: Label Studio keeps an uploaded file in its project's folder, and puts a random tag on its name.
@@ -203,8 +204,9 @@ class IdSample(NamedTuple):
     def of(cls, ids: Any, first_row: int = 0) -> IdSample:
         """Samples a batch that starts at `first_row` of its stream."""
         numbers = as_ids(ids, skip_missing=True)
-        rows, row_keys = _smallest_keys(len(numbers), None, first_row)
-        return cls().merge(cls(_smallest_keys(len(numbers), numbers)[1], row_keys, numbers[rows]))
+        _, id_keys = smallest_keys(_SAMPLED_IDS, len(numbers), ids=numbers)
+        rows, row_keys = smallest_keys(_SAMPLED_IDS, len(numbers), first_row=first_row)
+        return cls().merge(cls(id_keys, row_keys, numbers[rows]))
 
     def merge(self, other: IdSample) -> IdSample:
         """Returns the sample of both streams."""
@@ -224,14 +226,14 @@ class IdSample(NamedTuple):
             raise _not_separate(f"about {100 * share:.2g}% of the rows have an earlier row's id")
 
 
-def _smallest_keys(
-    n_rows: int, ids: NDArray[np.uint64] | None, first_row: int = 0
+def smallest_keys(
+    size: int, n_rows: int, seed: int = 0, first_row: int = 0, ids: NDArray[np.uint64] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
-    """Returns enough rows to hold the sample, each with the hash of its id or its position."""
-    share = 1.25 * _SAMPLED_IDS / max(n_rows, 1)
+    """Returns the `size` rows or more whose ids or positions hash lowest, and those hashes."""
+    share = 1.25 * size / max(n_rows, 1)
     while True:
-        bound = _ALL_KEYS if share >= 1 else int(share * _ALL_KEYS)
-        rows, keys = _core.smallest_keys(0, first_row, n_rows, ids, bound)
-        if len(keys) >= _SAMPLED_IDS or share >= 1:
+        bound = NO_BOUND if share >= 1 else int(share * NO_BOUND)
+        rows, keys = _core.smallest_keys(seed, first_row, n_rows, ids, bound)
+        if len(keys) >= size or share >= 1:
             return rows, keys
         share *= 8

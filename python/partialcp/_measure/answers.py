@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._certify.result import CertifiedLabels
+from partialcp._certify.result import CertifiedLabels, accepted_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.set_forms import offsets_of
 from partialcp._measure import tables
 from partialcp._measure.evaluation import Interval
 from partialcp._measure.tally import Tally
-from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration
 from partialcp._proportions import Proportions
 
@@ -62,13 +60,6 @@ def as_label_sets(result: CertifiedLabels) -> LabelSets:
     classes = Classes(count, None if names == tuple(range(count)) else names)
     columns = classes.encode(result.labels, "the labels")
     return accepted_sets(columns, result.accepted, classes, result.index)
-
-
-def accepted_sets(
-    columns: Array, accepted: Array, classes: Classes, index: Any = None
-) -> LabelSets:
-    sets = Ragged(columns[accepted], offsets_of(accepted), classes.count)
-    return LabelSets._of(sets, classes, index=index)
 
 
 def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:

@@ -7,22 +7,22 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import Prepared
 from partialcp._measure.facts import RowFacts
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import Calibration, Predicting
+from partialcp._predict.calibration import Fitted, Predicting
 
 
 def measure_batch(
-    calibration: Calibration, prepared: Prepared, tally: Tally, options: Predicting
+    fitted: Fitted, prepared: Prepared, tally: Tally, options: Predicting
 ) -> tuple[LabelSets, RowFacts]:
     """Predicts and counts a batch."""
-    sets = predicted(calibration, prepared, options)
+    sets = predicted(fitted, prepared, options)
     return sets, tally.measure(sets, prepared.batch, prepared.join)
 
 
-def predicted(calibration: Calibration, prepared: Prepared, options: Predicting) -> LabelSets:
+def predicted(fitted: Fitted, prepared: Prepared, options: Predicting) -> LabelSets:
     """Returns sets that the candidates do not narrow. Groups may be only for the breakdown."""
     batch = prepared.batch
-    groups = None if calibration._groups is None else batch.groups
+    groups = None if fitted._calibration._groups is None else batch.groups
     outputs = Batch(
         batch.proba, groups=groups, ids=batch.ids, draws=batch.draws, _place=batch._place
     )
-    return calibration._sets(prepared._replace(batch=outputs), options)
+    return fitted._sets(prepared._replace(batch=outputs), options)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Hashable
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,27 @@ class Predicting(NamedTuple):
     seed: int | None = None
     check: str = "fast"
     threads: int | None = None
+
+
+class Fitted(Protocol):
+    """What `load` returns: a `Calibration` or a `Gate`. Tables and measures take either."""
+
+    @property
+    def guarantee(self) -> Guarantee: ...
+
+    def predict(self, proba: Any) -> Any: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+
+    @property
+    def _calibration(self) -> Calibration:
+        """Knows the classes, and how to read new rows."""
+
+    def _sets(self, prepared: Prepared, options: Predicting) -> LabelSets:
+        """Returns the rows' result as sets, to measure."""
+
+    def _columns(self, prepared: Prepared, options: Predicting) -> dict[str, Any]:
+        """Returns the rows' result as columns, to write."""
 
 
 class Calibration:
@@ -334,6 +355,14 @@ class Calibration:
         if admits_all:
             sets = set_forms.full_sets(n_rows, n_classes)
         return LabelSets._of(sets, self._classes, index=row_names(prepared.batch.proba))
+
+    def _columns(self, prepared: Prepared, options: Predicting) -> dict[str, Any]:
+        sets = self._sets(prepared, options)
+        return {"set": sets, "size": sets.sizes}
+
+    @property
+    def _calibration(self) -> Calibration:
+        return self
 
     def _core_rows(
         self, prepared: Prepared, seed: int | None, check: str

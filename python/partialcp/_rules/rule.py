@@ -80,8 +80,6 @@ class Solution(NamedTuple):
     #: The number of rows in each group.
     rows: list[int]
     effective_rows: float | None = None
-    #: The rule to keep in the result, if solving added to it.
-    rule: Rule | None = None
 
 
 @dataclass(frozen=True)
@@ -96,8 +94,6 @@ class Rule(ABC):
     also_takes: ClassVar[frozenset[str]] = frozenset()
     #: Whether rows that have no candidate are left out.
     needs_one_answer: ClassVar[bool] = False
-    #: Whether each group of rows may get a threshold of its own.
-    allows_groups: ClassVar[bool] = True
 
     @property
     def weighs_rows(self) -> bool:
@@ -118,11 +114,6 @@ class Rule(ABC):
     def why_labels_are_needed(self) -> str | None:
         """The reason, if a row with no label cannot be taken as any class."""
         return None
-
-    @property
-    def fills_with_worst(self) -> bool:
-        """Whether a row that counts as any class gets its worst class alone, and not them all."""
-        return self.takes("weights")
 
     def without_miss_rate(self) -> Rule:
         return self

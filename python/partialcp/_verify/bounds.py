@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partialcp._calibrate.arrays import calibrate_batch
+from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.settings import Settings
+from partialcp._calibrate.sources import in_memory
 from partialcp._errors import collected_warnings
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
@@ -40,7 +41,7 @@ class Ranges(NamedTuple):
         cuts = np.full(n_groups, -np.inf)
         if len(fits):
             with collected_warnings():
-                found = calibrate_batch(batch, plain)[0]
+                found = calibrate_source(in_memory(batch, plain), plain)[0]
             cuts[np.array(found._groups)] = found._cuts[:, 0]
         return cuts
 

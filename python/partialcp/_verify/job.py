@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._calibrate.arrays import calibrate_batch
+from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.review import require_among_candidates
 from partialcp._calibrate.settings import Settings
+from partialcp._calibrate.sources import in_memory
 from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of, take_rows
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.sampling import places_in_group
 from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration
 from partialcp._predict.sealed import Format
 from partialcp._rules.rank import level_of, rows_needed
 from partialcp._verify.bounds import Bounds
-from partialcp._verify.first_rows import places_in_group
 from partialcp._verify.loop import SKIPPED, UNASKED, Job
 from partialcp._verify.reading import fit_ranges
 from partialcp._verify.sample import Design, Sample
@@ -125,7 +126,7 @@ class VerificationJob(Job):
             sample_weight=sample.rows.sample_weight,
         )
         settings = replace(self.settings, classes=None, keeps_miss_rate=True)
-        calibration = calibrate_batch(batch, settings)[0]
+        calibration = calibrate_source(in_memory(batch, settings), settings)[0]
         findings = calibration._findings.with_reading_of(sample.findings)._replace(
             verified_alone=not self.trusting,
             votes=sample.findings.votes and self.trusting,

@@ -16,11 +16,11 @@ from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import require_rows, sets_of, take_rows
-from partialcp._inputs.ids import as_ids
+from partialcp._inputs.ids import NO_BOUND, as_ids
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import prepare
+from partialcp._inputs.sampling import SampledColumns
 from partialcp._native import Array, Rows, Scoring
-from partialcp._verify.first_rows import NO_BOUND, Columns
 
 #: Each call reads all the rows once.
 Passes = Callable[[], Iterable[Batch]]
@@ -64,19 +64,19 @@ class Part:
         except InputError as error:
             raise locate_among_given(scan, error) from None
 
-    def places(self, rows: Array) -> Columns:
+    def places(self, rows: Array) -> SampledColumns:
         given = rows if self.scan.kept is None else self.scan.kept[rows]
         return _present(
             positions=self._first_row + given,
             ids=None if self.ids is None else self.ids[given],
         )
 
-    def pilot_columns(self, rows: Array) -> Columns:
+    def pilot_columns(self, rows: Array) -> SampledColumns:
         taken = take_rows(self.rows, self.matrix, rows)
         worst, best = fit_ranges(taken, self.scan.scoring)
         return _present(worst=worst, best=best, sample_weight=taken.sample_weight)
 
-    def sample_columns(self, rows: Array) -> Columns:
+    def sample_columns(self, rows: Array) -> SampledColumns:
         taken = take_rows(self.rows, self.matrix, rows)
         return self.places(rows) | _present(
             values=self.matrix.take(rows).dense(),
@@ -118,5 +118,5 @@ def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
     return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)
 
 
-def _present(**columns: Any) -> Columns:
+def _present(**columns: Any) -> SampledColumns:
     return {name: column for name, column in columns.items() if column is not None}

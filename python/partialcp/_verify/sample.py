@@ -20,11 +20,11 @@ from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix
+from partialcp._inputs.sampling import FirstRows, SampledColumns, places_in_group
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify import budget as budgets
 from partialcp._verify.bounds import Ranges
-from partialcp._verify.first_rows import Columns, FirstRows, places_in_group
 from partialcp._verify.reading import Part, Passes, Reader, fit_ranges
 
 _EARLY_GROUPS, _EARLY_CELLS = 8, 1 << 21
@@ -129,7 +129,7 @@ def _early_rows(code: int, budget: int | None, reader: Reader) -> int:
     return min(budgets.MOST_PILOT_ROWS + 50 * budget, _EARLY_CELLS // reader.classes.count)
 
 
-def _fetched(reader: Reader, counts: Array) -> Columns:
+def _fetched(reader: Reader, counts: Array) -> SampledColumns:
     """Returns so many first rows of each group, from another pass."""
     first = FirstRows(lambda code: int(counts[code]) if code < len(counts) else 0)
     n_rows = reader.n_rows
@@ -150,7 +150,7 @@ def _limits(budget: int | None, sizes: Array, groups: list[Hashable]) -> list[in
 
 
 def _plan(
-    held: Columns, sizes: list[int], limits: list[int], settings: Settings, design: Design
+    held: SampledColumns, sizes: list[int], limits: list[int], settings: Settings, design: Design
 ) -> tuple[list[int], list[int]]:
     """Returns the size of each group's pilot, and of its sample."""
     if not design.trust_candidates:
@@ -177,7 +177,7 @@ def _sample(
     part: Part,
     matrix: Matrix,
     rows: Rows,
-    columns: Columns,
+    columns: SampledColumns,
     reader: Reader,
     counts: tuple[Array, Array],
     findings: Findings,

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
-from partialcp._calibrate.passes import calibrate_in_passes
+from partialcp._calibrate.passes import Source, calibrate_source
 from partialcp._calibrate.settings import Options, Settings, make_settings
-from partialcp._calibrate.streams import total_chunks
+from partialcp._calibrate.sources import total_chunks
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError, Keyword, Message
-from partialcp._gate.gate import Gate, gate_of
-from partialcp._gate.rule import gate_settings
+from partialcp._gate.calibrate import gate_of, gate_settings
+from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import FIELDS, RowFields
 from partialcp._inputs.votes import Votes
@@ -24,7 +24,7 @@ from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import connected, task
 from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
-from partialcp.io._source import Source
+from partialcp.io._old import OldSource
 from partialcp.io._table import calibration_table
 
 if TYPE_CHECKING:
@@ -102,7 +102,9 @@ def calibrate(
     of_rows, keywords = _split(given)
     keywords["randomized"] = keywords.get("randomized", False) or draws is not None
     settings = make_settings(alpha, **keywords)
-    return settings.as_asked(_calibrate_any(proba, of_rows, settings, scheduler))
+    return settings.as_asked(
+        calibrate_source(_calibrate_any(proba, of_rows, settings, scheduler), settings)
+    )
 
 
 def calibrate_gate(
@@ -112,7 +114,9 @@ def calibrate_gate(
     refused = {name: options.pop(name, None) for name in ("groups", "sample_weight")}
     of_rows, keywords = _split({"candidates": candidates, **options})
     settings = gate_settings(error, **keywords, **refused)
-    return gate_of(_calibrate_any(proba, of_rows, settings, scheduler, "group", "weights")[0])
+    return gate_of(
+        _calibrate_any(proba, of_rows, settings, scheduler, "group", "weights"), settings
+    )
 
 
 def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -123,7 +127,7 @@ def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _calibrate_any(
     proba: Any, given: dict[str, Any], settings: Settings, scheduler: Any, *unread: str
-) -> list[Calibration]:
+) -> Source:
     fields = {name: given.pop(name, None) for name in FIELDS}
     votes = fields["candidates"] if isinstance(fields["candidates"], Votes) else None
     if _partitions.is_array(proba):
@@ -132,21 +136,21 @@ def _calibrate_any(
         with connected(scheduler) as running:
             if (counted := votes if fields["weights"] is None else fields["weights"]) is not None:
                 _joined.fit_annotators(counted, proba.shape[-1], settings.classes, settings.rule)
-            return _calibrate(_joined.of_arrays(proba, running, **fields), settings, running)
+            return _calibrate(
+                _joined.of_arrays(proba, running, **fields), settings, scheduler, running
+            )
     unjoined = {name: field for name, field in fields.items() if field is not votes}
     frame, files, columns = named_columns(proba, unjoined)
     columns |= {"proba": given.pop("proba_column", None), "logits": settings.goal.score.logits}
-    source = Source(files, calibration_table(settings.classes, **columns, **given), votes=votes)
+    source = OldSource(files, calibration_table(settings.classes, **columns, **given), votes=votes)
     source.skip(*unread)
-    return calibrate_source(source, settings, scheduler, frame)
+    return on_cluster(source, settings, scheduler, frame)
 
 
-def calibrate_source(
-    source: Source, settings: Settings, scheduler: Any, frame: Any = None
-) -> list[Calibration]:
+def on_cluster(source: OldSource, settings: Settings, scheduler: Any, frame: Any = None) -> Source:
     with connected(scheduler) as running:
         partitions = _joined.of_source(source, frame, settings.rule, running)
-        return _calibrate(partitions, settings, running)
+        return _calibrate(partitions, settings, scheduler, running)
 
 
 def named_columns(data: Any, fields: dict[str, Any]) -> tuple[Any, list[File], dict[str, Any]]:
@@ -171,12 +175,12 @@ def named_columns(data: Any, fields: dict[str, Any]) -> tuple[Any, list[File], d
 
 
 def _calibrate(
-    partitions: Sequence[Partition[Any]], settings: Settings, scheduler: Any
-) -> list[Calibration]:
+    partitions: Sequence[Partition[Any]], settings: Settings, scheduler: Any, running: Any
+) -> Source:
     # Dask already keeps every core busy.
     settings = replace(settings, threads=settings.threads or 1)
     by_position = settings.goal.score.seed is not None
-    starts = _partitions.first_rows(partitions, scheduler, by_position)
+    starts = _partitions.first_rows(partitions, running, by_position)
 
     def run_pass(request: Request) -> Totals | None:
         level = [
@@ -186,9 +190,10 @@ def _calibrate(
         while len(level) > 1:
             runs = range(0, len(level), _MERGED_AT_ONCE)
             level = [task(_merge)(*level[at : at + _MERGED_AT_ONCE]) for at in runs]
-        return level[0].compute(scheduler=scheduler) if level else None
+        with connected(scheduler) as running:
+            return level[0].compute(scheduler=running) if level else None
 
-    return calibrate_in_passes(settings, run_pass, Request("cluster"))
+    return Source(run_pass, Request("cluster"))
 
 
 def _total(

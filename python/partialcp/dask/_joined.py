@@ -23,7 +23,7 @@ from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import task
 from partialcp.io._batch import TableBatch
 from partialcp.io._joined import join_keys, with_votes
-from partialcp.io._source import Source
+from partialcp.io._old import OldSource
 
 
 def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
@@ -38,7 +38,7 @@ def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch
 
 
 def of_source(
-    source: Source, frame: Any, rule: Rule, scheduler: Any
+    source: OldSource, frame: Any, rule: Rule, scheduler: Any
 ) -> list[Partition[TableBatch]]:
     """The partitions of a source's files, or of the Dask data `frame` that stands for them."""
     partitions = _partitions.of_table(source, source.table, frame)

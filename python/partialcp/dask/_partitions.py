@@ -24,7 +24,7 @@ from partialcp.io._batch import TableBatch
 from partialcp.io._columnar import read_parquet, row_group_sizes
 from partialcp.io._files import File
 from partialcp.io._formats import is_parquet, table_files
-from partialcp.io._source import Source
+from partialcp.io._old import OldSource
 from partialcp.io._table import Table
 
 # A task of fewer rows costs the scheduler more than it costs a worker.
@@ -127,7 +127,7 @@ def _read_blocks(names: list[str], *blocks: Any) -> Iterator[Batch]:
     yield Batch(**dict(zip(names, blocks, strict=True)))
 
 
-def of_table(source: Source, table: Table, frame: Any = None) -> list[Partition[TableBatch]]:
+def of_table(source: OldSource, table: Table, frame: Any = None) -> list[Partition[TableBatch]]:
     """The partitions of a Dask data `frame`, or else of files that every worker can read."""
     if frame is not None:
         _frames.keep_class_names(frame, table)

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from partialcp._errors import InputError, collected_warnings, warn
-from partialcp._gate.gate import Gate, calibration_in
+from partialcp._gate.gate import Gate
 from partialcp._inputs.batch import as_chunk
 from partialcp._native import Array
 from partialcp._predict.calibration import Calibration, refuse_seed_on_few_rows
@@ -22,6 +22,7 @@ from partialcp.dask._calibrate import named_columns
 from partialcp.dask._partitions import Partition
 from partialcp.dask._scheduler import connected, task
 from partialcp.io._layout import Layout
+from partialcp.io._old import OldSource
 from partialcp.io._predict import (
     Predicted,
     draws_by_id,
@@ -29,7 +30,6 @@ from partialcp.io._predict import (
     predicting,
     prediction_table,
 )
-from partialcp.io._source import Source
 from partialcp.io._write import conformed, record, tables
 
 _PARTITIONS_IN_FLIGHT = 16
@@ -78,10 +78,8 @@ def predict(
     frame, paths, columns = named_columns(proba, fields)
     columns |= {"proba": proba_column, "class_prefix": class_prefix}
     columns |= {"indices": indices, "logprobs": logprobs}
-    table = prediction_table(
-        calibration_in(calibration), keeps_index=True, ignore=ignore, **columns
-    )
-    partitions = _partitions.of_table(Source(paths, table), table, frame)
+    table = prediction_table(calibration._calibration, keeps_index=True, ignore=ignore, **columns)
+    partitions = _partitions.of_table(OldSource(paths, table), table, frame)
     parts, n_rows = _tasks(partial(_parts, table.layout), calibration, partitions, options, None)
     # The id columns' types are known only from rows.
     firsts = (task(_schema)(part).compute() for part in parts)
@@ -106,7 +104,7 @@ def predict(
 
 
 def predict_source(
-    calibration: Calibration | Gate, source: Source, options: dict[str, Any], scheduler: Any
+    calibration: Calibration | Gate, source: OldSource, options: dict[str, Any], scheduler: Any
 ) -> Iterator[Predicted]:
     """The sets in order, fetched a few partitions at a time."""
     partitions = _partitions.of_table(source, source.table)
@@ -129,7 +127,7 @@ def _tasks(
     scheduler: Any,
 ) -> tuple[list[Any], int]:
     """A delayed `work` for each partition; and for a randomised score, the number of rows."""
-    of_rows = calibration_in(calibration)
+    of_rows = calibration._calibration
     starts = _partitions.first_rows(partitions, scheduler, of_rows._score.seed is not None)
     drawn = of_rows._reserve_draws(starts[-1]) if options["seed"] is None else 0
     shared = dask.delayed(calibration, traverse=False)

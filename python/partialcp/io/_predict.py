@@ -7,14 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from partialcp._errors import InputError
-from partialcp._gate.gate import Gate, calibration_in, decide_columns
+from partialcp._gate.gate import Gate
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.spelling import loose
-from partialcp._inputs.vectors import label_array
 from partialcp._predict.calibration import Calibration, DrawCounter, Predicting
 from partialcp.io._batch import TableBatch
 from partialcp.io._layout import COLUMNS, Layout
@@ -69,25 +65,11 @@ def predicting(
     fitted: Calibration | Gate, options: dict[str, Any], drawn: int | None = None
 ) -> Callable[..., Any]:
     """What `predict_batches` calls: it gives sets, or a gate's columns. Draws start at `drawn`."""
-    calibration = calibration_in(fitted)
+    calibration = fitted._calibration
     if not isinstance(fitted, Gate):
         calibration = calibration if drawn is None else calibration._with(_drawn=DrawCounter(drawn))
         return partial(calibration._predict, options=Predicting(**options))
-    names = label_array(calibration._classes.labels)
-    running = {name: options[name] for name in ("check", "threads")}
-
-    def answer(batch: Batch) -> dict[str, Any]:
-        if (
-            options["seed"] is not None
-            or not options["allow_empty"]
-            or batch.candidates is not None
-        ):
-            raise InputError("a gate gives no sets, so it takes no seed, candidates or allow_empty")
-        best, confidence, accepted = decide_columns(fitted, calibration._prepare(batch), **running)
-        labels = pa.DictionaryArray.from_arrays(best, names, safe=False)
-        return {"label": labels, "confidence": confidence, "accepted": accepted}
-
-    return answer
+    return lambda batch: fitted._columns(calibration._prepare(batch), Predicting(**options))
 
 
 def predict_batches(

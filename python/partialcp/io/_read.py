@@ -9,7 +9,7 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.votes import Votes
 from partialcp.io._files import Paths
 from partialcp.io._formats import table_files
-from partialcp.io._source import Source
+from partialcp.io._old import OldSource
 from partialcp.io._table import calibration_table
 
 
@@ -75,4 +75,4 @@ def read_batches(
     table = calibration_table(
         classes, candidates=candidates if joined is None else None, **keywords
     )
-    return Source(table_files(paths), table, votes=joined).calibration_batches()
+    return OldSource(table_files(paths), table, votes=joined).calibration_batches()

@@ -11,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.settings import Options, make_settings
-from partialcp._calibrate.streams import calibrate_once
+from partialcp._calibrate.sources import seen_once
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError
 from partialcp._inputs import set_forms
@@ -186,7 +187,7 @@ def calibrate(
 
     with evaluating(model, device):
         overlap = Overlap(TRAINED_ON.get(model, np.empty(0, np.uint64)))
-        result = calibrate_once(batches(), settings)
+        result = calibrate_source(seen_once(batches(), settings), settings)
     overlap.check()
     if shares_sequences:
         result = [_without_promise(each) for each in result]

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partialcp._calibrate.arrays import calibrate_batch
+from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.settings import make_settings
+from partialcp._calibrate.sources import in_memory
 from partialcp._errors import collected_warnings
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.matrix import Matrix
-from partialcp._measure.report.sample import SampledColumns
+from partialcp._inputs.sampling import SampledColumns
 from partialcp._native import Array
 from partialcp._predict.calibration import Calibration
 
@@ -75,7 +76,9 @@ def verifying_gain(
         settings = make_settings([calibration._alpha], rule=rule)
         settings = replace(settings, goal=settings.goal._replace(score=calibration._score))
         with collected_warnings():
-            [found] = calibrate_batch(Batch(matrix(sample["values"][kept]), truth[kept]), settings)
+            [found] = calibrate_source(
+                in_memory(Batch(matrix(sample["values"][kept]), truth[kept]), settings), settings
+            )
             return float(found.predict(matrix(tested["values"])).sizes.mean())
 
     gain = Gain(

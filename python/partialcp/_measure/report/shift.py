@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partialcp._measure.report.sample import SampledColumns
+from partialcp._inputs.sampling import SampledColumns
 from partialcp._measure.words import percent
 from partialcp._native import Array
 

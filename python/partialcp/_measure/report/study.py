@@ -16,12 +16,12 @@ from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.prepared import Prepared
+from partialcp._inputs.sampling import RowSample, SampledColumns
 from partialcp._inputs.vectors import as_numbers
 from partialcp._measure.evaluation import Evaluation, summarise
 from partialcp._measure.facts import RowFacts, facts_of
 from partialcp._measure.measuring import measure_batch, predicted
 from partialcp._measure.report import ambiguity
-from partialcp._measure.report.sample import RowSample, SampledColumns
 from partialcp._measure.report.shift import Shift, compare_outputs, share_rows
 from partialcp._measure.tally import Tally
 from partialcp._measure.verdict import SHIFT, Verdict, judge
@@ -32,6 +32,8 @@ from partialcp._rules.max import Max
 _SAMPLED_ROWS = 100_000
 # Whole rows of outputs are kept only up to this many cells, or else this many rows.
 _SAMPLED_CELLS, _FEWEST_WHOLE_ROWS = 1 << 22, 500
+# Not that of `Verification`, whose sample's rows would be the very rows with labels.
+_SEED = 0x5EED_0F_7E57
 SAME_ROWS = "the rows to test include calibration rows, which cannot test the promise; use new ones"
 
 
@@ -86,17 +88,17 @@ def study(
             raise InputError(error.problem, error.row, error.column, place) from None
     if calibration_batches is not None and not before.n_rows:
         raise InputError("there are no calibration rows; check the filter or path that gave them")
-    outputs, shift = tested.outputs.columns(), None
+    outputs, shift = tested.outputs.held(), None
     if before.n_rows:
         earlier, max_weight = (
-            before.outputs.columns(),
+            before.outputs.held(),
             calibration._rule.keywords().get("max_weight"),
         )
         if share_rows(earlier["confidence"], outputs["confidence"]):
             raise AssumptionError(SAME_ROWS)
         level = SHIFT * (1 - confidence)
         shift = compare_outputs(earlier, outputs, calibration._classes.count, max_weight, level)
-    whole, annotated = tested.whole.columns(), before.whole.columns()
+    whole, annotated = tested.whole.held(), before.whole.held()
     if not tally.labels_estimate:
         whole.pop("labels", None)
     if tally.outside:  # What the candidates alone would give is then no bound.
@@ -129,9 +131,9 @@ class _Samples:
 
     def __init__(self, calibration: Calibration) -> None:
         self._calibration, self.n_rows = calibration, 0
-        self.outputs = RowSample(_SAMPLED_ROWS)
+        self.outputs = RowSample(_SAMPLED_ROWS, _SEED)
         fitting = _SAMPLED_CELLS // calibration._classes.count
-        self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)))
+        self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)), _SEED)
 
     def offer(self, prepared: Prepared, sets: LabelSets, facts: RowFacts) -> None:
         calibration = self._calibration
@@ -156,9 +158,9 @@ class _Samples:
                 columns["labels"] = facts.labels[rows]
             return columns
 
-        self.outputs.offer(len(sets), outputs)
+        self.outputs.add(len(sets), outputs)
         if could_gain(calibration) and not calibration._findings.top_k:
-            self.whole.offer(len(sets), whole)
+            self.whole.add(len(sets), whole)
         self.n_rows += len(sets)
 
 

@@ -1,4 +1,4 @@
-"""The first rows of each group in a random order, found in one pass and in flat memory."""
+"""Random samples of a stream's rows, by their hashes: in one pass, and in flat memory."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ import numpy as np
 
 from partialcp import _core
 from partialcp._inputs.arrays import is_sparse
+from partialcp._inputs.ids import NO_BOUND, smallest_keys
 from partialcp._inputs.votes import Votes, concatenated
 from partialcp._native import Array
 
-NO_BOUND = 2**64 - 1
 # The bounds tighten after each block, so that few of the later rows are sorted.
 _BLOCK = 1 << 17
 
 #: Arrays, `Votes` or SciPy's compressed rows, all of one length.
-Columns = dict[str, Any]
+SampledColumns = dict[str, Any]
 
 
 class FirstRows:
@@ -26,10 +26,10 @@ class FirstRows:
     def __init__(self, quota: Callable[[int], int]) -> None:
         self._quota = quota
         self._quotas, self._bounds = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-        self._parts: list[Columns] = []
+        self._parts: list[SampledColumns] = []
         self._n_sorted = self._n_added = 0
 
-    def offer(self, keys: Array, codes: Array, gather: Callable[[Array], Columns]) -> None:
+    def offer(self, keys: Array, codes: Array, gather: Callable[[Array], SampledColumns]) -> None:
         """Considers more rows. `gather` gives the columns of the few that may be kept."""
         if new := [*map(self._quota, range(len(self._quotas), int(codes.max(initial=0)) + 1))]:
             self._quotas = np.append(self._quotas, new)
@@ -45,7 +45,7 @@ class FirstRows:
             if self._n_added > self._n_sorted:
                 self.held()
 
-    def held(self) -> Columns:
+    def held(self) -> SampledColumns:
         """Returns the kept rows by group and key: `keys`, `codes`, and all that was gathered."""
         if not (parts := self._parts):
             return {}
@@ -69,15 +69,23 @@ class RowSample(FirstRows):
 
     def __init__(self, size: int, seed: int) -> None:
         super().__init__(lambda code: size)
-        self._seed, self._n_offered = seed, 0
+        self._size = size
+        self._seed = seed
+        self._n_offered = 0
 
-    def add(self, n_rows: int, gather: Callable[[Array], Columns], usable: Any = None) -> None:
+    def add(
+        self, n_rows: int, gather: Callable[[Array], SampledColumns], usable: Array | None = None
+    ) -> None:
         """Considers the next `n_rows`, or those of them that the mask `usable` marks."""
         bound = int(self._bounds.min(initial=NO_BOUND))
-        rows, keys = _core.smallest_keys(self._seed, self._n_offered, n_rows, None, bound)
+        if bound == NO_BOUND and usable is None:
+            rows, keys = smallest_keys(self._size, n_rows, self._seed, self._n_offered)
+        else:
+            rows, keys = _core.smallest_keys(self._seed, self._n_offered, n_rows, None, bound)
         self._n_offered += n_rows
         if usable is not None:
-            rows, keys = rows[usable[rows]], keys[usable[rows]]
+            keys = keys[usable[rows]]
+            rows = rows[usable[rows]]
         self.offer(keys, np.zeros_like(rows), lambda chosen: gather(rows[chosen]))
 
 

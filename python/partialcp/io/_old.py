@@ -1,6 +1,6 @@
 """The one source of batches: a table's files, the votes joined to its rows, and passes over them.
 
-`read_batches`, Dask and every command read through a `Source`.
+`read_batches`, Dask and every command read through a `OldSource`.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Model(Protocol):
     def outputs(self, features: Any, score: str, /) -> Any: ...
 
 
-class Source:
+class OldSource:
     """Reads a table any number of times. Its votes are counted and joined only once."""
 
     def __init__(

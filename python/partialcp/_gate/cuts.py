@@ -1,40 +1,25 @@
-"""A gate's calibration, as a rule that every source of rows can serve. docs/gate.md proves it."""
+"""Chooses a gate's cuts on a pilot, and tests them on the other rows. docs/gate.md proves it."""
 
 from __future__ import annotations
 
-import copy
 import hashlib
-import math
-from collections import Counter
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from partialcp import _core
-from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._certify.doubts import N_CUTS, best_labels
+from partialcp._certify.doubts import N_CUTS
 from partialcp._certify.walk import ErrorBound, walk
-from partialcp._checks import Rate, one_of
-from partialcp._errors import InputError, Keyword, Message, Wording, warn
+from partialcp._errors import Message
 from partialcp._gate.advice import PILOT_SHARE, why_nothing
-from partialcp._native import Array, Rows
-from partialcp._rules.any_candidate import AnyCandidate
+from partialcp._native import Array
 from partialcp._rules.findings import Findings
-from partialcp._rules.max import Max
-from partialcp._rules.panel import Consensus, Majority
-from partialcp._rules.rule import Goal, Memory, Passes, Rule, Scan, Solution
+from partialcp._rules.rule import Rule
 
 # With so many times the rows that the first test needs, a labelled pilot repays its cost.
 _AMPLE = 8
 # With no more rows than this outside one bin, no pilot is drawn.
 _FEW_UNTIED = 16
-_KEYWORDS = {"classes", "logits", "cover", "verified_at_random", "unlabelled", "check", "threads"}
-_NOT_PROVED = {
-    "miss_rate": "the rows that lack the truth may all be among the accepted ones",
-    "sample_weight": "its test needs rows that are like the new ones",
-}
-_NO_GROUPS = Wording("drop groups", "skip their column with --ignore")
 
 
 class TradeOff(NamedTuple):
@@ -51,6 +36,11 @@ class TradeOff(NamedTuple):
     first: int
     certified: int | None
 
+    @property
+    def max_doubt(self) -> float:
+        """The largest doubt that is accepted, or -1."""
+        return -1.0 if self.certified is None else float(self.cuts[self.certified])
+
     def why_nothing(self, bound: ErrorBound, rule: Rule, findings: Findings) -> Message:
         """Says why no cut was certified, and how to go on."""
         on_votes_alone = findings.votes and not findings.verified
@@ -61,61 +51,6 @@ class TradeOff(NamedTuple):
             n_tested=int(self.rows[-1]),
             stray_votes_count=on_votes_alone and rule.promised == "candidates",
         )
-
-
-class _DoubtHistograms(NamedTuple):
-    """The core's counts of each kind of row, by doubt. They merge in any order."""
-
-    counts: Counter[str]
-
-    def merge(self, other: _DoubtHistograms, _groups: object) -> None:
-        self.counts.update(other.counts)
-
-
-class _Gating(Rule):
-    """Replaces a rule's threshold by the walk. The rule still says what each row's labels are."""
-
-    allows_groups = False
-    needs_one_answer = False
-    fills_with_worst = False
-
-    def bracket(self, scan: Scan, goal: Goal) -> None:
-        return None
-
-    def anticipate(self, summary: Any, goal: Goal) -> None:
-        return None
-
-    def summarise(self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None) -> Any:
-        if scan.rows.groups is not None:
-            raise InputError(Message("a gate has one cut for all rows; ", _NO_GROUPS))
-        assert scan.rows.candidates is not None
-        outputs, n_rows = Rows(scan.given.matrix.native()), scan.given.matrix.n_rows
-        try:
-            labels, doubts = best_labels(
-                outputs, scan.scoring, n_rows, scan.threads, to_calibrate=True
-            )
-        except InputError as error:
-            if scan.kept is None or error.row is None:
-                raise
-            # The caller would look this row up among those that calibrate.
-            place = f"row {scan.given.batch._place.first_row + error.row}"
-            raise InputError(error.problem, None, error.column, place) from None
-        judged = scan.rows.candidates, scan.kept, self.promised == "any"
-        counts = _core.count_guesses(labels, doubts, *judged, scan.threads)
-        return _DoubtHistograms(Counter(counts))
-
-    def solve(self, passes: Passes, goal: Goal) -> Solution:
-        bound = ErrorBound(goal.alphas[0], self.keywords()["delta"])
-        counts, findings = passes.summary.counts, passes.findings
-        # Which of the pilot's rows were verified may depend on the other rows.
-        impartial = findings.verified_alone or not findings.verified
-        found = _walked(bound, impartial, **counts)
-        if found.certified is None:
-            warn(found.why_nothing(bound, self, findings))
-        (solved := copy.copy(self))._settle(trade_off=found)
-        least = math.inf if found.certified is None else 1 - found.cuts[found.certified]
-        n_rows = int(counts["right"].sum() + counts["wrong"].sum())
-        return Solution(np.full((1, 1, 1), least), [n_rows], rule=solved)
 
 
 def draw_pilot(right: Array, wrong: Array) -> tuple[Array, Array]:
@@ -130,7 +65,7 @@ def draw_pilot(right: Array, wrong: Array) -> tuple[Array, Array]:
     return pilot_right, pilot_wrong
 
 
-def _walked(
+def walk_cuts(
     bound: ErrorBound, use_pilot_errors: bool, right: Array, wrong: Array, unused: Array
 ) -> TradeOff:
     """Fixes the cuts on the pilot, and tests them on the other rows. Counts are by bin of doubt."""
@@ -185,34 +120,3 @@ class _Pilot(NamedTuple):
             clearest = np.argmax((float(bound.error) * seen - wrong[bins]) / np.sqrt(seen))
             first = max(first, int(np.searchsorted(rows[bins], rows[bins][clearest] / 2)))
         return bins, first
-
-
-class _MaxGate(_Gating, Max):
-    pass
-
-
-class _AnyGate(_Gating, AnyCandidate):
-    pass
-
-
-class _MajorityGate(_Gating, Majority):
-    pass
-
-
-class _ConsensusGate(_Gating, Consensus):
-    pass
-
-
-_GATES = {Max: _MaxGate, AnyCandidate: _AnyGate, Majority: _MajorityGate, Consensus: _ConsensusGate}
-
-
-def gate_settings(error: Rate, delta: Rate = 0.05, rule: str = "max", **options: Any) -> Settings:
-    """Checks the keywords of `calibrate_gate`, other than the rows' fields."""
-    bound = ErrorBound.of(error, delta)
-    for name in sorted(options.keys() - _KEYWORDS, reverse=True):
-        if options.pop(name) is not None:
-            reason = _NOT_PROVED.get(name, "it has one cut, on the model's confidence")
-            raise InputError(Message("a gate takes no ", Keyword(name), f": {reason}; drop it"))
-    rule = one_of(rule, ("max", "majority", "consensus"), "gate's rule")
-    settings = make_settings(bound.error, rule=rule, delta=bound.delta, **options)
-    return replace(settings, rule=_GATES[type(settings.rule)](**settings.rule.keywords()))
