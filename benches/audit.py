@@ -59,7 +59,7 @@ def finished(rows: Rows, error: float, budget: int, count: int) -> Iterator[pcp.
     proba, candidates, truth = rows
     audit = pcp.Audit(proba, candidates, error=error, budget=budget)
     for seed in range(count):
-        audit._job = AuditJob(audit._guesses.copy, audit._job.bound, budget, seed)
+        audit._job = AuditJob(audit._job._table, audit._job.bound, budget, seed)
         while len(asked := audit.next_rows(50)):
             audit.record(asked, truth[asked])
         yield audit

@@ -101,10 +101,10 @@ def traffic() -> None:
     import dask.array as da
 
     import partialcp.dask
-    from partialcp.dask import _calibrate
+    from partialcp._calibrate import cluster
     from workloads import generate
 
-    total, sizes = _calibrate._total, {}
+    total, sizes = cluster._total, {}
 
     def measured(settings: object, step: tuple, *rest: object) -> object:
         found = total(settings, step, *rest)
@@ -115,7 +115,7 @@ def traffic() -> None:
     print("| Rule | kB per partition, by pass |\n|---|---|")
     for rule in ("max", "all", "weighted", "debiased"):
         sizes.clear()
-        with mock.patch.object(_calibrate, "_total", measured):
+        with mock.patch.object(cluster, "_total", measured):
             partialcp.dask.calibrate(*arrays, rule=rule, scheduler="sync")
         print(f"| `{rule}` | {', '.join(f'{max(each) / 1000:.1f}' for each in sizes.values())} |")
 

@@ -1,7 +1,7 @@
 # The public names. `__init__.py` reads this file, and imports each name at its first use.
 
 from ._audit.audit import Audit
-from ._calibrate.arrays import calibrate
+from ._calibrate.calibrate import calibrate
 from ._calibrate.streams import Calibrator, calibrate_chunks
 from ._certify.result import CertifiedLabels
 from ._errors import AssumptionError, CalibrationWarning, InputError

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import logging
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
@@ -12,12 +13,19 @@ from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple
 
+#: What was matched, and what was left out. A command shows these, and Python at the level INFO.
+NOTES = logging.getLogger("partialcp.notes")
+#: How a table's sets could be smaller. It is worked out only if this logger would show it.
+ADVICE = logging.getLogger("partialcp.advice")
+
 
 class Keyword(NamedTuple):
     """A suggested fix: an argument to pass, with its value if only one will do."""
 
     name: str
     value: object = None
+    #: The keyword that the command line has for it, if that is another.
+    in_shell: str | None = None
 
     def __str__(self) -> str:
         value = f'"{self.value}"' if isinstance(self.value, str) else self.value

@@ -35,7 +35,7 @@ def finish(job, labels=LABELS, count=25):
 def test_against_a_plain_walk(seed, stop, skipped):
     job = pcp.Audit(PROBA, MASK, seed=seed, **JOB)
     within = PROBA * MASK
-    best, doubts = within.argmax(axis=1), job._guesses[0].doubts
+    best, doubts = within.argmax(axis=1), job._job._table()[0].doubts
     rows = job.next_rows(500)[:stop]
     rows, unsure = rows[LABELS[rows] >= 0], np.random.default_rng(seed).random(len(rows)) < skipped
     result = job.record(rows, np.where(unsure, -1, LABELS[rows])).finish()

@@ -7,7 +7,7 @@ from scipy.stats import binom
 import partialcp as pcp
 from partialcp._audit import job as jobs
 from partialcp._certify.doubts import count_by_cut
-from partialcp._verify.loop import SKIPPED, UNASKED
+from partialcp._verify.answers import SKIPPED, UNASKED
 
 DRAWS, ROWS = 200, 20_000
 #: A bound that fails in 5% of draws fails more often than this once in 1,000 runs.
@@ -18,7 +18,7 @@ def redrawn(audit, count=DRAWS):
     """The same guesses, with other samples."""
     first = audit._job
     for seed in range(count):
-        audit._job = jobs.AuditJob(audit._guesses.copy, first.bound, len(first.positions), seed)
+        audit._job = jobs.AuditJob(audit._job._table, first.bound, len(first.positions), seed)
         yield audit
 
 

@@ -10,8 +10,7 @@ from safetensors.numpy import load_file
 
 import partialcp as pcp
 import partialcp.dask
-from partialcp.io import _lines
-from partialcp.io._read import read_batches
+from partialcp.io import _lines, read_batches
 from tables import DATA, EXPECTED, LISTS, NAMES, frame, output, refusal, result, run
 
 ITEMS, COUNTS = frame()["id"].to_numpy(), DATA.mask * np.array([1, 2, 3, 1])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from partialcp._cli import _calibrate
+from partialcp._calibrate import tables
 from tables import frame, output, refusal
 
 
@@ -56,7 +56,7 @@ def test_closed_streams():
     ("owner", "name", "error", "lacking"),
     [
         (threading.Thread, "start", RuntimeError("can't start new thread"), "another thread"),
-        (_calibrate, "calibrate_stream", MemoryError(), "memory"),
+        (tables, "in_chunks", MemoryError(), "memory"),
     ],
 )
 def test_what_the_system_refuses_is_one_line(owner, name, error, lacking, monkeypatch):

@@ -32,13 +32,16 @@ def release(request):
 
 # Defaults that now depend on the other arguments. CHANGELOG.md says how.
 OPEN_DEFAULTS = {
-    "partialcp.Verification": {"trust_candidates"},
+    "partialcp.calibrate": {"candidates", "score"},
+    "partialcp.Verification": {"candidates", "trust_candidates"},
     "partialcp.sklearn.PartialLabelClassifier": {"alpha", "rule"},
 }
 
 
 def test_every_released_call_still_binds(release):
     today = snapshot.interface()
+    # It passes its keywords on.
+    today["partialcp.io.read_batches"] += today["partialcp.io.Table"]
     for name, then in release.recorded("interface").items():
         then, now = (
             [

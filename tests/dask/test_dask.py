@@ -13,7 +13,7 @@ import pytest
 import partialcp as pcp
 import partialcp.dask
 import samples
-from partialcp.dask import _partitions
+from partialcp._cluster import partitions
 from tables import DATA, EXPECTED, NAMES, frame, output, refusal, run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -69,7 +69,7 @@ def test_data_frames(spell):
 
 
 def test_parquet_on_a_cluster(client, monkeypatch):
-    monkeypatch.setattr(_partitions, "_TASK_ROWS", 15)
+    monkeypatch.setattr(partitions, "_TASK_ROWS", 15)
     Path("parts").mkdir()
     frame().drop(columns="id")[:50].to_parquet("parts/0.parquet", row_group_size=10)
     frame().drop(columns="id").iloc[50:, ::-1].to_parquet("parts/1.parquet")
@@ -131,7 +131,7 @@ def test_a_worker_killed_in_mid_job_changes_nothing(client, folder):
 
 
 def test_no_scheduler_at_the_address(monkeypatch):
-    monkeypatch.setattr("partialcp.dask._scheduler._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("partialcp._cluster.scheduler._CONNECT_SECONDS", 0.3)
     frame().to_parquet("a.parquet")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

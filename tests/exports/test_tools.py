@@ -9,10 +9,7 @@ import pandas as pd
 import pytest
 
 import partialcp as pcp
-from partialcp._inputs.classes import Classes
-from partialcp.io._annotations import Annotations
-from partialcp.io._formats import table_files
-from partialcp.io._layout import Layout
+from partialcp.io import read_votes
 from tables import output, refusal, result, run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -36,10 +33,9 @@ class Counted:
     """The votes on the item `0.jpg`, who gave any, and what was left out."""
 
     def __init__(self, *paths, classes=ANIMALS, ids="image", item="0.jpg", **columns):
-        annotations = Annotations(table_files(paths), Layout.of(ids=ids, **columns))
-        self.votes = annotations.votes(Classes.named(classes))
+        self.votes = read_votes(paths, id=ids, classes=classes, **columns)
         self.counts = self.votes.reindex([item]).to_counts()[0].tolist()
-        self.n_answers, self.left_out = annotations.n_answers, dict(+annotations.left_out)
+        self.n_answers, self.left_out = self.votes._files.n_answers, self.votes._files.left_out
 
     @property
     def annotators(self):

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import partialcp as pcp
-from partialcp.io import _layout, _lines
+from partialcp.io import _layout, _lines, read_batches
 from partialcp.io._formats import table_files
-from partialcp.io._read import read_batches
-from partialcp.io._table import calibration_table
+from partialcp.io._layout import Layout
+from partialcp.io._reader import TableReader
 from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result, run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -220,7 +220,9 @@ def test_parquets_dictionaries_differ_between_row_groups(spell, monkeypatch):
     monkeypatch.setattr("partialcp.io._columnar._LEAST_DICTIONARY_ROWS", 1)
     table = frame(spell)
     table.to_parquet("a.parquet", row_group_size=9)
-    first = next(calibration_table().batches(table_files("a.parquet")))
+    first = next(
+        TableReader(Layout(wanted=frozenset({"candidates"}))).batches(table_files("a.parquet"))
+    )
     assert "dictionary" in str(first.cells["candidates"].type)
     assert calibrated("a.parquet") == EXPECTED
     table.at[61, "candidates"] = spell(["NA", "owl"])

@@ -19,12 +19,10 @@ from hypothesis import strategies as st
 
 import partialcp as pcp
 from partialcp._inputs.spelling import Spelling
-from partialcp.io import _json, _lines
-from partialcp.io._formats import table_files
-from partialcp.io._layout import Layout, Record
-from partialcp.io._read import read_batches
+from partialcp.io import _json, _lines, read_batches
+from partialcp.io._formats import reader_of, records_of, table_files
+from partialcp.io._layout import Layout
 from partialcp.io._spelling import split_labels
-from partialcp.io._table import Table
 from tables import DATA, EXPECTED, LISTS, NAMES, calibrated, frame, output, refusal, result
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -276,17 +274,13 @@ def test_a_taxonomy_with_a_key_twice():
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json", "a.parquet", "a.xlsx"])
-def test_an_adapter_is_offered_the_header_and_the_records(name):
+def test_every_format_has_a_header_and_records(name):
     FORMATS[name](name)
-
-    def adapt(file, header, records):
-        assert header[-2:] == ["sea lion", "candidates"]
-        return (Record({"item": each.fields["id"]}, each.place) for each in records)
-
-    layout = Layout(None, named={"extra": ("item",)}, adapt=adapt)
-    [rows] = Table(layout).batches(table_files(name))
-    assert rows.cells["item"].tolist() == frame()["id"].tolist()
-    assert rows.place(5)[len(name) :] in (", line 7", ", line 6", ", row 5")
+    [file] = table_files(name)
+    assert reader_of(file)(file, Layout()).header.names[-2:] == ["sea lion", "candidates"]
+    records = list(records_of(file, Layout()))
+    assert [record.fields["id"] for record in records] == frame()["id"].tolist()
+    assert records[5].place[len(name) :] in (", line 7", ", line 6", ", row 5")
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.npz"])

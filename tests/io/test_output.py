@@ -163,7 +163,7 @@ def test_a_new_group_of_top_k_rows_is_predicted_in_small_batches(monkeypatch):
     pd.DataFrame(rows).assign(group="a").to_parquet("a.parquet")
     pd.DataFrame(rows).assign(group=["a", "new"] * 15).to_parquet("b.parquet")
     output("calibrate a.parquet --indices indices --n-classes 300 --k 2 -o c")
-    monkeypatch.setattr("partialcp._cli._input._MOST_LABELS", 1200)
+    monkeypatch.setattr("partialcp._predict.rows._MOST_LABELS", 1200)
     predict, sizes = _core.predict_ragged, []
     monkeypatch.setattr(
         _core, "predict_ragged", lambda *given: sizes.append(found := predict(*given)) or found

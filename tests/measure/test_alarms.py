@@ -14,7 +14,7 @@ from partialcp._measure import verdict
 from partialcp._measure.measuring import measure_batch
 from partialcp._measure.report.study import study
 from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import Predicting
+from partialcp._predict.fitted import Predicting
 from partialcp._proportions import Proportions
 
 WIDTH, TRIALS = 12, 300

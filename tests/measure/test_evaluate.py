@@ -14,8 +14,6 @@ from scipy.stats import binomtest
 
 import partialcp as pcp
 import samples
-from partialcp._measure.evaluation import summarise
-from partialcp._measure.tally import Tally
 
 
 @given(data=samples.rows(), form=samples.forms)
@@ -167,14 +165,6 @@ def test_chunks_give_the_same(data, step):
     assert all(
         getattr(found, by) == getattr(whole, by) for by in ("by_class", "by_group", "by_size")
     )
-
-
-def test_sizes_alone_add_up_over_small_batches():
-    sets, tally = pcp.LabelSets.from_mask(np.random.default_rng(0).random((40, 9)) < 0.2), Tally()
-    for at in range(0, 40, 3):
-        tally.add(sets[at : at + 3])
-    found, expected = summarise(tally), pcp.evaluate(sets)
-    assert (found, found.by_size) == (expected, expected.by_size)
 
 
 SETS = np.eye(2, dtype=bool)

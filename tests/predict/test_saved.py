@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import DrawCounter
+from partialcp._predict.fitted import DrawCounter
 from samples import FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")

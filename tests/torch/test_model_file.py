@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import partialcp as pcp
-from partialcp._training.seen import row_keys
+from partialcp._inputs.seen import row_keys
 from partialcp.torch import _model_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

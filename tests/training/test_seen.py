@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import partialcp as pcp
-from partialcp._training.seen import Overlap, row_keys
+from partialcp._inputs.seen import Overlap, row_keys
 
 
 @given(arrays(float, (6, 3), elements=st.sampled_from([0.0, -0.0, 1.0, -1.0, 2.0, 0.1])))

@@ -18,9 +18,7 @@ from partialcp import Votes
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.vote_cells import Answers, tally
 from partialcp._inputs.votes import concatenated
-from partialcp.io._annotations import Annotations
-from partialcp.io._formats import table_files
-from partialcp.io._layout import Layout
+from partialcp.io import read_votes
 
 NAMES = ["cat", "dog", "fox"]
 LABELS = st.sampled_from([*NAMES, None])
@@ -86,20 +84,19 @@ def test_an_answer_that_could_be_a_mask(folder):
         Votes.from_long(table, classes=[0, 1, 2])
     write("a.jsonl", {"id": 1, "label": [2]}, {"id": 2, "label": [0, 0, 1]})
     with pytest.raises(pcp.InputError, match=r"line 2.*0/1 mask"):
-        read("a.jsonl", classes=Classes(3))
+        read("a.jsonl", classes=range(3))
     with pytest.raises(pcp.InputError, match="counts by class"):
         Votes.from_long({"id": [1, 2], "label": [[2, 0, 1], [1, 2, 0]]}, classes=[0, 1, 2])
     write("a.jsonl", {"id": 1, "label": [2, 2, 1]}, {"id": 2, "label": [0, 0, 1]})
-    assert read("a.jsonl", classes=Classes(3)).to_counts().tolist() == [[0, 1, 2], [2, 1, 0]]
+    assert read("a.jsonl", classes=range(3)).to_counts().tolist() == [[0, 1, 2], [2, 1, 0]]
 
 
 def write(path, *rows):
     Path(path).write_text("\n".join(map(json.dumps, rows)), "utf-8")
 
 
-def read(*paths, classes=None, **columns):
-    annotations = Annotations(table_files(paths), Layout.of(**columns))
-    return annotations.votes(classes or Classes.named(NAMES))
+def read(*paths, classes=NAMES, **columns):
+    return read_votes(paths, classes=classes, **columns)
 
 
 def test_several_files_with_their_annotators(folder):

@@ -136,7 +136,7 @@ def test_a_join_in_blocks(items, parts, form, least_block, all_predicted):
             if form == "votes":
                 found = joins.join(votes, blocks)
             else:
-                found = joins.join_answers(ballots, blocks)
+                _, found = joins.join_answers(ballots, blocks)
         except pcp.InputError:
             assert not rows or len({*ids}) < len(ids)
             return

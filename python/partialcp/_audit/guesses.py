@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from partialcp import _core
 from partialcp._certify.doubts import best_labels
 from partialcp._errors import InputError
 from partialcp._inputs.annotators import AnnotatorModel
-from partialcp._inputs.batch import Batch, as_chunk
+from partialcp._inputs.batch import Batch, FileBatch, as_chunk
 from partialcp._inputs.candidates import as_sets_or_none
 from partialcp._inputs.classes import Classes, Names
 from partialcp._inputs.core_rows import refuse_probabilities, require_rows
@@ -38,6 +38,8 @@ class Guesses(NamedTuple):
     classes: Classes
     #: A hash of the rows' ids; 0 without ids.
     ids_hash: int
+    #: The columns that name the rows, if they are a table's.
+    id_columns: Mapping[str, Any] = {}
 
 
 @dataclass
@@ -118,7 +120,8 @@ class Guesser:
                 columns, doubts = best_labels(rows, scoring, matrix.n_rows, self.threads)
         except InputError as error:
             raise batch._place.locate(error, classes) from None
-        return Guesses(first_row, columns, doubts, classes, ids_hash)
+        id_columns = batch.id_columns if isinstance(batch, FileBatch) else {}
+        return Guesses(first_row, columns, doubts, classes, ids_hash, id_columns)
 
 
 def _copied(matrix: Matrix, votes: Votes, rows: Array) -> SampledColumns:

@@ -22,7 +22,7 @@ from partialcp._inputs.ids import smallest_keys
 from partialcp._native import Array
 from partialcp._predict.sealed import Format
 from partialcp._rules.guarantee import Guarantee, percent
-from partialcp._verify.loop import SKIPPED, UNASKED, Job
+from partialcp._verify.answers import SKIPPED, UNASKED, Job
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

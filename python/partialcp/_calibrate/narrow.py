@@ -135,7 +135,8 @@ def locate_among_given(scan: Scan, error: InputError) -> InputError:
     problem = Message("all the answers on this item abstain; add one that does not, or ", fix)
     error = batch._place.locate(InputError(problem, row))
     prediction = error.place or f"row {error.row}"
-    place = f"{join.source}, on the item that is predicted in {prediction}"
+    source = "the votes" if join.votes._files is None else join.votes._files.name
+    place = f"{source}, on the item that is predicted in {prediction}"
     return InputError(problem, error.row, place=place)
 
 

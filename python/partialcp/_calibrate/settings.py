@@ -61,13 +61,16 @@ class Options(TypedDict, total=False):
     ]
     classes: Annotated[Any, About(list, None, "Model's outputs", "Each column's label, in order.")]
     logits: Annotated[bool, About(bool, False, "Model's outputs", "The outputs are logits.")]
-    score: Annotated[str, About(str, "lac", "Score", "How badly a label fits a row.", SCORES)]
+    score: Annotated[
+        str | None,
+        About(str, None, "Score", "How badly a label fits a row; lac, or a model's best.", SCORES),
+    ]
     randomized: Annotated[bool, About(bool, False, "Score", "Randomise aps, raps or saps.")]
     seed: Annotated[int | None, About(int, None, "Score", "The seed of a randomised score.")]
     penalty: Annotated[float | None, About(float, None, "Score", "The cost of each rank.")]
     k_reg: Annotated[int | None, About(int, None, "Score", "The ranks that cost nothing in raps.")]
-    mu: Annotated[float | None, About(float, None, "Rule", "The best candidate's share.")]
     grid: Annotated[Iterable[float] | None, About(list, None, "Rule", "The thresholds to try.")]
+    mu: Annotated[float | None, About(float, None, "Rule", "The best candidate's share.")]
     p_values: Annotated[bool, About(bool, False, "Running", "Keep each row's value for p-values.")]
     check: Annotated[
         str, About(str, "fast", "Running", "Check what is read, or every cell.", ("fast", "full"))
@@ -131,6 +134,8 @@ def _make(alpha: Any, **given: Any) -> Settings:
         value = given.get(name, about.default)
         if about.kind is bool:
             value = as_flag(value, name)
+        elif name == "score" and value is None:
+            value = "lac"
         elif about.choices:
             value = one_of(value, about.choices, name)
         options[name] = value

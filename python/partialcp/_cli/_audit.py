@@ -2,34 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import Annotated
 
-import numpy as np
-import pyarrow as pa
-
-from partialcp._audit.guesses import Guesser, Guesses
-from partialcp._audit.job import AuditJob
-from partialcp._certify.walk import ErrorBound
-from partialcp._checks import as_count, as_threads, is_full_check
-from partialcp._cli._command import (
-    Option,
-    guarantee_lines,
-    print_json,
-    refuse_overwriting,
-    refusing,
+import partialcp
+from partialcp._cli._command import Option, guarantee_lines, print_json, refusing
+from partialcp._cli._options import (
+    NEXT_STEP,
+    ColumnFlags,
+    Data,
+    Json,
+    Model,
+    OutputFlags,
+    RunFlags,
+    SheetFlags,
+    check_plot,
+    has_suffix,
+    save_plot,
 )
-from partialcp._cli._input import InputFiles, load_model
-from partialcp._cli._options import ColumnFlags, Data, Json, Model, OutputFlags, RunFlags
-from partialcp._cli._sheet import DELIMITERS, NEXT_STEP, SheetFlags, Sheets
-from partialcp._errors import InputError
-from partialcp._inputs.batch import Batch
-from partialcp._inputs.vectors import label_array
-from partialcp.io._files import File
-from partialcp.io._predict import Predicted
-from partialcp.io._table import Table, calibration_table
-from partialcp.io._write import write
+from partialcp.io._outputs import refuse_overwriting
 
 
 @refusing("group")
@@ -77,77 +68,33 @@ def audit(
         --error 0.02 --budget 1000 -o to-check.csv
       partialcp audit ... --answers to-check.csv -o labels.parquet
     """
-    bound, keywords = ErrorBound.of(error, delta), columns.keywords()
-    budget, seed = as_count(budget, "budget", 1), as_count(seed, "seed", 0)
-    if keywords["group"]:
-        raise InputError("an audit bounds the error of the whole table; drop --group")
-    if model and (outputs.logits or outputs.classes):
-        raise InputError("the model gives its own probabilities; drop --logits and --classes")
-    keywords |= outputs.table_keywords() | {"extra": sheet_flags.show}
-    sheets = Sheets(sheet_flags, files := InputFiles(data, _table, load_model(model), **keywords))
-    inputs = [*files.all_files(), *sheets.paths, model]
-    refuse_overwriting(output, inputs, sheets.refuse_losing_answers)
-    refuse_overwriting(plot, inputs)
-    if plot:
-        from partialcp import _figures
-
-        _figures.image_format(plot)
-    may_be_sheet = output and File.at(output).suffix in DELIMITERS
-    guesser = Guesser(
-        None, outputs.logits, is_full_check(running.check), as_threads(running.threads)
+    table = columns.table(data, model, show=sheet_flags.show, **outputs.table_keywords())
+    answers = sheet_flags.answers or []
+    inputs = [table, *columns.files, *answers, model]
+    refuse_overwriting(output, inputs, sheet_of=table)
+    check_plot(plot, inputs)
+    job = partialcp.Audit(
+        table,
+        columns.read_annotations(table),
+        error=error,
+        budget=budget,
+        delta=delta,
+        seed=seed,
+        **asdict(running),
     )
-    if files.annotations or keywords["votes"]:
-        guesser.fit(files.calibration_batches())
-    table = _GuessedTable(files, guesser)
-    sheets.record(job := AuditJob(table.guesses, bound, budget, seed))
-    summary, lines = job.progress(), [str(job)]
-    if output and may_be_sheet and summary["rows_left"] and not finish:
-        sheets.write(output, job, bool(table.ids))
-        lines.append(NEXT_STEP)
+    job.read_sheets(*answers, encoding=sheet_flags.answers_encoding)
+    summary = job.progress
+    if output and has_suffix(output, ".csv", ".tsv") and job.rows_left and not finish:
+        job.write_sheet(output, sheet_flags.rows)
+        last_lines = NEXT_STEP
     else:
         if output:
-            sheets.require_untouched(output, job, bool(table.ids))
-            write(_labelled(job, table), output, checked=True)
-        summary["guarantee"] = vars(guarantee := job.guarantee())
-        lines.append(guarantee_lines(guarantee))
+            job.write_labels(output)
+        summary["guarantee"] = asdict(job.guarantee)
+        last_lines = guarantee_lines(job.guarantee)
     if plot:
-        _figures.save(job.plot(), plot)
+        save_plot(job.plot(), plot)
     if json:
         print_json(summary)
     else:
-        print("\n".join(lines))
-
-
-def _table(**keywords: Any) -> Table:
-    """Returns a table as for calibration, whose candidates or labels may be absent."""
-    layout = calibration_table(**keywords).layout
-    wanted = frozenset({"ids", layout.candidates_role, "label"})
-    return Table(replace(layout, wanted=wanted, required=(), index_as_ids=True))
-
-
-class _GuessedTable:
-    def __init__(self, files: InputFiles, guesser: Guesser) -> None:
-        self._files, self._guesser = files, guesser
-        #: The id columns of the rows that were guessed last.
-        self.ids: dict[str, pa.Array] = {}
-
-    def _batches(self) -> Iterator[Batch]:
-        for rows in self._files.batches():
-            self.ids = rows.columns("ids")
-            yield self._files.calibration_batch(rows)
-
-    def guesses(self) -> Iterator[Guesses]:
-        return self._guesser.guesses(self._batches())
-
-
-def _labelled(job: AuditJob, table: _GuessedTable) -> Iterator[Predicted]:
-    names, statuses = label_array(job.classes.labels), pa.array(["review", "accepted", "checked"])
-    for part in job.parts():
-        columns, confidence, accepted, checked = job.decide(part)
-        result = {
-            "label": pa.DictionaryArray.from_arrays(columns, names, safe=False),
-            "confidence": confidence,
-            "status": pa.DictionaryArray.from_arrays(accepted.view(np.int8) + checked, statuses),
-        }
-        ids = table.ids or {"row": np.arange(part.first_row, part.first_row + len(columns))}
-        yield Predicted(ids, result)
+        print(job, last_lines, sep="\n")

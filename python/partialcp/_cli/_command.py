@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import io
 import json
+import logging
 import math
 import os
 import shlex
@@ -13,16 +14,17 @@ import sys
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import click
 
-from partialcp._atomic import Location, is_remote, redacted, refuse_replacing_answers
+from partialcp._atomic import redacted
 from partialcp._errors import (
+    NOTES,
     AssumptionError,
     CalibrationWarning,
     Fix,
@@ -33,8 +35,7 @@ from partialcp._errors import (
 )
 
 if TYPE_CHECKING:
-    from partialcp._rules.guarantee import Guarantee
-    from partialcp.io._files import File
+    from partialcp import Guarantee
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
@@ -77,19 +78,31 @@ class Argument(Option):
 
 
 def _parameter(name: str, kind: Any, about: Option, default: Any) -> click.Parameter:
-    kind = next((each for each in get_args(kind) if get_origin(kind) is not list), kind)
-    if many := get_origin(kind) is list:
+    if get_origin(kind) is not list and get_args(kind):
+        kind = get_args(kind)[0]  # Of a type or None.
+    is_list = get_origin(kind) is list
+    if is_list:
         [kind] = get_args(kind)
-    settings: dict[str, Any] = {"required": default is inspect.Parameter.empty}
-    settings |= {} if settings["required"] else {"default": default}
-    settings["type"] = kind if about.min is None else click.IntRange(about.min)
+    settings: dict[str, Any] = {"type": kind if about.min is None else click.IntRange(about.min)}
+    if default is inspect.Parameter.empty:
+        settings["required"] = True
+    else:
+        settings["required"] = False
+        settings["default"] = default
     if isinstance(about, Argument):
-        return click.Argument([name], nargs=-1 if many else 1, metavar=about.metavar, **settings)
-    usual = "--{0}/--no-{0}" if kind is bool else "--{0}"
-    flags = about.flags or [usual.format(name.replace("_", "-"))]
-    settings |= {"is_flag": True} if kind is bool else {"multiple": many}
-    settings |= {"metavar": about.metavar or METAVARS.get(kind), "help": about.help}
-    return click.Option([name, *flags], show_default=True, **settings)
+        return click.Argument([name], nargs=-1 if is_list else 1, metavar=about.metavar, **settings)
+    word = name.replace("_", "-")
+    if kind is bool:
+        usual_flag = f"--{word}/--no-{word}"
+        settings["is_flag"] = True
+    else:
+        usual_flag = f"--{word}"
+        settings["multiple"] = is_list
+    flags = about.flags or [usual_flag]
+    metavar = about.metavar or METAVARS.get(kind)
+    return click.Option(
+        [name, *flags], show_default=True, metavar=metavar, help=about.help, **settings
+    )
 
 
 def refusing(*names: str) -> Callable[[_Function], _Function]:
@@ -122,7 +135,9 @@ class Command(click.Command):
                 option.hidden = option.name in getattr(function, "refused", ())
 
     def _run(self, **given: Any) -> None:
-        given = {k: [*v] or None if isinstance(v, tuple) else v for k, v in given.items()}
+        for name, value in given.items():
+            if isinstance(value, tuple):
+                given[name] = list(value) or None
         with _reporting():
             for name, group in self._groups.items():
                 given[name] = group(*(given.pop(each.name) for each in dataclasses.fields(group)))
@@ -157,16 +172,19 @@ def _reporting() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     shown = set()
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        text = as_flags(message if isinstance(message, str) else message_of(message))
+    def show_once(kind: Literal["note", "warning"], message: str) -> None:
+        text = as_flags(message)
         if text not in shown:
             shown.add(text)
-            tell("warning", text)
+            tell(kind, text)
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        show_once("warning", message if isinstance(message, str) else message_of(message))
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), listening(NOTES, partial(show_once, "note")):
             warnings.simplefilter("always", CalibrationWarning)
-            warnings.showwarning = show
+            warnings.showwarning = show_warning
             yield
             sys.stdout.flush()
     except BrokenPipeError:
@@ -187,6 +205,24 @@ def _reporting() -> Iterator[None]:
         raise SystemExit(_BAD_INPUT) from None
 
 
+@contextmanager
+def listening(logger: logging.Logger, take: Callable[[str], None]) -> Iterator[None]:
+    """Hands `take` each message of a logger, and keeps them from any other."""
+
+    def intercept(record: logging.LogRecord) -> bool:
+        take(record.msg)
+        return False
+
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addFilter(intercept)
+    try:
+        yield
+    finally:
+        logger.removeFilter(intercept)
+        logger.setLevel(level)
+
+
 def tell(kind: Literal["note", "warning", "error"], message: str) -> None:
     """Prints one line on stderr. Every message passes here, so that none shows a secret."""
     print(f"{kind}: {redacted(as_flags(message))}", file=sys.stderr)
@@ -204,9 +240,10 @@ def as_flags(message: str) -> str:
 def _in_shell(fix: Fix) -> str:
     if isinstance(fix, Wording):
         return fix.shell
+    name = fix.in_shell or fix.name
     if isinstance(fix.value, bool):
-        return flag(fix.name if fix.value else f"no_{fix.name}")
-    return flag(fix.name) + ("" if fix.value is None else f" {shlex.quote(str(fix.value))}")
+        return flag(name if fix.value else f"no_{name}")
+    return flag(name) if fix.value is None else f"{flag(name)} {shlex.quote(str(fix.value))}"
 
 
 def guarantee_lines(guarantee: Guarantee) -> str:
@@ -223,22 +260,3 @@ def print_json(result: dict[str, Any]) -> None:
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(strict(result), default=str))
-
-
-def refuse_overwriting(
-    output: Location | None,
-    inputs: Iterable[File | Location | None],
-    refuse_answers: Callable[[Location], None] = refuse_replacing_answers,
-) -> None:
-    """Refuses to replace an input or an expert's answers: before the work, not after it."""
-    from partialcp.io._files import File
-
-    if output is None:
-        return
-    if not is_remote(output) and not (folder := Path(output).parent).is_dir():
-        raise InputError("there is no such folder; create it first", place=str(folder))
-    target = File.at(output)
-    read = (each if isinstance(each, File) else File.at(each) for each in inputs if each)
-    if target.identity() in map(File.identity, read):
-        raise InputError("this is also an input; name another output", place=target.name)
-    refuse_answers(output)

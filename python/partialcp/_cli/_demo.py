@@ -8,12 +8,13 @@ from importlib import resources
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import partialcp
+from partialcp import Comparison
 from partialcp._cli._command import Option, print_json
 from partialcp._cli._options import Json
-from partialcp._measure.compare import Comparison, notes, table
-from partialcp._native import Array
+from partialcp._measure.tables import comparison_notes, comparison_table
 
 _SPLITS, _VERIFIED, _AUDITED, _ERROR = 20, 200, 500, 0.02
 _N_ANNOTATORS, _VOTES_A_ROW = 30, 3
@@ -53,13 +54,15 @@ def _simulated_votes(rows: dict[str, Any]) -> partialcp.Votes:
     return votes.reindex(np.arange(len(truth)))
 
 
-def _answered(job: Any, truth: Array) -> Any:
+def _answered(job: Any, truth: NDArray[Any]) -> Any:
     while len(asked := job.next_rows(100)):
         job.record(asked, truth[asked])
     return job
 
 
-def _sets(rows: dict[str, Any], ways: dict[str, Callable[[Array], Any]]) -> list[dict[str, Any]]:
+def _sets(
+    rows: dict[str, Any], ways: dict[str, Callable[[NDArray[Any]], Any]]
+) -> list[dict[str, Any]]:
     """Measures each way to calibrate, over splits of the rows into halves."""
     proba, truth, results = rows["cal_proba"], rows["cal_labels"], []
     for name, calibrate in ways.items():
@@ -93,11 +96,11 @@ def _three_jobs(rows: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     proba, candidates, truth = (rows[f"cal_{key}"] for key in ("proba", "candidates", "labels"))
     votes = _simulated_votes(rows)
 
-    def verified(old: Array) -> Any:
+    def verified(old: NDArray[Any]) -> Any:
         job = partialcp.Verification(proba[old], candidates[old], budget=_VERIFIED)
         return _answered(job, truth[old]).calibrate()
 
-    def on(labels: Any, rule: str = "max") -> Callable[[Array], Any]:
+    def on(labels: Any, rule: str = "max") -> Callable[[NDArray[Any]], Any]:
         return lambda old: partialcp.calibrate(proba[old], labels[old], rule=rule)
 
     from_candidates = {
@@ -179,8 +182,8 @@ def demo(
     elif rules:
         print(textwrap.fill(_COMPARING.format(n_rows, n_tested), 80))
         for name, title in _TITLES.items():
-            print(f"\n{title}\n\n{table(found[name])}")
-        print(f"\nWhat each rule guarantees\n\n{notes(found['random-0.1'])}")
+            print(f"\n{title}\n\n{comparison_table(found[name])}")
+        print(f"\nWhat each rule guarantees\n\n{comparison_notes(found['random-0.1'])}")
     else:
         print(
             textwrap.fill(_INTRODUCTION.format(n_rows, _SPLITS), 80),

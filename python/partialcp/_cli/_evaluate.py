@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from partialcp._checks import as_rate, one_of
+import partialcp
+from partialcp import Calibration, Evaluation, Gate
 from partialcp._cli._command import Option, print_json
-from partialcp._cli._input import InputFiles, load_model
 from partialcp._cli._options import (
     AllowEmpty,
     ColumnFlags,
@@ -22,20 +22,9 @@ from partialcp._cli._options import (
     TrueLabels,
 )
 from partialcp._errors import InputError
-from partialcp._gate.gate import Gate, load
-from partialcp._inputs.batch import Batch, as_chunk
-from partialcp._measure import answers
-from partialcp._measure.evaluation import Evaluation, slice_cells, slices_by, summarise
-from partialcp._measure.measuring import measure_batch
-from partialcp._measure.tables import text_table
-from partialcp._measure.tally import BREAKDOWNS, Tally
-from partialcp._measure.verdict import judge
-from partialcp._measure.words import explain
-from partialcp._predict.calibration import Calibration, Predicting
+from partialcp._measure.tables import slice_cells, text_table
 
-if TYPE_CHECKING:
-    from partialcp.torch._ensemble import Ensemble
-
+_BREAKDOWNS = ("class", "class_group", "group", "size")
 _BELOW_TARGET = 3
 
 
@@ -53,20 +42,20 @@ class VerdictFlags:
         Option("--fail-below-target", help="Exit with 3 if the rows refute the guarantee."),
     ] = False
 
-    def __post_init__(self) -> None:
-        as_rate(self.confidence, "confidence")
-
-    def exit(self, status: str, calibration: Calibration, refuted: bool = False) -> None:
+    def exit(self, fitted: Calibration | Gate, status: str, alarms: Sequence[str] = ()) -> None:
         """Gives the exit status that --fail-below-target asks for."""
         sys.stdout.flush()
-        if self.fail_below_target and (status == "short" or refuted):
+        if not self.fail_below_target:
+            return
+        if status == "short" or "candidates" in alarms:
             raise SystemExit(_BELOW_TARGET)
-        if self.fail_below_target and status == "unmeasured":
-            flags = "--candidates" if calibration.cover == "any" else "--label or --candidates"
-            problem = "--fail-below-target has no coverage to test"
-            if calibration.rule == "consensus":
+        if status == "unmeasured":
+            flags = "--candidates" if fitted.cover == "any" else "--label or --candidates"
+            if fitted.rule == "consensus":
                 flags = "--label, or give one file of --annotations both to calibrate and to test"
-            raise InputError(f"{problem}; name a column with {flags}")
+            raise InputError(
+                f"--fail-below-target has no coverage to test; name a column with {flags}"
+            )
 
 
 def evaluate(
@@ -97,70 +86,42 @@ def evaluate(
       partialcp evaluate cal.json test.csv --by class --fail-below-target
       partialcp evaluate gate.json test.csv --truth labels.csv
     """
-    kinds = [one_of(kind, BREAKDOWNS, "breakdown by") for kind in dict.fromkeys(by or ())]
-    loaded, named = load(calibration), columns.keywords(truth)
-    fitted = loaded._calibration
-    if isinstance(loaded, Gate) and (kinds or named["group"] or seed is not None):
+    kinds = list(dict.fromkeys(by or ()))
+    for kind in kinds:
+        if kind not in _BREAKDOWNS:
+            raise InputError(
+                f"there is no breakdown by {kind!r}; choose from {', '.join(_BREAKDOWNS)}"
+            )
+    fitted = partialcp.load(calibration)
+    group = asdict(columns)["group"]
+    is_gate = isinstance(fitted, Gate)
+    if is_gate and (kinds or group or seed is not None):
         raise InputError("a gate has no breakdown and no seed; drop --by, --group and --seed")
-    if "class_group" in kinds and not fitted._rule.keywords().get("class_groups"):
+    if "class_group" in kinds and not fitted.class_groups:
         raise InputError("--by class_group needs a calibration that had --class-groups")
     if "group" in kinds:
-        named["group"] = named["group"] or "group"
-    also = ["group"] if named["group"] else []
-    files = files_to_test([fitted], data, load_model(model), also, **named)
-    at_random = testing.verified_at_random or files.has_partial_truth()
-    tally = Tally(fitted._rule, at_random, running.threads)
-    if isinstance(loaded, Gate):
-        for batch in labelled_batches(files, fitted):
-            measure_batch(loaded, fitted._prepare(batch), tally, Predicting(**asdict(running)))
-        errors = answers.summarise_answers(tally, testing.confidence)
-        status = answers.status_of(errors, fitted, tally)
-        if json:
-            print_json(asdict(errors) | {"status": status})
-        else:
-            print(errors)
-        return testing.exit(status, fitted)
-    for batch in labelled_batches(files, fitted):
-        measure_batch(
-            fitted, fitted._prepare(batch), tally, Predicting(allow_empty, seed, **asdict(running))
-        )
-    evaluation = summarise(tally, testing.confidence)
-    verdict = judge(fitted, tally, testing.confidence)
+        group = group or "group"
+    table = columns.table(data, model, truth, group=group)
+    evaluation = partialcp.evaluate(
+        fitted,
+        table,
+        columns.read_annotations(table, fitted.classes),
+        verified_at_random=testing.verified_at_random,
+        confidence=testing.confidence,
+        allow_empty=allow_empty or is_gate,
+        seed=seed,
+        **asdict(running),
+    )
     if json:
-        print_json(as_json(evaluation, fitted, kinds) | {"status": verdict.status})
+        figures = asdict(evaluation) if is_gate else as_json(evaluation, fitted, kinds)
+        print_json(figures | {"status": evaluation.status})
     else:
-        tables = [text_table(slice_cells(kind, slices_by(evaluation, kind))) for kind in kinds]
-        said = [explain(verdict, fitted, tally, testing.confidence)] * testing.fail_below_target
-        print(evaluation, *tables, *said, sep="\n\n")
-    return testing.exit(verdict.status, fitted, verdict.refuted)
-
-
-def files_to_test(
-    calibrations: list[Calibration],
-    data: list[str],
-    model: Ensemble | None,
-    also: Sequence[str] = (),
-    **columns: Any,
-) -> InputFiles:
-    """Returns the rows, with whatever the table knows of their labels, and the roles in `also`."""
-    weighs = all(each._rule.takes("weights") for each in calibrations)
-    also = ("label", "candidates", *["weights"] * weighs, *also)
-    return InputFiles.to_predict(calibrations[0], data, model, also=also, **columns)
-
-
-def without(columns: dict[str, Any], *roles: str) -> dict[str, Any]:
-    """Returns the keywords for a table in which these roles' columns are skipped."""
-    skipped = [*(columns["ignore"] or ()), *filter(None, map(columns.get, roles))]
-    return columns | dict.fromkeys(roles) | {"ignore": skipped}
-
-
-def labelled_batches(files: InputFiles, calibration: Calibration) -> Iterator[Batch]:
-    first_row = 0
-    for rows in files.unseen_rows():
-        batch = files.batch(rows, calibration.score)
-        batch.verified = rows.some_labels(calibration._classes)
-        yield as_chunk(batch, first_row)
-        first_row += rows.n_rows
+        print(evaluation)
+        for kind in kinds:
+            print(f"\n{text_table(slice_cells(kind, getattr(evaluation, f'by_{kind}')))}")
+        if testing.fail_below_target and not is_gate:
+            print(f"\n{evaluation.verdict}")
+    testing.exit(fitted, evaluation.status, () if is_gate else evaluation.alarms)
 
 
 def as_json(
@@ -169,15 +130,8 @@ def as_json(
     used = {name: getattr(calibration, name) for name in ("threshold", "rule", "alpha")}
     slices = {
         f"by_{kind}": [
-            {kind: key, **vars(each)} for key, each in slices_by(evaluation, kind).items()
+            {kind: key, **vars(each)} for key, each in getattr(evaluation, f"by_{kind}").items()
         ]
         for kind in kinds
     }
     return asdict(evaluation) | used | slices
-
-
-def show(evaluation: Evaluation, calibration: Calibration, json: bool) -> None:
-    if json:
-        print_json(as_json(evaluation, calibration))
-    else:
-        print(evaluation)

@@ -4,38 +4,24 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from partialcp._cli._calibrate import CalibrationFiles
-from partialcp._cli._command import (
-    Option,
-    guarantee_lines,
-    print_json,
-    refuse_overwriting,
-    refusing,
-)
-from partialcp._cli._input import InputFiles
+import partialcp
+from partialcp._cli._command import Option, guarantee_lines, print_json, refusing
 from partialcp._cli._options import (
     CalibrationColumnFlags,
     Data,
     Json,
-    MethodFlags,
     Model,
     OutputFlags,
     RunFlags,
     Scheduler,
     TrueLabels,
     Unlabelled,
+    check_plot,
+    save_plot,
 )
-from partialcp._gate.calibrate import gate_of, gate_settings
-
-
-class _GateFiles(CalibrationFiles):
-    def files(self, **more: Any) -> InputFiles:
-        """Skips a column of groups, which calibration reads unasked."""
-        files = super().files(**more)
-        files.skip("group", "weights")
-        return files
+from partialcp.io._outputs import refuse_overwriting
 
 
 @refusing("group", "sample_weight", "weights")
@@ -86,37 +72,29 @@ def gate(
       partialcp gate cal.csv --annotations answers.csv --rule majority \\
           --plot gate.png
     """
-    given: dict[str, Any] = {"verified_at_random": verified_at_random}
-    method = MethodFlags(**asdict(outputs), **given)
-    source = _GateFiles(data, method, columns, running, model, scheduler, truth)
-    if plot is not None:
-        from partialcp import _figures
-
-        _figures.image_format(plot)
-    for path in (output, plot):
-        refuse_overwriting(
-            path, [*source.files().all_files(), model, output if path is plot else None]
-        )
-    settings = gate_settings(
+    table = columns.table(data, model, truth, scheduler=scheduler, **outputs.table_keywords())
+    inputs = [table, *columns.files, model]
+    check_plot(plot, [*inputs, output])
+    refuse_overwriting(output, inputs)
+    made = partialcp.calibrate_gate(
+        table,
+        columns.read_annotations(table),
         error,
-        delta,
-        rule,
-        logits=outputs.logits,
+        delta=delta,
+        rule=rule,
         cover=cover,
-        verified_at_random=source.verified_at_random(),
+        verified_at_random=verified_at_random,
         unlabelled=unlabelled,
-        groups=asdict(columns)["group"],
-        sample_weight=asdict(columns)["sample_weight"],
         **asdict(running),
     )
-    made = gate_of(source.source(source.files(), settings), settings)
     if output is not None:
         made.save(output)
     if plot is not None:
-        _figures.save(made.plot(), plot)
+        save_plot(made.plot(), plot)
     if json:
-        summary = {name: getattr(made, name) for name in ("error", "threshold", "accepted_share")}
-        print_json(summary | {"n_rows": made.n_rows, "guarantee": asdict(made.guarantee)})
+        names = "error", "threshold", "accepted_share", "n_rows"
+        summary = {name: getattr(made, name) for name in names}
+        print_json(summary | {"guarantee": asdict(made.guarantee)})
         return
     print(f"rows       {made.n_rows:,}")
     least = f", from a confidence of {made.threshold:.6g}" if made.accepted_share else ""

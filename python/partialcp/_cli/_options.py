@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import csv
+import sys
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, make_dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from partialcp import Votes
+from partialcp._atomic import Location, shown
 from partialcp._calibrate.settings import KEYWORDS
 from partialcp._cli._command import METAVARS, Argument, Option, Section, flag
 from partialcp._errors import InputError
-from partialcp._inputs.batch import FIELDS
-from partialcp._rules import RULES, takers
-from partialcp.io._annotations import Annotations
-from partialcp.io._files import File
-from partialcp.io._formats import table_files
-from partialcp.io._layout import COLUMNS, FIELD_OF, Layout
+from partialcp._rules import PAPER_RULES, RULES, takers
+from partialcp.io import Table, read_votes
+from partialcp.io._layout import CALIBRATION_ROLES, COLUMNS
+from partialcp.io._outputs import refuse_overwriting
 from partialcp.io._taxonomy import read_class_groups, read_taxonomy
-from partialcp.io._truth import TruthFiles
 
 
 def option(section: Section, metavar: str | None, help: str, *flags: str) -> Any:
@@ -53,6 +53,12 @@ ClassNames = Annotated[
 ]
 
 
+RULE_NAMES = (
+    f"{', '.join(name for name in RULES if name not in PAPER_RULES)}; "
+    f"or the paper's unproved {', '.join(PAPER_RULES)}"
+)
+
+
 def listed(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in next(csv.reader([text]), [])]
 
@@ -60,7 +66,7 @@ def listed(text: str | None) -> list[str] | None:
 def _column_flags(roles: Iterable[str]) -> list[tuple[str, Any, None]]:
     flags = []
     for column in (COLUMNS[role] for role in COLUMNS if role in roles):
-        repeatable = column.cells == "id"
+        repeatable = column.keyword == "ids"
         usual = "".join(f", if not `{name}`" for name in column.usual_names[:1])
         help = f"{column.help}{usual}.{' Repeatable.' * repeatable}"
         kind = (list[str] if repeatable else str) | None
@@ -87,10 +93,21 @@ class _TableFlags:
     encoding: Annotated[str | None, _running("NAME", "That of DATA, if it is not Unicode.")] = None
     sheet: Annotated[str | None, _running("NAME", "The worksheet to read from a workbook.")] = None
 
-    def keywords(self) -> dict[str, Any]:
-        """The keywords of `InputFiles`."""
-        children = self.taxonomy and read_taxonomy(File.at(self.taxonomy), self.encoding)
-        return asdict(self) | {"taxonomy": children, "also_read": [self.taxonomy]}
+    @cached_property
+    def _children(self) -> Any:
+        return self.taxonomy and read_taxonomy(self.taxonomy, self.encoding)
+
+    def table(self, data: list[str], model: Path | None = None, **more: Any) -> Table:
+        """Returns the table that these flags describe, with `more` keywords in place of theirs."""
+        keywords = {
+            name: value for name, value in asdict(self).items() if name not in _OF_ANNOTATIONS
+        }
+        keywords["taxonomy"] = self._children
+        if model is not None:
+            from partialcp.torch import load_model
+
+            keywords["model"] = load_model(model)
+        return Table(data, progress=sys.stderr.isatty(), **keywords | more)
 
 
 @dataclass
@@ -113,63 +130,93 @@ class _AnnotationFlags(_TableFlags):
         list[str] | None, _answers("LABEL", "A label that is no answer. Repeatable.")
     ] = None
 
-    @cached_property
-    def annotated(self) -> Annotations | None:
-        """The files of --annotations, in which --label names the answers."""
+    def table(
+        self,
+        data: list[str],
+        model: Path | None = None,
+        truth: list[str] | None = None,
+        **more: Any,
+    ) -> Table:
+        """--label describes the annotations; without those, the files of --truth."""
+        given = asdict(self)
+        for name in _OF_ANNOTATIONS:
+            if given[name] and not self.annotations and (not truth or name == "annotator"):
+                raise InputError(f"{flag(name)} needs --annotations")
+        if truth:
+            of_truth = {"ids": given["ids"]}
+            if not self.annotations:
+                of_truth = {"ids": self.annotation_id or given["ids"], "label": given["label"]}
+            encoding = self.annotations_encoding or self.encoding
+            more["truth"] = Table(truth, encoding=encoding, sheet=self.sheet, **of_truth)
+            more["label"] = None
+        if self.annotations:
+            more |= {"label": None, "votes": None, "taxonomy": None}
+        return super().table(data, model, **more)
+
+    def read_annotations(self, table: Table | None, classes: Any = None) -> Votes | None:
+        """Returns the votes in the files of --annotations, if there are any."""
         if self.annotations is None:
             return None
-        given = super().keywords()
-        named = {name: given[name] for name in ("label", "votes", "annotator", "taxonomy")}
-        layout = self._joined_layout(self.annotation_id, **named)
-        return Annotations(table_files(self.annotations), layout)
-
-    def _joined_layout(self, ids: list[str] | None, **named: Any) -> Layout:
-        return Layout.of(
-            ids=ids or asdict(self)["ids"],
+        given = asdict(self)
+        return read_votes(
+            self.annotations,
+            id=self.annotation_id or given["ids"],
+            label=given["label"],
+            annotator=self.annotator,
+            classes=classes,
+            table=table,
+            votes=given["votes"],
+            abstain=self.abstain or (),
+            taxonomy=self._children,
             encoding=self.annotations_encoding or self.encoding,
-            abstain=self.abstain,
             sheet=self.sheet,
-            **named,
         )
 
-    @cached_property
-    def _joins(self) -> dict[Any, Any]:
-        return {}
-
-    def keywords(self, truth: list[str] | None = None) -> dict[str, Any]:
-        """With the files of --truth alone, the flags of the annotations describe those."""
-        given = super().keywords()
-        of_annotations = {name: given.pop(name) for name in _OF_ANNOTATIONS}
-        for name, value in of_annotations.items():
-            if value and not self.annotations and (not truth or name == "annotator"):
-                raise InputError(f"{flag(name)} needs --annotations")
-        if truth and self.annotations:
-            given["truth"] = TruthFiles(table_files(truth), self._joined_layout(None))
-        elif truth:
-            layout = self._joined_layout(self.annotation_id, label=given["label"])
-            given["truth"] = TruthFiles(table_files(truth), layout)
-        if self.annotations:
-            given |= {"annotations": self.annotated, "votes": None}
-        if truth or self.annotations:
-            given |= {"joins": self._joins, "label": None}
-        return given
+    @property
+    def files(self) -> list[Any]:
+        """What these flags name, for `refuse_overwriting`."""
+        return [self.annotations, self.taxonomy]
 
 
-_OF_ANNOTATIONS = ("annotator", "annotation_id", "annotations_encoding")
+_OF_ANNOTATIONS = ("annotations", "annotator", "annotation_id", "annotations_encoding")
 
 if TYPE_CHECKING:
     PredictionColumnFlags = _TableFlags
     ColumnFlags = _AnnotationFlags
     CalibrationColumnFlags = _AnnotationFlags
 else:
-    _CALIBRATING = {role for role, name in FIELD_OF.items() if not FIELDS[name]["predicts"]}
-    _OTHERS = _column_flags(COLUMNS.keys() - _CALIBRATING)
+    _OTHERS = _column_flags(COLUMNS.keys() - CALIBRATION_ROLES)
     # Which column is which: for `predict`, for rows with labels, and for calibration.
     PredictionColumnFlags = make_dataclass("PredictionColumnFlags", _OTHERS, bases=(_TableFlags,))
     ColumnFlags = make_dataclass("ColumnFlags", _OTHERS, bases=(_AnnotationFlags,))
     CalibrationColumnFlags = make_dataclass(
-        "CalibrationColumnFlags", _column_flags(_CALIBRATING), bases=(ColumnFlags,)
+        "CalibrationColumnFlags", _column_flags(CALIBRATION_ROLES), bases=(ColumnFlags,)
     )
+
+
+@dataclass
+class SheetFlags:
+    answers: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A sheet that was filled in. Repeatable.")
+    ] = None
+    answers_encoding: Annotated[
+        str | None, Option(metavar="NAME", help="That of those sheets, if it is not that of DATA.")
+    ] = None
+    show: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column for the sheet, such as a URL. Repeatable."),
+    ] = None
+    rows: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="The most new rows on a sheet; fewer can save checks."),
+    ] = None
+
+
+NEXT_STEP = "The output is a sheet. Fill in its column 'label', and give it to --answers."
+
+
+def has_suffix(path: str | None, *suffixes: str) -> bool:
+    return path is not None and shown(path).lower().endswith(suffixes)
 
 
 @dataclass
@@ -193,20 +240,18 @@ class OutputFlags:
     ] = False
 
     def table_keywords(self) -> dict[str, Any]:
-        """The keywords of `calibration_table`."""
+        """Returns the keywords of `Table`."""
         given = {"n_classes": self.n_classes, "k": self.k, "logits": self.logits}
         return given | {"classes": listed(self.classes), "whole_tokens": self.whole_tokens}
 
 
 _SECTIONS = {"Guarantee": Section.GUARANTEE, "Labels": Section.GUARANTEE}
-#: These flags have no default, since a model may choose another.
-_LEFT_OPEN = {"score": " By default lac, or the best for --model."}
 
 
 def _method_flag(keyword: str) -> tuple[str, Any, object]:
     """The name, annotation and default of a keyword's flag."""
     about, rules = KEYWORDS[keyword], takers(keyword)
-    help = about.help + _LEFT_OPEN.get(keyword, "")
+    help = about.help
     if about.kind is dict:
         help += " A JSON object, or a table with the columns class and group."
     if 0 < len(rules) < len(RULES) - 1:
@@ -214,20 +259,21 @@ def _method_flag(keyword: str) -> tuple[str, Any, object]:
     metavar = "|".join(about.choices) or METAVARS.get(about.kind)
     if len(about.choices) > 2:
         metavar, help = "NAME", f"{help} One of {', '.join(about.choices)}."
-    shown = option(_SECTIONS.get(about.purpose, Section.SCORE), metavar, help, flag(keyword))
+    about_flag = option(_SECTIONS.get(about.purpose, Section.SCORE), metavar, help, flag(keyword))
     kind = str if about.kind in (list, dict) else about.kind
-    default = None if keyword in _LEFT_OPEN else about.default
-    return keyword, Annotated[kind | None if default is None else kind, shown], default
+    default = about.default
+    return keyword, Annotated[kind | None if default is None else kind, about_flag], default
 
 
 @dataclass
 class _MethodFlags(OutputFlags):
-    def keywords(self, default_score: str = "lac", encoding: str | None = None) -> dict[str, Any]:
-        """The keywords of `calibrate`, beside the rule, alpha and those of the table."""
-        given = {k: v for k, v in asdict(self).items() if k in KEYWORDS and k != "classes"}
-        if path := given["class_groups"]:
-            given["class_groups"] = read_class_groups(File.at(path), encoding)
-        return given | {"score": given["score"] or default_score, "grid": listed(given["grid"])}
+    def keywords(self, encoding: str | None) -> dict[str, Any]:
+        """Returns the keywords of `calibrate`, beside the rule, alpha and those of the table."""
+        given = {name: value for name, value in asdict(self).items() if name in KEYWORDS}
+        del given["classes"]
+        if given["class_groups"]:
+            given["class_groups"] = read_class_groups(given["class_groups"], encoding)
+        return given | {"grid": listed(given["grid"])}
 
 
 if TYPE_CHECKING:
@@ -239,3 +285,18 @@ else:
     _ELSEWHERE = {"rule", "p_values", *vars(OutputFlags()), *vars(RunFlags())}
     _FLAGS = [_method_flag(keyword) for keyword in KEYWORDS if keyword not in _ELSEWHERE]
     MethodFlags = make_dataclass("MethodFlags", _FLAGS, bases=(_MethodFlags,))
+
+
+def check_plot(path: Location | None, inputs: Iterable[Any]) -> None:
+    """Refuses a name for a figure that cannot be written: before the work, not after it."""
+    if path is not None:
+        from partialcp._figures import image_format
+
+        image_format(path)
+        refuse_overwriting(path, inputs)
+
+
+def save_plot(figure: Any, path: Location) -> None:
+    from partialcp._figures import save
+
+    save(figure, path)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from functools import partial
 from typing import Annotated
 
-from partialcp._cli._command import Option, print_json, refuse_overwriting
-from partialcp._cli._evaluate import show
-from partialcp._cli._input import InputFiles, load_model
+import partialcp
+from partialcp._cli._command import Option, print_json
+from partialcp._cli._evaluate import as_json
 from partialcp._cli._options import (
     AllowEmpty,
     Data,
@@ -24,12 +21,8 @@ from partialcp._cli._options import (
     Seed,
 )
 from partialcp._errors import InputError
-from partialcp._gate.gate import Gate, load
-from partialcp._measure.evaluation import summarise
-from partialcp._measure.tally import Tally
-from partialcp._predict.calibration import refuse_seed_on_few_rows
-from partialcp.io import _write
-from partialcp.io._predict import Predicted, draws_by_id, predict_batches, predicting
+from partialcp.io._layout import CANDIDATE_ROLES
+from partialcp.io._outputs import refuse_overwriting
 
 
 def predict(
@@ -65,46 +58,29 @@ def predict(
         raise InputError("--json prints a summary, so the sets need a file; add --output")
     if output is None and sys.__stdout__ is None:
         raise InputError("stdout is closed, so the sets need a file; add --output")
-    fitted, network = load(calibration), load_model(model, scheduler)
-    named = columns.keywords() | {"narrow": narrow, "keeps_index": True}
-    files = InputFiles.to_predict(fitted._calibration, data, network, **named)
-    refuse_overwriting(output, [*files.all_files(), calibration, model])
-    options = {"allow_empty": allow_empty, "seed": seed, **asdict(running)}
-    if scheduler is None:
-        convert = partial(files.batch, score=fitted._calibration.score)
-        parts = predict_batches(
-            predicting(fitted, options), files.batches(), files.table.layout, convert
-        )
-    else:
-        from partialcp.dask._predict import predict_source
-
-        parts = predict_source(fitted, files, options, scheduler)
-    tally, counts = Tally(threads=running.threads), Counter[str]()
-
-    def counted(parts: Iterable[Predicted]) -> Iterator[Predicted]:
-        """Holds back the last part, so that too few rows are refused before any is written."""
-        held: list[Predicted] = []
-        for part in parts:
-            counts["n_rows"] += part.n_rows
-            if isinstance(part.result, dict):
-                counts["n_accepted"] += int(part.result["accepted"].sum())
-            else:
-                tally.add(part.result)
-            yield from held
-            held = [part]
-        if not held:
-            raise files.no_rows()
-        if seed is not None and not draws_by_id(held[0].ids, files.table.layout):
-            refuse_seed_on_few_rows(counts["n_rows"])
-        yield from held
-
-    if output is None:
-        _write.write_text(_write.tables(counted(parts)), sys.stdout.buffer)
+    fitted = partialcp.load(calibration)
+    table = columns.table(data, model, scheduler=scheduler)
+    refuse_overwriting(output, [table, columns.taxonomy, calibration, model])
+    target = sys.stdout.buffer if output is None else output
+    narrow = narrow or any(getattr(columns, role) for role in CANDIDATE_ROLES)
+    if isinstance(fitted, partialcp.Gate):
+        if narrow or seed is not None or not allow_empty:
+            raise InputError("a gate gives no sets, so it takes no seed, candidates or allow_empty")
+        counts = fitted.predict(table, output=target, **asdict(running))
+        if json:
+            print_json(counts)
+        elif output is not None:
+            print(f"rows      {counts['n_rows']:,}\naccepted  {counts['n_accepted']:,}")
         return
-    _write.write(counted(parts), output)
-    if not isinstance(fitted, Gate):
-        show(summarise(tally), fitted, json)
-    elif json:
-        print_json(counts)
-    else:
-        print(f"rows      {counts['n_rows']:,}\naccepted  {counts['n_accepted']:,}")
+    sizes = fitted.predict(
+        table,
+        output=target,
+        candidates=True if narrow else None,
+        allow_empty=allow_empty,
+        seed=seed,
+        **asdict(running),
+    )
+    if json:
+        print_json(as_json(partialcp.Evaluation(**sizes), fitted))
+    elif output is not None:
+        print(partialcp.Evaluation(**sizes))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Annotated, Any
 
+import partialcp
 from partialcp._atomic import shown
-from partialcp._cli._command import Option, flag, print_json, refuse_overwriting
-from partialcp._cli._evaluate import VerdictFlags, as_json, files_to_test, labelled_batches, without
-from partialcp._cli._input import InputFiles, load_model
+from partialcp._cli._command import Option, flag, print_json
+from partialcp._cli._evaluate import VerdictFlags, as_json
 from partialcp._cli._options import (
     AllowEmpty,
     ColumnFlags,
@@ -21,10 +21,8 @@ from partialcp._cli._options import (
     Seed,
     TrueLabels,
 )
-from partialcp._errors import AssumptionError, InputError
-from partialcp._gate.gate import Gate, load
-from partialcp._measure.report.build import report_of, require_charts
-from partialcp._measure.report.study import SAME_ROWS, study
+from partialcp._errors import InputError
+from partialcp.io._outputs import refuse_overwriting
 
 
 def report(
@@ -58,40 +56,38 @@ def report(
       partialcp report cal.json test.csv --calibration-data cal.csv \\
           --group site -o report.html
     """
-    require_charts()
-    fitted, network = load(calibration), load_model(model)
-    if isinstance(fitted, Gate):
-        raise InputError("a report is on prediction sets; measure a gate with partialcp evaluate")
-    if sample_weight and not (calibration_data and fitted._rule.weighs_rows):
+    if sample_weight and not calibration_data:
         raise InputError("--sample-weight needs --calibration-data, and a calibration that had it")
-    named = columns.keywords(truth) | {"sample_weight": sample_weight}
-    files = files_to_test([fitted], data, network, ["group"], **without(named, "sample_weight"))
+    fitted = partialcp.load(calibration)
+    ignore = [*(columns.ignore or ()), *filter(None, [sample_weight])]
+    table = columns.table(data, model, truth, ignore=ignore)
     earlier = None
     if calibration_data:
-        unneeded = ["label", *["group"] * (fitted._groups is None)]
-        plain = without(named, *unneeded) | {"annotations": None, "truth": None}
-        also = ("candidates", *["sample_weight"] * bool(sample_weight))
-        earlier = InputFiles.to_predict(fitted, calibration_data, network, also=also, **plain)
-        if {f.identity() for f in files.files} & {f.identity() for f in earlier.files}:
-            raise AssumptionError(SAME_ROWS)
-    read = [*files.all_files(), *(earlier.all_files() if earlier else ())]
-    refuse_overwriting(output, [*read, calibration, model])
-    found = study(
+        plain = replace(columns, annotation_id=None, annotations_encoding=None)
+        earlier = plain.table(calibration_data, model, sample_weight=sample_weight)
+    refuse_overwriting(output, [table, earlier, *columns.files, calibration, model])
+    flags = {
+        **_changed(columns),
+        **_changed(testing),
+        "calibration_data": calibration_data,
+        "truth": truth,
+        "sample_weight": sample_weight,
+        "model": model,
+        "seed": seed,
+        "no_allow_empty": not allow_empty,
+        "output": output,
+    }
+    made = partialcp.report(
         fitted,
-        labelled_batches(files, fitted),
-        labelled_batches(earlier, fitted) if earlier else None,
-        verified_at_random=testing.verified_at_random or files.has_partial_truth(),
+        table,
+        candidates=columns.read_annotations(table, fitted.classes),
+        calibration_rows=earlier,
+        verified_at_random=testing.verified_at_random,
         confidence=testing.confidence,
         allow_empty=allow_empty,
         seed=seed,
+        command=_command([calibration, *data], flags),
         **asdict(running),
-    )
-    flags = _changed(columns) | _changed(testing) | {"calibration_data": calibration_data}
-    flags |= {"truth": truth, "sample_weight": sample_weight, "model": model, "seed": seed}
-    flags |= {"no_allow_empty": not allow_empty, "output": output}
-    joined = files.joined()
-    made = report_of(
-        found, {"command": _command([calibration, *data], flags)}, joined and joined.votes
     )
     made.save(output)
     if json:
@@ -99,7 +95,7 @@ def report(
         print_json(as_json(made.evaluation, fitted) | verdict)
     else:
         print(made)
-    testing.exit(made.status, fitted, found.verdict.refuted)
+    testing.exit(fitted, made.status, made.alarms)
 
 
 def _changed(flags: Any) -> dict[str, Any]:

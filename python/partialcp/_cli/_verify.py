@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Annotated
 
-from partialcp._cli._calibrate import CalibrationFiles
-from partialcp._cli._command import (
-    Option,
-    guarantee_lines,
-    print_json,
-    refuse_overwriting,
-    refusing,
-)
+import partialcp
+from partialcp._atomic import shown
+from partialcp._cli._command import Option, guarantee_lines, print_json, refusing
 from partialcp._cli._options import (
+    NEXT_STEP,
     Alpha,
     CalibrationColumnFlags,
     Data,
@@ -20,13 +17,11 @@ from partialcp._cli._options import (
     MethodFlags,
     Model,
     RunFlags,
+    SheetFlags,
+    has_suffix,
 )
-from partialcp._cli._sheet import DELIMITERS, NEXT_STEP, SheetFlags, Sheets
 from partialcp._errors import InputError
-from partialcp._inputs.core_rows import sets_of
-from partialcp._inputs.label_sets import LabelSets
-from partialcp._verify.start import Starter
-from partialcp.io._files import File
+from partialcp.io._outputs import refuse_overwriting
 
 
 @refusing(
@@ -68,45 +63,45 @@ def verify(
       partialcp verify cal.parquet --budget 200 --show url \\
         --answers to-check.csv -o cal.json
     """
-    kind = output and File.at(output).suffix
-    if output and kind not in (".json", *DELIMITERS):
+    is_sheet = has_suffix(output, ".csv", ".tsv")
+    is_calibration = has_suffix(output, ".json")
+    if output and not (is_sheet or is_calibration):
         problem = "end a sheet's name in .csv or .tsv, and a calibration's in .json"
-        raise InputError(problem, place=File.at(output).name)
-    if columns.keywords()["verified"]:
-        raise InputError("verify takes labels from its own sheets; drop --verified")
-    source = CalibrationFiles(data, method, columns, running, model, None)
-    sheets = Sheets(sheet_flags, files := source.files(extra=sheet_flags.show))
-    inputs = [*files.all_files(), *sheets.paths, model]
-    refuse_overwriting(output, inputs, sheets.refuse_losing_answers)
-    # Once rows are verified, class probabilities give smaller sets than a model's memberships.
-    options = source.keywords(None) | {"score": (score := method.score or "lac")}
-    seed = int(options.pop("seed") or 0)
-    starter = Starter(
-        lambda: files.unseen_batches(score), alpha, budget, seed, trust_candidates, options
+        raise InputError(problem, place=shown(output))
+    table = columns.table(data, model, show=sheet_flags.show, **method.table_keywords())
+    answers = sheet_flags.answers or []
+    inputs = [table, *columns.files, method.class_groups, *answers, model]
+    refuse_overwriting(output, inputs, sheet_of=table)
+    keywords = method.keywords(columns.encoding) | asdict(running)
+    seed = keywords.pop("seed") or 0
+    job = partialcp.Verification(
+        table,
+        columns.read_annotations(table),
+        alpha,
+        budget=budget,
+        seed=seed,
+        trust_candidates=trust_candidates,
+        **keywords,
     )
-    job = starter.new(bool(files.annotations or columns.keywords()["votes"]))
-    if not sheets.are_of(job) and starter.may_have_begun(
-        trusting := not job.design.trust_candidates
-    ):
-        job = starter.begun(trusting)
-    sheets.record(job)
-    summary, lines = job.progress(), [str(job)]
-    if output and kind in DELIMITERS:
-        sets = LabelSets._of(sets_of(job.sample.rows), job.classes)
-        sheets.write(output, job, job.sample.ids is not None, sets)
+    job.read_sheets(*answers, encoding=sheet_flags.answers_encoding)
+    summary = job.progress
+    lines = [str(job)]
+    if output and is_sheet:
+        job.write_sheet(output, sheet_flags.rows)
     elif output:
-        (calibration := job.calibrate()).save(output)
-        summary |= {"threshold": calibration.threshold, "guarantee": vars(calibration.guarantee)}
+        calibration = job.calibrate()
+        calibration.save(output)
+        summary |= {"threshold": calibration.threshold, "guarantee": asdict(calibration.guarantee)}
         lines.append(guarantee_lines(calibration.guarantee))
     if json:
         print_json(summary)
         return
-    if not summary["rows_left"] and kind != ".json":
+    if not job.rows_left and not is_calibration:
         lines.append("No row is left to check. Name a .json output for the calibration.")
-    elif summary["rows_left"] and kind == ".json":
+    elif job.rows_left and is_calibration:
         lines.append(
             "Rows are left to check, for smaller sets. Name a .csv output for their sheet."
         )
-    elif kind in DELIMITERS:
+    elif is_sheet:
         lines.append(NEXT_STEP)
     print("\n".join(lines))

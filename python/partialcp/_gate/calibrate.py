@@ -18,6 +18,7 @@ from partialcp._checks import Rate, one_of
 from partialcp._errors import InputError, Keyword, Message, warn
 from partialcp._gate.cuts import walk_cuts
 from partialcp._gate.gate import Gate
+from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._predict.calibration import Calibration
 
@@ -55,7 +56,19 @@ def calibrate_gate(
         verified: As in `calibrate`.
         **options: `cover`, `verified_at_random`, `unlabelled`, `classes`, `logits`, `check` and
             `threads`, as in `calibrate`.
+
+    Examples:
+        >>> gate = partialcp.calibrate_gate(proba, labels, error=0.2)
+        >>> gate.accepted_share > 0.5
+        True
     """
+    if is_table(proba):
+        from partialcp._calibrate.tables import table_for_gate, table_source
+
+        given = Batch(proba, candidates, ids=ids, verified=verified)
+        rows, options = table_for_gate(given, options)
+        settings = gate_settings(error, delta, rule, **options)
+        return gate_of(table_source(rows, settings), settings)
     settings = gate_settings(error, delta, rule, **options)
     if not (callable(proba) or isinstance(proba, Iterator)):
         source = in_memory(Batch(proba, candidates, ids=ids, verified=verified), settings)

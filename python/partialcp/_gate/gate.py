@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -15,13 +15,15 @@ from partialcp._certify.walk import ErrorBound
 from partialcp._checks import as_threads, is_full_check
 from partialcp._errors import InputError, Message
 from partialcp._gate.cuts import TradeOff
+from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import Prepared
 from partialcp._inputs.row_names import row_names
 from partialcp._native import Array, Rows
 from partialcp._predict import saved, sealed
-from partialcp._predict.calibration import Calibration, Predicting
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Output, Predicting, require_table_for
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
 
 if TYPE_CHECKING:
@@ -64,6 +66,16 @@ class Gate:
         return self._calibration.n_rows
 
     @property
+    def rule(self) -> str:
+        """The name of the rule that says which label is right."""
+        return self._calibration.rule
+
+    @property
+    def cover(self) -> str:
+        """What a right label is: the `truth`, or `any` acceptable answer."""
+        return self._calibration.cover
+
+    @property
     def classes(self) -> list[Any]:
         """The label of each column."""
         return list(self._calibration._classes.labels)
@@ -73,17 +85,42 @@ class Gate:
         """What the gate promises, and under which conditions; or why it accepts nothing."""
         return _guarantee(self._calibration, self._trade_off)
 
-    def predict(
-        self, proba: Any, *, check: str = "fast", threads: int | None = None
-    ) -> CertifiedLabels:
+    @overload
+    def predict(self, proba: Any, *, output: None = None, **options: Any) -> CertifiedLabels: ...
+    @overload
+    def predict(self, proba: Any, *, output: Output, **options: Any) -> dict[str, Any]: ...
+    def predict(  # type: ignore[misc]
+        self,
+        proba: Any,
+        *,
+        output: Output | None = None,
+        check: str = "fast",
+        threads: int | None = None,
+    ) -> CertifiedLabels | dict[str, Any]:
         """Returns each row's best label, and whether it is accepted.
 
-        The arguments are as in `Calibration.predict`.
+        The arguments are as in `Calibration.predict`. An `output` gets the columns `label`,
+        `confidence` and `accepted`, and the result is then a dict of `n_rows` and `n_accepted`.
+
+        Examples:
+            >>> result = gate.predict([[0.01, 0.98, 0.01]])
+            >>> result.labels.tolist(), result.accepted.tolist()
+            ([1], [True])
         """
-        prepared = self._calibration._prepare(Batch(proba))
-        columns, confidence, accepted = self._decide(
-            prepared, Predicting(check=check, threads=threads)
-        )
+        options = Predicting(check=check, threads=threads)
+        if is_table(proba):
+            from partialcp._predict import tables
+
+            if output is not None:
+                return tables.write_results(self, Batch(proba), options, output)
+            parts = [part.columns for part in tables.results(self, Batch(proba), options)]
+            columns = np.concatenate([part["label"].indices for part in parts])
+            confidence = np.concatenate([part["confidence"] for part in parts])
+            accepted = np.concatenate([part["accepted"] for part in parts])
+        else:
+            require_table_for(output)
+            prepared = self._calibration._prepare(Batch(proba))
+            columns, confidence, accepted = self._decide(prepared, options)
         return CertifiedLabels(
             labels=class_names(self._calibration._classes, columns),
             confidence=confidence,

@@ -196,3 +196,8 @@ def index_columns(table: Any) -> list[str]:
     """Returns the columns of an Arrow table that hold a pandas index."""
     described = (table.schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in described if name in table.column_names]
+
+
+def is_table(value: object) -> bool:
+    """Returns whether this is a `Table`. Rows in memory never import the readers of files."""
+    return is_a(value, "partialcp.io._table", "Table")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from partialcp._errors import InputError, brief
 from partialcp._inputs.classes import Classes
@@ -13,9 +13,8 @@ from partialcp._inputs.classes import Classes
 class Column(NamedTuple):
     """How a table holds one of a row's fields."""
 
-    #: The keyword of `read_batches`, and the flag, that names the column.
+    #: The keyword of `Table`, and the flag, that names the column.
     keyword: str
-    cells: Literal["sets", "number per class", "number", "label", "group", "id"]
     help: str
     #: The names by which it is found unasked.
     usual_names: tuple[str, ...] = ()
@@ -59,36 +58,28 @@ class Batch:
     proba: Any
     candidates: Any = field(
         default=None,
-        metadata=_about(
-            Column("candidates", "sets", "The candidate sets", ("candidates",)), predicts=True
-        ),
+        metadata=_about(Column("candidates", "The candidate sets", ("candidates",)), predicts=True),
     )
     weights: Any = field(
         default=None,
-        metadata=_about(
-            Column("weights", "number per class", "For weighted: a list of weights", ("weights",))
-        ),
+        metadata=_about(Column("weights", "For weighted: a list of weights", ("weights",))),
     )
     groups: Any = field(
         default=None,
-        metadata=_about(
-            Column("group", "group", "Each row's group", ("group", "groups")), predicts=True
-        ),
+        metadata=_about(Column("group", "Each row's group", ("group", "groups")), predicts=True),
     )
     ids: Any = field(
         default=None,
-        metadata=_about(Column("ids", "id", "A row's id", ("id", "ids")), predicts=True),
+        metadata=_about(Column("ids", "A row's id", ("id", "ids")), predicts=True),
     )
     draws: Any = field(default=None, metadata=_about(predicts=True))
     verified: Any = field(
         default=None,
-        metadata=_about(Column("verified", "label", "Verified labels, empty elsewhere")),
+        metadata=_about(Column("verified", "Verified labels, empty elsewhere")),
     )
     sample_weight: Any = field(
         default=None,
-        metadata=_about(
-            Column("sample_weight", "number", "Each row's ratio of test to calibration density")
-        ),
+        metadata=_about(Column("sample_weight", "Each row's ratio of test to calibration density")),
     )
     _place: Place = field(default=Place(), kw_only=True, repr=False, compare=False)
 

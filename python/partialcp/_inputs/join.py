@@ -43,8 +43,6 @@ class Joined(NamedTuple):
     unpredicted: int = 0
     #: Whether every prediction of the whole table was annotated.
     complete: bool = False
-    #: Where the votes came from, for messages.
-    source: str = "the votes"
     #: Whether the join was of all the input, and not of one chunk with its own votes.
     is_whole: bool = True
 
@@ -129,16 +127,16 @@ def join(votes: Votes, prediction_ids: Iterable[Any]) -> Joined:
     return Joined(rows, chosen, n_rows, unpredicted, complete=len(rows) == n_rows)
 
 
-def join_answers(ballots: Ballots, prediction_ids: Iterable[Any]) -> Joined:
-    """Gives what `join` would, but sooner: the answers are counted in the predictions' order."""
+def join_answers(ballots: Ballots, prediction_ids: Iterable[Any]) -> tuple[Votes, Joined]:
+    """Counts and joins at once. The votes lack their ids if every item has a prediction."""
     parts = _present(prediction_ids)
-    matrix, annotators, joined, ids = ballots.count(parts)
+    matrix, annotators, matched, ids = ballots.count(parts)
     votes = Votes._of(matrix, ballots.labels, _annotators=annotators)
-    if joined is None:
-        votes._ids, first_predictions = map(from_core, ids)
-        return join(votes, chain([first_predictions], parts))
-    rows, n_rows = joined
-    return Joined(rows.astype(np.int64), votes, n_rows, complete=len(rows) == n_rows)
+    if matched is None:
+        votes._ids = from_core(ids[0])
+        return votes, join(votes, chain([from_core(ids[1])], parts))
+    rows, n_rows = matched
+    return votes, Joined(rows.astype(np.int64), votes, n_rows, complete=len(rows) == n_rows)
 
 
 def _present(parts: Iterable[Any]) -> Iterator[Any]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from partialcp import _core
-from partialcp._errors import InputError, Message, Wording, brief
+from partialcp._errors import InputError, Keyword, Message, Wording, brief
 from partialcp._inputs import set_forms, vote_forms
 from partialcp._inputs.arrays import as_array, readable, unwrapped
 from partialcp._inputs.classes import Classes, abstain_keyword, as_names
@@ -31,6 +32,33 @@ from partialcp._inputs.vote_cells import ROUNDS, Ballots, FittedModel, VoteMatri
 from partialcp._native import Array, Ragged, SparseWeights
 from partialcp._proportions import Proportions
 
+if TYPE_CHECKING:
+    from partialcp._inputs.join import Joined
+
+
+class VoteFiles(NamedTuple):
+    """What reading some votes from files showed."""
+
+    #: The first file, for messages.
+    name: str
+    n_answers: int
+    #: How many records were no vote, by a reason in the plural.
+    left_out: dict[str, int]
+    #: Whether no classes were given, so that the labels are spelt as the files spell them.
+    found_classes: bool
+    #: Whether a rejected label was counted for the other classes.
+    has_rejections: bool
+
+
+class TableJoin(NamedTuple):
+    """A join that was made while the votes were counted, which is faster than one afterwards."""
+
+    #: Says which files and columns gave the predictions' ids.
+    key: object
+    joined: Joined
+    #: Reads the ids of the matched predictions, which counting did not keep.
+    read_ids: Callable[[], Any]
+
 
 class Votes:
     """Holds each item's votes, to use as candidates and by the rules that count them.
@@ -50,8 +78,6 @@ class Votes:
     #: Whether the user stated the order of the labels: by `classes=`, or by a matrix's columns.
     _declared = False
     _in_columns = False
-    #: Each item's id, as an Arrow array.
-    _ids: Any = None
     #: Whether the user chose the order of the items, so that position may pair them.
     _ordered = True
     #: The pandas index that the items came with.
@@ -61,6 +87,8 @@ class Votes:
     #: The table that these items were selected from, and its models by their classes.
     _whole: Votes | None = None
     _models: dict[tuple[str, ...], FittedModel]
+    _files: VoteFiles | None = None
+    _table_join: TableJoin | None = None
 
     def __init__(self) -> None:
         raise TypeError("use Votes.from_long, from_wide, from_counts or from_lists")
@@ -216,7 +244,13 @@ class Votes:
 
     # A selection travels without its whole table, but with any model that was fitted on that.
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_whole": None, "_models": dict(self._models)}
+        changed = {"_whole": None, "_table_join": None, "_ids": self._ids}
+        return vars(self) | changed | {"_models": dict(self._models)}
+
+    @cached_property
+    def _ids(self) -> Any:
+        """Each item's id, as an Arrow array, or None."""
+        return None if self._table_join is None else self._table_join.read_ids()
 
     @classmethod
     def _of(cls, matrix: VoteMatrix, labels: Classes, **fields: Any) -> Votes:
@@ -249,9 +283,9 @@ class Votes:
 
     def _select(self, rows: slice | Array) -> Votes:
         """Returns some items, without their names, to pair by position."""
-        whole = self._with(_ids=None, _index=None) if self._whole is None else self._whole
-        matrix = self._matrix.take(rows)
-        return self._with(_matrix=matrix, _ids=None, _index=None, _ordered=True, _whole=whole)
+        nameless = self._with(_ids=None, _index=None, _table_join=None)
+        whole = nameless if self._whole is None else self._whole
+        return nameless._with(_matrix=self._matrix.take(rows), _ordered=True, _whole=whole)
 
     def _places_of(self, ids: Any) -> Array:
         """Returns the item that has each of `ids`, or -1."""
@@ -271,6 +305,11 @@ class Votes:
         places: Sequence[int | None] | None = None
         if labels == classes:
             pass
+        elif self._files is not None and self._files.found_classes and not self._declared:
+            places = [classes.find_column(name) for name in labels.labels]
+            if self._files.has_rejections and len(set(places) - {None}) < classes.count:
+                problem = "a rejected label counts for the other classes; list them all with "
+                raise InputError(Message(problem, Keyword("classes")), place=self._files.name)
         elif labels.names is not None and not (self._in_columns and labels.count == classes.count):
             places = [classes.find(name) for name in labels.names]
         elif labels.count != classes.count:

@@ -47,6 +47,11 @@ class GateEvaluation:
     candidate_error: float | None = None
     candidate_error_interval: Interval | None = None
 
+    @property
+    def status(self) -> str | None:
+        """From `evaluate(gate, table)`: whether the errors keep to the bound, as in `Report`."""
+        return vars(self).get("_status")
+
     def __str__(self) -> str:
         lines = {"rows": f"{self.n_rows:,}", "accepted": f"{self.accepted_share:.2%}"}
         for name, title in _TITLES.items():

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import html
-import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.calibrate import calibrate
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import Rate, Rates, one_of
-from partialcp._errors import AssumptionError, InputError, Message
-from partialcp._inputs.arrays import unwrapped
+from partialcp._errors import AssumptionError, InputError
+from partialcp._inputs.arrays import is_table, unwrapped
+from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.row_names import align_rows
 from partialcp._inputs.votes import Votes
 from partialcp._measure import tables
 from partialcp._measure.evaluate import evaluate
-from partialcp._measure.evaluation import Evaluation
-from partialcp._measure.tables import ESTIMATES, figures
+from partialcp._measure.evaluation import Evaluation, summarise
+from partialcp._measure.measuring import tally_table
+from partialcp._measure.tables import (
+    comparison_advice,
+    comparison_columns,
+    comparison_text,
+)
 from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Predicting
 from partialcp._rules import RULES, keywords_for, takers
 from partialcp._scores import SCORES
-from partialcp._verify.gain import advice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,64 +69,20 @@ class Comparison:
         return against_alpha(self.rows)
 
     def __repr__(self) -> str:
-        return str(described(self.rows))
+        return str(comparison_text(self.rows))
 
     def _repr_html_(self) -> str:
         in_words = "in words", [row["guarantee"] for row in self.rows]
-        table = tables.html_table(tables.filled_columns([*_columns(self.rows), in_words]))
-        return table + "".join(f"<p>{html.escape(text)}</p>" for text in [_gain(self.rows)] if text)
+        table = tables.html_table(tables.filled_columns([*comparison_columns(self.rows), in_words]))
+        return table + "".join(
+            f"<p>{html.escape(text)}</p>" for text in [comparison_advice(self.rows)] if text
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.rows)
-
-
-def _columns(rows: list[dict[str, Any]]) -> list[tuple[str, list[str]]]:
-    # Votes do not promise to hold the truth, so their bounds would mislead.
-    bounds = [
-        figures()
-        if "panel_coverage" in row
-        else figures(row["coverage_lower"], row["coverage_upper"])
-        for row in rows
-    ]
-    titles = {"mean_size": "mean size"} | ESTIMATES
-    return [
-        ("rule", [row["rule"] for row in rows]),
-        ("alpha", [f"{row['alpha']:g}" for row in rows]),
-        *((title, [figures(row.get(name)) for row in rows]) for name, title in titles.items()),
-        ("coverage bounds", bounds),
-        ("guarantee", [row["status"] for row in rows]),
-    ]
-
-
-def table(rows: list[dict[str, Any]]) -> str:
-    return tables.text_table(tables.filled_columns(_columns(rows)))
-
-
-def notes(rows: list[dict[str, Any]]) -> str:
-    """Returns the guarantees in words, at the first alpha."""
-    first = [row for row in rows if row["alpha"] == rows[0]["alpha"]]
-    said = (f"{row['rule']} ({row['status']}): {row['guarantee']}" for row in first)
-    return "\n".join(textwrap.fill(note, 80, subsequent_indent="  ") for note in said)
-
-
-def _gain(rows: list[dict[str, Any]]) -> Message | None:
-    """Says what verifying rows could gain at the first alpha, if it is much."""
-    sizes = {row["rule"]: row["mean_size"] for row in rows if row["alpha"] == rows[0]["alpha"]}
-    now, best = sizes.get("max"), sizes.get("min")
-    # Where `min` has a proof of its own, as for any answer, there is nothing to verify.
-    min_is_unproved = any(row["rule"] == "min" and row["status"] == "none" for row in rows)
-    # Votes may lack the truth, so `min` is no limit, and a panel gains as much without an expert.
-    if now is None or best is None or not min_is_unproved or "majority" in sizes:
-        return None
-    return advice(now, best)
-
-
-def described(rows: list[dict[str, Any]]) -> Message:
-    hint = _gain(rows)
-    return Message(table(rows), "\n\n", notes(rows), *(["\n\n", hint] if hint else []))
 
 
 def compare(
@@ -142,7 +104,7 @@ def compare(
     Args:
         proba: The calibration rows, as in `calibrate`.
         candidates: Their candidate sets.
-        test_proba: The test rows.
+        test_proba: The test rows. A `Table` may have its own labels and candidates.
         labels: Their true labels, for coverage.
         test_candidates: Their candidate sets, for bounds on coverage that need no labels.
         test_groups: Their groups, if `groups` is given.
@@ -150,61 +112,119 @@ def compare(
         rules: The rules to compare; by default all that suit the score, `cover` and the
             candidates. `majority` and `consensus` need `Votes`.
         **options: Keywords of `calibrate`. Each goes to the rules that take it.
+
+    Examples:
+        >>> comparison = partialcp.compare(proba, candidates, test_proba, labels=test_labels)
+        >>> comparison.rows[0]["rule"], comparison.rows[0]["status"]
+        ('max', 'proven')
     """
-    tested = {"test_proba": test_proba, "labels": labels, "test_candidates": test_candidates}
-    tested = {name: unwrapped(v) for name, v in (tested | {"test_groups": test_groups}).items()}
-    test_proba, labels, test_candidates, test_groups = align_rows(**tested).values()
-    proba, candidates = unwrapped(proba), unwrapped(candidates)
-    running = {name: options[name] for name in ("check", "threads") if name in options}
-
-    def measure(calibration: Calibration) -> Any:
-        sets = calibration.predict(test_proba, groups=test_groups, **running)
-        panel = "consensus" if calibration.rule == "consensus" else "majority"
-        return evaluate(sets, labels, test_candidates, cover=calibration.cover, rule=panel)
-
-    def fit(alphas: Rates, **keywords: Any) -> list[Calibration]:
-        return calibrate(proba, candidates, alphas, **keywords)
-
-    panels = ["majority", "consensus"] * isinstance(candidates, Votes)
-    return compare_rules(fit, lambda fitted: [*map(measure, fitted)], alpha, rules, options, panels)
-
-
-def compare_rules(
-    fit: Callable[..., list[Calibration]],
-    measure: Callable[[list[Calibration]], list[Evaluation]],
-    alpha: Rate | Rates,
-    rules: Sequence[str] | None,
-    options: dict[str, Any],
-    panels: Sequence[str],
-) -> Comparison:
-    """Fits and measures each rule. `panels` are the rules for votes to add to the default ones."""
     if "rule" in options:
         raise TypeError("compare takes rules=[...], not rule=")
     alphas = list(make_settings(alpha).goal.alphas)
-    if rules is None and options.get("cover") == "any":
-        rules = takers("cover")
-    if rules is None:
-        score = one_of(options.get("score", "lac"), SCORES, "score")
-        rules = [n for n, rule in RULES.items() if n in panels or rule.suits(score, options)]
-    rules = [rules] if isinstance(rules, str) else list(rules)
-    if not rules:
-        raise InputError(f"rules is empty; choose from {', '.join(RULES)}")
+    names = _rules_to_compare(rules, proba, candidates, options)
+    if is_table(proba) and proba._truth is not None:
+        raise InputError("compare calibrates on candidates; give truth to the test table alone")
+
     rows = []
     fitted: list[tuple[dict[str, Any], Calibration]] = []
-    for rule in rules:
-        taken = keywords_for(rule, options)
+    proba = unwrapped(proba)
+    candidates = unwrapped(candidates)
+    for rule in names:
         blank = dict.fromkeys(("threshold", *_MEASURES))
         of_rule = [{"rule": rule, "alpha": float(each), **blank} for each in alphas]
         try:
-            fitted += zip(of_rule, fit(alphas, rule=rule, **taken), strict=True)
+            if is_table(proba):
+                calibrations = _calibrate_table(proba, candidates, alphas, rule, options)
+            else:
+                taken = keywords_for(rule, options)
+                calibrations = calibrate(proba, candidates, alphas, rule=rule, **taken)
+            fitted += zip(of_rule, calibrations, strict=True)
         except AssumptionError as error:
             for row in of_rule:
                 row.update(status="refused", guarantee=str(error))
         rows += of_rule
-    evaluations = measure([calibration for _, calibration in fitted])
+
+    running: dict[str, Any] = {
+        name: options[name] for name in ("check", "threads") if name in options
+    }
+    test = Batch(test_proba, test_candidates, groups=test_groups, verified=labels)
+    measure = _measure_table if is_table(test_proba) else _measure_in_memory
+    evaluations = measure([calibration for _, calibration in fitted], test, running)
     for (row, calibration), evaluation in zip(fitted, evaluations, strict=True):
         row.update(measured(calibration, evaluation))
     return Comparison(rows)
+
+
+def _rules_to_compare(
+    rules: Sequence[str] | None, proba: Any, candidates: Any, options: dict[str, Any]
+) -> list[str]:
+    if rules is not None:
+        names = [rules] if isinstance(rules, str) else list(rules)
+    elif options.get("cover") == "any":
+        names = takers("cover")
+    else:
+        panels = []
+        if isinstance(candidates, Votes):
+            panels = ["majority", "consensus"]
+        elif is_table(proba) and proba._keywords["votes"]:
+            panels = ["majority"]  # A column comes in batches, which consensus cannot join.
+        score = one_of(options.get("score") or "lac", SCORES, "score")
+        names = [
+            name for name, rule in RULES.items() if name in panels or rule.suits(score, options)
+        ]
+    if not names:
+        raise InputError(f"rules is empty; choose from {', '.join(RULES)}")
+    if is_table(proba) and proba._keywords["weights"] and not set(names) & set(takers("weights")):
+        from partialcp._calibrate.tables import WEIGHTS_NEED_THEIR_RULE
+
+        raise InputError(WEIGHTS_NEED_THEIR_RULE)
+    return names
+
+
+def _calibrate_table(
+    table: Any, candidates: Any, alphas: Rates, rule: str, options: dict[str, Any]
+) -> Any:
+    """Calibrates with one rule, without the columns that only other rules take."""
+    from partialcp._calibrate.tables import calibrate_table
+    from partialcp.io._layout import FIELD_OF
+
+    named = {
+        role: options[name] for role, name in FIELD_OF.items() if isinstance(options.get(name), str)
+    }
+    table = table._with(**named)
+    columns = {
+        name: table._keywords[role] for role, name in FIELD_OF.items() if table._keywords.get(role)
+    }
+    taken = keywords_for(rule, options | columns)
+    unread = [role for role, name in FIELD_OF.items() if name in columns and name not in taken]
+    fields = {name: taken.pop(name, None) for name in FIELDS}
+    beside = {name: value for name, value in fields.items() if name not in columns}
+    given = Batch(table, **beside | {"candidates": candidates})
+    return calibrate_table(given, alphas, taken | {"rule": rule}, unread)
+
+
+def _measure_in_memory(
+    calibrations: list[Calibration], test: Batch, running: dict[str, Any]
+) -> Iterator[Evaluation]:
+    proba, labels, candidates, groups = align_rows(
+        test_proba=unwrapped(test.proba),
+        labels=unwrapped(test.verified),
+        test_candidates=unwrapped(test.candidates),
+        test_groups=unwrapped(test.groups),
+    ).values()
+    for calibration in calibrations:
+        sets = calibration.predict(proba, groups=groups, **running)
+        panel = "consensus" if calibration.rule == "consensus" else "majority"
+        yield evaluate(sets, labels, candidates, cover=calibration.cover, rule=panel)
+
+
+def _measure_table(
+    calibrations: list[Calibration], test: Batch, running: dict[str, Any]
+) -> Iterator[Evaluation]:
+    # A model gives other outputs for each score.
+    for _, with_one_score in groupby(calibrations, lambda calibration: calibration.score):
+        for tally in tally_table(list(with_one_score), test, Predicting(**running)):
+            yield summarise(tally)
 
 
 def measured(calibration: Calibration, evaluation: Evaluation) -> dict[str, Any]:

@@ -7,17 +7,23 @@ from typing import Any
 
 from partialcp._certify.result import CertifiedLabels
 from partialcp._checks import as_rate, one_of
-from partialcp._errors import InputError, brief
-from partialcp._inputs.arrays import unwrapped
+from partialcp._errors import InputError, Keyword, Message, brief
+from partialcp._gate.gate import Gate
+from partialcp._inputs.arrays import is_table, unwrapped
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import pair_rows
 from partialcp._inputs.row_names import align_rows
-from partialcp._measure.answers import as_label_sets, summarise_answers
+from partialcp._measure.answers import GateEvaluation, as_label_sets, status_of, summarise_answers
 from partialcp._measure.evaluation import Evaluation as Evaluation
 from partialcp._measure.evaluation import summarise
 from partialcp._measure.facts import shared_votes
+from partialcp._measure.measuring import tally_table
 from partialcp._measure.tally import Tally
+from partialcp._measure.verdict import judge
+from partialcp._measure.words import explain
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Fitted, Predicting
 from partialcp._rules import make_rule
 
 _PER_ROW = ("sets", "labels", "candidates", "groups", "ids")
@@ -36,8 +42,13 @@ def evaluate(
     class_groups: Mapping[Any, Any] | None = None,
     confidence: float = 0.95,
     threads: int | None = None,
+    **predicting: Any,
 ) -> Any:
     """Measures prediction sets, or a gate's labels, on rows that calibration did not see.
+
+    For rows in files, call `evaluate(calibration, table, votes)` with a `Calibration` or a `Gate`;
+    the votes may be left out. That predicts too, in flat memory, and skips the rows that no vote
+    names. Labels come from the table, and the result's `status` says if they bear the promise out.
 
     Args:
         sets: A `LabelSets`, a mask, or the result of `Gate.predict`. Or an iterator over chunks,
@@ -56,14 +67,34 @@ def evaluate(
         class_groups: Each class's group, for `by_class_group`.
         confidence: The level of each interval.
         threads: The most threads to use; one per core by default.
+        **predicting: With a table: `allow_empty`, `seed` and `check`, as in `Calibration.predict`.
 
     Returns:
         An `Evaluation` of sets, or a `GateEvaluation` of labels.
 
     Raises:
         AssumptionError: If ids, or a named index, show that rows repeat an item.
+
+    Examples:
+        >>> evaluation = partialcp.evaluate(calibration.predict(test_proba), test_labels)
+        >>> evaluation.coverage > 0.85
+        True
     """
     level = float(as_rate(confidence, "confidence"))
+    if isinstance(sets, Calibration | Gate):
+        if not is_table(labels):
+            raise InputError(
+                "after a calibration comes a Table; for rows in memory, pass their sets"
+            )
+        if (cover, rule, class_groups) != ("truth", "majority", None):
+            raise InputError("the calibration gives cover, rule and class_groups; drop them")
+        given_rows = Batch(labels, candidates, groups=groups, ids=ids)
+        options = Predicting(threads=threads, **predicting)
+        return _evaluate_table(sets, given_rows, options, verified_at_random, level)
+    if is_table(sets):
+        raise InputError("a Table holds no sets; call evaluate(calibration, table)")
+    if predicting:
+        raise TypeError(f"unexpected keyword argument {min(predicting)!r}")
     rule = one_of(rule, ("majority", "consensus"), "panel's rule")
     measured = make_rule(rule, class_groups=class_groups)
     if one_of(cover, ("truth", "any"), "cover") == "any":
@@ -88,6 +119,25 @@ def evaluate(
             raise batch._place.locate(error) from None
         tally.measure(batch.proba, *paired)
     return (summarise_answers if of_gate else summarise)(tally, level)
+
+
+def _evaluate_table(
+    fitted: Fitted, given: Batch, options: Predicting, verified_at_random: bool, confidence: float
+) -> Evaluation | GateEvaluation:
+    calibration = fitted._calibration
+    is_gate = fitted is not calibration
+    if is_gate and (given.groups is not None or given.proba._keywords["group"]):
+        raise InputError(Message("a gate has no breakdown; drop ", Keyword("groups")))
+    [tally] = tally_table([fitted], given, options, verified_at_random)
+    if is_gate:
+        errors = summarise_answers(tally, confidence)
+        vars(errors)["_status"] = status_of(errors, calibration, tally)
+        return errors
+    evaluation = summarise(tally, confidence)
+    verdict = judge(calibration, tally, confidence)
+    text = str(explain(verdict, calibration, tally, confidence))
+    vars(evaluation)["_verdict"] = verdict.status, verdict.alarms, text
+    return evaluation
 
 
 def batch_of(fields: Mapping[str, Any]) -> Batch:

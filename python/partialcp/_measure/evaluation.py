@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from partialcp._measure import tables
-from partialcp._measure.tables import ESTIMATES, figures
+from partialcp._measure.tables import ESTIMATES, figures, slice_cells
 from partialcp._measure.tally import BREAKDOWNS, SliceKind, Slices, Tally
 from partialcp._proportions import Proportions
 
@@ -91,6 +91,25 @@ class Evaluation:
     panel_coverage: float | None = None
     panel_coverage_interval: Interval | None = None
     n_outside: int = 0
+
+    @property
+    def status(self) -> str | None:
+        """From `evaluate(calibration, table)`: whether the rows agree, as in `Report`."""
+        return self._judged()[0]
+
+    @property
+    def alarms(self) -> tuple[str, ...]:
+        """Each significant finding behind `status`."""
+        return self._judged()[1]
+
+    @property
+    def verdict(self) -> str | None:
+        """The `status` in words."""
+        return self._judged()[2]
+
+    def _judged(self) -> tuple[str | None, tuple[str, ...], str | None]:
+        status, alarms, text = vars(self).get("_verdict", (None, (), None))
+        return status, alarms, text
 
     @property
     def by_class(self) -> dict[Any, Slice]:
@@ -231,17 +250,3 @@ def _at_best(item: tuple[Hashable, Slice]) -> float:
     ends = (getattr(item[1], f"{name}_interval") for name in ESTIMATES)
     upper = 1 if item[1].coverage_upper is None else item[1].coverage_upper
     return float(next((end[1] for end in ends if end), upper))
-
-
-def slice_cells(kind: str, slices: dict[Hashable, Slice]) -> tables.Cells:
-    rows = [*map(vars, slices.values())]
-    columns = [
-        (kind.replace("_", " "), [*map(tables.printable, slices)]),
-        ("rows", [f"{row['n_rows']:,}" for row in rows]),
-        ("mean size", [figures(row["mean_size"]) for row in rows]),
-    ]
-    for name, title in ESTIMATES.items():
-        columns.append((title, [figures(row[name]) for row in rows]))
-        columns.append(("interval", [figures(*row[f"{name}_interval"] or ()) for row in rows]))
-    bounds = [figures(row["coverage_lower"], row["coverage_upper"]) for row in rows]
-    return tables.filled_columns([*columns, ("coverage bounds", bounds)])

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from partialcp._figures import NotebookFigure, image_format, save
+from partialcp._figures import NotebookFigure
 from partialcp._rules import RULES
-
-__all__ = ["NotebookFigure", "against_alpha", "colour", "image_format", "save"]
 
 _LINES = {"proven": "-", "conditional": "--", "none": ":"}
 

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from partialcp._calibrate.advice import advice_to_verify
+from partialcp._errors import Message
+
+if TYPE_CHECKING:
+    from partialcp._measure.evaluation import Slice
 
 #: The rates that are estimates, and so have an interval; and their names in a table.
 ESTIMATES = {
@@ -50,3 +58,65 @@ def html_table(cells: Cells, heading: bool = True) -> str:
 
 def listing(lines: Mapping[str, str]) -> str:
     return "\n".join(f"{name:<17}{value}" for name, value in lines.items())
+
+
+def slice_cells(kind: str, slices: dict[Hashable, Slice]) -> Cells:
+    rows = [*map(vars, slices.values())]
+    columns = [
+        (kind.replace("_", " "), [*map(printable, slices)]),
+        ("rows", [f"{row['n_rows']:,}" for row in rows]),
+        ("mean size", [figures(row["mean_size"]) for row in rows]),
+    ]
+    for name, title in ESTIMATES.items():
+        columns.append((title, [figures(row[name]) for row in rows]))
+        columns.append(("interval", [figures(*row[f"{name}_interval"] or ()) for row in rows]))
+    bounds = [figures(row["coverage_lower"], row["coverage_upper"]) for row in rows]
+    return filled_columns([*columns, ("coverage bounds", bounds)])
+
+
+def comparison_columns(rows: list[dict[str, Any]]) -> list[tuple[str, list[str]]]:
+    # Votes do not promise to hold the truth, so their bounds would mislead.
+    bounds = [
+        figures()
+        if "panel_coverage" in row
+        else figures(row["coverage_lower"], row["coverage_upper"])
+        for row in rows
+    ]
+    titles = {"mean_size": "mean size"} | ESTIMATES
+    return [
+        ("rule", [row["rule"] for row in rows]),
+        ("alpha", [f"{row['alpha']:g}" for row in rows]),
+        *((title, [figures(row.get(name)) for row in rows]) for name, title in titles.items()),
+        ("coverage bounds", bounds),
+        ("guarantee", [row["status"] for row in rows]),
+    ]
+
+
+def comparison_table(rows: list[dict[str, Any]]) -> str:
+    return text_table(filled_columns(comparison_columns(rows)))
+
+
+def comparison_notes(rows: list[dict[str, Any]]) -> str:
+    """Returns the guarantees in words, at the first alpha."""
+    first = [row for row in rows if row["alpha"] == rows[0]["alpha"]]
+    said = (f"{row['rule']} ({row['status']}): {row['guarantee']}" for row in first)
+    return "\n".join(textwrap.fill(note, 80, subsequent_indent="  ") for note in said)
+
+
+def comparison_advice(rows: list[dict[str, Any]]) -> Message | None:
+    """Says what verifying rows could gain at the first alpha, if it is much."""
+    sizes = {row["rule"]: row["mean_size"] for row in rows if row["alpha"] == rows[0]["alpha"]}
+    now, best = sizes.get("max"), sizes.get("min")
+    # Where `min` has a proof of its own, as for any answer, there is nothing to verify.
+    min_is_unproved = any(row["rule"] == "min" and row["status"] == "none" for row in rows)
+    # Votes may lack the truth, so `min` is no limit, and a panel gains as much without an expert.
+    if now is None or best is None or not min_is_unproved or "majority" in sizes:
+        return None
+    return advice_to_verify(now, best)
+
+
+def comparison_text(rows: list[dict[str, Any]]) -> Message:
+    hint = comparison_advice(rows)
+    return Message(
+        comparison_table(rows), "\n\n", comparison_notes(rows), *(["\n\n", hint] if hint else [])
+    )

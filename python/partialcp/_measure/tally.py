@@ -74,15 +74,8 @@ class Tally:
             self._ids = self._ids.merge(ids)
         return facts
 
-    def add(self, sets: LabelSets, facts: RowFacts | None = None) -> None:
+    def add(self, sets: LabelSets, facts: RowFacts) -> None:
         """Counts a converted batch. Its errors place a row within the batch."""
-        if facts is None and self._counts and len(sets) < sets.n_classes:
-            # The core's tables by class would cost more than these few sizes do.
-            for name, added in (("rows", np.ones(len(sets), int)), ("size", sets.sizes)):
-                np.add.at(self._counts["size"][name], sets.sizes, added)
-                self._counts["overall"][name] += added.sum()
-            return
-        facts = facts or RowFacts()
         given, voted = {*facts.given()}, facts.panel is not None
         if self._counts and (given, voted) != (self.given, self.voted):
             differing = " or ".join(sorted(given ^ self.given)) or "votes"

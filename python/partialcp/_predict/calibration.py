@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-import secrets
-import threading
 from collections.abc import Hashable
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +16,7 @@ from partialcp import _core
 from partialcp._checks import as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, preview, warn
 from partialcp._inputs import set_forms
+from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import as_groups, core_rows, refuse_probabilities
@@ -29,77 +28,19 @@ from partialcp._inputs.row_names import row_names
 from partialcp._inputs.top_k import with_k
 from partialcp._native import Array, Draws, Groups, Ragged, Rows, Scoring, Sets
 from partialcp._predict import saved
+from partialcp._predict.fitted import (
+    DrawCounter,
+    Output,
+    Predicting,
+    refuse_seed_on_few_rows,
+    require_table_for,
+)
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.rule import Rule
 from partialcp._scores import Score
 
-# The mean of fewer fixed draws is far from that of fresh ones.
-_FEW_DRAWS = 32
 _RAGGED_FROM = 256
-
-
-class DrawCounter:
-    """The position of the next unused draw, so that no two calls share one.
-
-    Without a `start`, and in every copy or forked process, it begins at a random position.
-    Otherwise each process that serves a single row would give it the same draw.
-    """
-
-    def __init__(self, start: int | None = 0) -> None:
-        self.count = secrets.randbits(62) if start is None else start
-        self._process, self._lock = os.getpid(), threading.Lock()
-
-    def reserve(self, n_rows: int) -> int:
-        """Returns the position of the first of `n_rows` unused draws."""
-        if self._process != os.getpid():
-            vars(self).update(vars(DrawCounter(None)))
-        with self._lock:
-            first, self.count = self.count, self.count + n_rows
-        return first
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DrawCounter, (None,)
-
-
-def refuse_seed_on_few_rows(n_rows: int) -> None:
-    """Refuses a whole input that is too short to draw by `seed` and position."""
-    if 0 < n_rows < _FEW_DRAWS:
-        problem = (
-            f" gives every call the same draws, which breaks coverage on fewer than {_FEW_DRAWS} "
-            "rows at a time; drop it, or for results that repeat, give each row's "
-        )
-        raise InputError(Message(Keyword("seed"), problem, Keyword("ids")))
-
-
-class Predicting(NamedTuple):
-    """The keywords of `Calibration.predict` that are no field of a row."""
-
-    allow_empty: bool = True
-    seed: int | None = None
-    check: str = "fast"
-    threads: int | None = None
-
-
-class Fitted(Protocol):
-    """What `load` returns: a `Calibration` or a `Gate`. Tables and measures take either."""
-
-    @property
-    def guarantee(self) -> Guarantee: ...
-
-    def predict(self, proba: Any) -> Any: ...
-
-    def save(self, path: str | os.PathLike[str]) -> None: ...
-
-    @property
-    def _calibration(self) -> Calibration:
-        """Knows the classes, and how to read new rows."""
-
-    def _sets(self, prepared: Prepared, options: Predicting) -> LabelSets:
-        """Returns the rows' result as sets, to measure."""
-
-    def _columns(self, prepared: Prepared, options: Predicting) -> dict[str, Any]:
-        """Returns the rows' result as columns, to write."""
 
 
 class Calibration:
@@ -184,16 +125,27 @@ class Calibration:
         return list(self._classes.labels)
 
     @property
+    def class_groups(self) -> dict[Any, Any] | None:
+        """Each class's group, if calibration had `class_groups`."""
+        pairs = self._rule.keywords().get("class_groups")
+        return None if pairs is None else dict(pairs)
+
+    @property
     def guarantee(self) -> Guarantee:
         """What the sets promise, and under which conditions."""
         has_groups = self._groups is not None
         outcome = Outcome(self._alpha, self._score, self._cuts, has_groups, self._findings)
         return outcome.qualified(self._rule.guarantee(outcome), self.n_rows)
 
-    def predict(
+    @overload
+    def predict(self, proba: Any, *, output: None = None, **options: Any) -> LabelSets: ...
+    @overload
+    def predict(self, proba: Any, *, output: Output, **options: Any) -> dict[str, Any]: ...
+    def predict(  # type: ignore[misc]
         self,
         proba: Any,
         *,
+        output: Output | None = None,
         candidates: Any = None,
         allow_empty: bool = True,
         groups: Any = None,
@@ -202,7 +154,7 @@ class Calibration:
         draws: Any = None,
         check: str = "fast",
         threads: int | None = None,
-    ) -> LabelSets:
+    ) -> LabelSets | dict[str, Any]:
         """Returns the prediction set of each row.
 
         Coverage is an average over all rows. It does not bound the errors among the sets that hold
@@ -210,8 +162,11 @@ class Calibration:
 
         Args:
             proba: As at calibration. A data frame's columns are matched by name.
-            candidates: These rows' candidate sets, to intersect with. That keeps coverage if they
-                hold the truth, which votes may not.
+            output: For a `Table`: a file to write each row's ids, `set` and `size` to, in flat
+                memory, or an open binary file for CSV. The result is then a dict of `n_rows`,
+                `mean_size`, `empty_share` and `singleton_share`.
+            candidates: These rows' candidate sets, to intersect with; True takes a table's own.
+                That keeps coverage if they hold the truth, which votes may not.
             allow_empty: If false, an empty set gets its best label.
             groups: Each row's group, if calibration had groups. A new group gets every class.
             seed: For a randomised score: repeat the draws of this seed. It is refused on a few rows
@@ -220,9 +175,22 @@ class Calibration:
             draws: A uniform random number for each row, in place of ours.
             check: As in `calibrate`.
             threads: As in `calibrate`.
+
+        Examples:
+            >>> calibration.predict([[0.05, 0.9, 0.05]]).to_lists()
+            [[1]]
         """
         batch = Batch(proba, candidates, groups=groups, ids=ids, draws=draws)
-        return self._predict(batch, Predicting(allow_empty, seed, check, threads))
+        options = Predicting(allow_empty, seed, check, threads)
+        if not is_table(proba):
+            require_table_for(output)
+            return self._predict(batch, options)
+        from partialcp._predict import tables
+
+        if output is not None:
+            return tables.write_results(self, batch, options, output)
+        parts = [part.columns["set"]._sets for part in tables.results(self, batch, options)]
+        return LabelSets._of(set_forms.concatenated(parts), self._classes)
 
     def p_values(
         self,
@@ -241,18 +209,17 @@ class Calibration:
         """
         if self._references is None:
             raise InputError("p-values need every row's value; calibrate with p_values=True")
-        prepared = self._prepare(Batch(proba, groups=groups, ids=ids, draws=draws))
-        rows, scoring, codes = self._core_rows(prepared, seed, check)
-        references = self._references
-        if codes is not None:
-            with_new_group = [*references, np.empty(0)]
-            references = [with_new_group[code] for code in codes]
-        p_values = np.empty((prepared.matrix.n_rows, self._classes.count))
-        try:
-            _core.p_values(rows, scoring, references, p_values.reshape(-1), as_threads(threads))
-        except InputError as error:
-            raise prepared.batch._place.locate(error, self._classes) from None
-        return p_values
+        batch = Batch(proba, groups=groups, ids=ids, draws=draws)
+        options = Predicting(seed=seed, check=check, threads=threads)
+        if not is_table(proba):
+            return self._p_values(batch, self._references, options)
+        from partialcp._predict.rows import rows_to_predict
+
+        batches = rows_to_predict(self, batch).batches()
+        parts = [(self._p_values(each, self._references, options), each.ids) for each in batches]
+        if seed is not None and parts[0][1] is None and draws is None:
+            refuse_seed_on_few_rows(sum(len(p_values) for p_values, _ in parts))
+        return np.concatenate([p_values for p_values, _ in parts])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that `load` reads. A failure leaves an existing file whole."""
@@ -356,6 +323,22 @@ class Calibration:
             sets = set_forms.full_sets(n_rows, n_classes)
         return LabelSets._of(sets, self._classes, index=row_names(prepared.batch.proba))
 
+    def _p_values(
+        self, batch: Batch, references: list[Array], options: Predicting
+    ) -> NDArray[np.float64]:
+        prepared = self._prepare(batch)
+        rows, scoring, codes = self._core_rows(prepared, options.seed, options.check)
+        if codes is not None:
+            with_new_group = [*references, np.empty(0)]
+            references = [with_new_group[code] for code in codes]
+        p_values = np.empty((prepared.matrix.n_rows, self._classes.count))
+        threads = as_threads(options.threads)
+        try:
+            _core.p_values(rows, scoring, references, p_values.reshape(-1), threads)
+        except InputError as error:
+            raise batch._place.locate(error, self._classes) from None
+        return p_values
+
     def _columns(self, prepared: Prepared, options: Predicting) -> dict[str, Any]:
         sets = self._sets(prepared, options)
         return {"set": sets, "size": sets.sizes}
@@ -405,9 +388,6 @@ class Calibration:
                 f"calibration saw no rows of the groups {preview(new)}; their sets hold every class"
             )
         return groups, [len(self._groups) if code is None else code for code in codes]
-
-    def _reserve_draws(self, n_rows: int) -> int:
-        return 0 if self._score.seed is None else self._drawn.reserve(n_rows)
 
     @cached_property
     def _known_groups(self) -> Classes:

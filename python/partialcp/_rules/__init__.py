@@ -31,6 +31,8 @@ _TABLE: tuple[type[Rule], ...] = (
     Consensus,
 )
 RULES = {rule.name: rule for rule in _TABLE if not rule.chosen_by}
+#: These may cover too little, so they come last wherever rules are offered.
+PAPER_RULES = tuple(rule.name for rule in (Mean, All, Min, Mix))
 
 
 def make_rule(name: str, **keywords: Any) -> Rule:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.calibrate import calibrate
 from partialcp._checks import Rate, as_rate
 from partialcp._errors import collected_warnings
 from partialcp._inputs.label_sets import LabelSets

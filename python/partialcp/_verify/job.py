@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.ranges import Bounds, fit_ranges
 from partialcp._calibrate.review import require_among_candidates
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.sources import in_memory
@@ -24,9 +25,7 @@ from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration
 from partialcp._predict.sealed import Format
 from partialcp._rules.rank import level_of, rows_needed
-from partialcp._verify.bounds import Bounds
-from partialcp._verify.loop import SKIPPED, UNASKED, Job
-from partialcp._verify.reading import fit_ranges
+from partialcp._verify.answers import SKIPPED, UNASKED, Job
 from partialcp._verify.sample import Design, Sample
 
 _STOP_TRUSTING = Wording("call stop_trusting()", "give the same sheet with --no-trust-candidates")
@@ -134,6 +133,9 @@ class VerificationJob(Job):
             unlabelled=sample.findings.unlabelled * self.trusting,
         )
         return calibration._with(_classes=self.classes, _findings=findings)
+
+    def candidates(self) -> LabelSets:
+        return LabelSets._of(sets_of(self.sample.rows), self.classes)
 
     def identities(self) -> list[dict[str, str]]:
         [alpha], score = self._given_settings.goal

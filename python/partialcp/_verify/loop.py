@@ -6,107 +6,22 @@ The saved files are described in docs/formats.md.
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partialcp._atomic import head_of, shown
 from partialcp._checks import as_count
-from partialcp._errors import InputError, preview
+from partialcp._errors import InputError
 from partialcp._expert_files import why_keep
-from partialcp._inputs.batch import Batch
-from partialcp._inputs.classes import Classes
 from partialcp._inputs.row_names import row_names
 from partialcp._inputs.vectors import as_vector
-from partialcp._native import Array
-from partialcp._predict.sealed import Format
-from partialcp._verify.paired_labels import label_order, names_of
+from partialcp._verify.answers import SKIPPED, Job
+from partialcp._verify.items import Items, label_order
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-#: In place of a column: the expert could not decide, or has not been asked.
-SKIPPED, UNASKED = -1, -2
-
-
-class Job(ABC):
-    """A sample of rows and the expert's answers so far. A row's *place* is that in the sample."""
-
-    file_format: ClassVar[Format]
-
-    def __init__(self, positions: Array, classes: Classes) -> None:
-        #: By place: the row's position in the input, and the column that the expert gave.
-        self.positions, self.answers = positions, np.full(len(positions), UNASKED, np.int32)
-        self.classes = classes
-
-    @abstractmethod
-    def open_rows(self) -> Array:
-        """Returns the places that are still worth asking for, the most useful first."""
-
-    @abstractmethod
-    def identities(self) -> list[dict[str, str]]:
-        """Returns the settings and the data's hashes as each version of the format has them."""
-
-    def require_sound(self) -> None:  # noqa: B027
-        """Refuses to go on if no further answer could lead to a true guarantee."""
-
-    def state(self) -> dict[str, Any]:
-        """Returns what a saved file holds."""
-        places = np.flatnonzero(self.answers != UNASKED)
-        answers = {"rows": places.tolist(), "columns": self.answers[places].tolist()}
-        return {"job": self.identities()[-1], **answers}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Takes up a saved file's answers, if they were given in this job."""
-        try:
-            theirs, ours = dict(state["job"]), self.identities()[state["version"] - 1]
-            places, columns = np.array([state["rows"], state["columns"]], np.int64)
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise self.file_format.damaged(repr(error)) from None
-        changed = {name for name in ours | theirs if ours.get(name) != theirs.get(name)}
-        if settings := sorted(changed - {"data", "outputs"}):
-            then = ", ".join(f"{name} {theirs.get(name)}" for name in settings)
-            raise InputError(f"this job had {then}; resume it with the same")
-        if changed:
-            raise InputError(
-                "the data has changed since this job was saved; give the same rows, in their order "
-                "(those of from_logprobs may need whole_tokens=True)"
-            )
-        in_sample = (places >= 0) & (places < len(self.answers))
-        if not (in_sample & (columns >= SKIPPED) & (columns < self.classes.count)).all():
-            raise self.file_format.damaged("its answers do not match its rows")
-        ours = self.answers[places]
-        if len(differing := places[(ours >= 0) & (columns >= 0) & (ours != columns)]):
-            raise InputError(
-                f"this file has other labels than were recorded for the rows "
-                f"{preview(self.positions[differing].tolist())}; resume first, and then record"
-            )
-        self.answers[places] = np.where(ours >= 0, ours, columns)
-
-    @cached_property
-    def _by_position(self) -> Array:
-        return np.argsort(self.positions)
-
-    def places_of(self, positions: Array) -> Array:
-        known, order = self.positions, self._by_position
-        places = order[np.searchsorted(known, positions, sorter=order) % len(known)]
-        if len(others := positions[known[places] != positions]):
-            raise InputError(
-                f"the rows {preview(others.tolist())} are not in this job's sample; record the "
-                "positions that next_rows gives"
-            )
-        return np.asarray(places)
-
-    def counts(self) -> dict[str, int]:
-        return {
-            "verified": int((self.answers >= 0).sum()),
-            "skipped": int((self.answers == SKIPPED).sum()),
-            "rows_left": len(self.open_rows()),
-        }
-
 
 _J = TypeVar("_J", bound=Job)
 
@@ -116,16 +31,16 @@ class ExpertLoop(Generic[_J]):
 
     _job: _J
 
-    def __init__(self, job: _J, batch: Batch) -> None:
-        """`batch` holds the job's rows, aligned by their names."""
-        self._job, self._namings = job, names_of(batch)
+    def __init__(self, job: _J, items: Items) -> None:
+        self._job = job
+        self._items = items
         #: Each place and column that this job has read from a file, or written to one.
         self._taken_up: set[tuple[int, int]] = set()
 
-    @cached_property
-    def _names(self) -> list[Array]:
-        """Each naming as a vector. Only a series of labels needs them."""
-        return [as_vector(naming, "ids") for naming in self._namings]
+    @property
+    def progress(self) -> dict[str, Any]:
+        """The figures that printing the job shows, by name."""
+        return self._job.progress()
 
     @property
     def rows(self) -> NDArray[np.int64]:
@@ -161,7 +76,9 @@ class ExpertLoop(Generic[_J]):
         places = self._job.places_of(positions)
         are_of_one_frame = index is not None and rows_index is not None and index.equals(rows_index)
         if index is not None and len(labels) and not are_of_one_frame:
-            labels = labels[label_order(index, positions, self._names, rows_index)]
+            labels = labels[
+                label_order(index, positions, self._items.namings(positions), rows_index)
+            ]
         try:
             columns = self._job.classes.encode_some(labels, "labels")
         except InputError as error:
@@ -170,6 +87,39 @@ class ExpertLoop(Generic[_J]):
         self._job.answers[places] = columns
         self._job.require_sound()
         return self
+
+    def write_sheet(self, path: str | os.PathLike[str], rows: int | None = None) -> None:
+        """Writes the rows to check, and the answers so far, as a .csv or .tsv for the expert.
+
+        The expert fills in its column `label`, with ? to skip a row. `rows` limits the new ones.
+
+        Raises:
+            InputError: If the file may hold answers, or is an input.
+        """
+        from partialcp._verify import sheets
+
+        self._job.require_sound()
+        most_rows = None if rows is None else as_count(rows, "rows", 1)
+        sheets.write_sheet(path, self._job, self._items, most_rows)
+
+    def read_sheets(self, *paths: str | os.PathLike[str], encoding: str | None = None) -> Self:
+        """Records the answers in filled sheets. Build the job as before, then call this.
+
+        Raises:
+            InputError: If a sheet is of another job, or two labels for a row differ.
+        """
+        from partialcp._verify import sheets
+
+        lines = sheets.read_sheets(paths, encoding, self._items)
+        job = self._job if sheets.are_of(lines, self._job) else self._begun_otherwise()
+        sheets.record_sheets(lines, job, self._items)
+        self._job = job
+        job.require_sound()
+        return self
+
+    def _begun_otherwise(self) -> _J:
+        """Returns the job as it was if it began with other defaults, which its answers may show."""
+        return self._job
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the answers so far, without the data, to a JSON file for `resume`.

@@ -9,10 +9,10 @@ import numpy as np
 
 from partialcp import _core
 from partialcp._calibrate.narrow import locate_among_given, narrow
+from partialcp._calibrate.ranges import fit_ranges
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import Request
 from partialcp._errors import InputError
-from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import require_rows, sets_of, take_rows
@@ -20,7 +20,7 @@ from partialcp._inputs.ids import NO_BOUND, as_ids
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import prepare
 from partialcp._inputs.sampling import SampledColumns
-from partialcp._native import Array, Rows, Scoring
+from partialcp._native import Array
 
 #: Each call reads all the rows once.
 Passes = Callable[[], Iterable[Batch]]
@@ -109,13 +109,6 @@ class Reader:
             self.classes = part.scan.classes
             self.n_rows += part.scan.given.matrix.n_rows
             yield part
-
-
-def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
-    """Returns the fit of each row's worst candidate, and of its best."""
-    fits = _core.candidate_fits(rows, scoring, None)
-    starts = set_forms.offsets_of(set_forms.sizes_of(sets_of(rows)))[:-1]
-    return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)
 
 
 def _present(**columns: Any) -> SampledColumns:

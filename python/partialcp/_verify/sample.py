@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partialcp._calibrate.passes import group_order
+from partialcp._calibrate.ranges import Ranges, fit_ranges
 from partialcp._calibrate.review import NO_ROWS, review
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Totals
@@ -24,8 +25,7 @@ from partialcp._inputs.sampling import FirstRows, SampledColumns, places_in_grou
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._verify import budget as budgets
-from partialcp._verify.bounds import Ranges
-from partialcp._verify.reading import Part, Passes, Reader, fit_ranges
+from partialcp._verify.reading import Part, Passes, Reader
 
 _EARLY_GROUPS, _EARLY_CELLS = 8, 1 << 21
 

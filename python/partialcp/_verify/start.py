@@ -51,7 +51,7 @@ class Starter:
         usual = not (has_votes and self._budget)
         return self.begun(usual if self.trust is None else self.trust)
 
-    def may_have_begun(self, trusting: bool) -> bool:
+    def can_resume_with(self, trusting: bool) -> bool:
         """Says whether the keywords suit a job that began so. Trust can only be given up."""
         return trusting or not self.trust
 

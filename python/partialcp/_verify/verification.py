@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from partialcp._checks import Rate
-from partialcp._errors import InputError
+from partialcp._errors import InputError, Keyword, Message
+from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
 from partialcp._predict.calibration import Calibration
+from partialcp._verify.answers import UNASKED
+from partialcp._verify.items import Items, ItemsInMemory
 from partialcp._verify.job import VerificationJob
-from partialcp._verify.loop import UNASKED, ExpertLoop
+from partialcp._verify.loop import ExpertLoop
+from partialcp._verify.reading import Passes
 from partialcp._verify.start import Starter
 
 if TYPE_CHECKING:
@@ -29,7 +33,8 @@ class Verification(ExpertLoop[VerificationJob]):
     answers and raises `AssumptionError`. Correct the label, or call `stop_trusting`.
 
     Args:
-        proba: As in `calibrate`, and in memory. Leave it unchanged while the job lasts.
+        proba: As in `calibrate`. Leave it unchanged while the job lasts. With a budget, a `Table`
+            takes flat memory.
         candidates: As in `calibrate`.
         alpha: The share of misses to allow.
         budget: The most rows to ask for, shared equally among groups. The job then calibrates on
@@ -45,6 +50,13 @@ class Verification(ExpertLoop[VerificationJob]):
 
     Raises:
         InputError: For bad input, and for a budget so small that sets would hold every class.
+
+    Examples:
+        >>> job = partialcp.Verification(proba, candidates, budget=100)
+        >>> while len(rows := job.next_rows()):
+        ...     job = job.record(rows, labels[rows])
+        >>> job.calibrate().guarantee.status
+        'proven'
     """
 
     __module__ = "partialcp"
@@ -52,7 +64,7 @@ class Verification(ExpertLoop[VerificationJob]):
     def __init__(
         self,
         proba: Any,
-        candidates: Any,
+        candidates: Any = None,
         alpha: Rate = 0.1,
         *,
         budget: int | None = None,
@@ -65,9 +77,28 @@ class Verification(ExpertLoop[VerificationJob]):
             raise InputError("a job takes verified labels through record; drop verified")
         if fields.get("draws") is not None:
             options["randomized"] = True
-        batch = aligned(Batch(proba, candidates, **fields))
-        self._starter = starter = Starter(batch, alpha, budget, seed, trust_candidates, options)
-        super().__init__(starter.new(isinstance(candidates, Votes)), batch)
+        given = Batch(proba, candidates, **fields)
+        has_votes = isinstance(candidates, Votes)
+        rows: Batch | Passes
+        items: Items
+        if is_table(proba):
+            from partialcp._calibrate.tables import table_to_calibrate
+            from partialcp.io._sheet import TableItems
+
+            if proba._truth is not None or proba._keywords.get("verified"):
+                keyword = Keyword("verified" if proba._truth is None else "truth")
+                raise InputError(Message("a job takes labels from its own sheets; drop ", keyword))
+            # Once rows are verified, class probabilities give smaller sets than memberships.
+            options["score"] = options.get("score") or "lac"
+            table_rows, options = table_to_calibrate(given, options, keeps_ids=True)
+            rows = table_rows.batches
+            items = TableItems(proba, table_rows.reader.layout)
+            has_votes = has_votes or bool(proba._keywords["votes"])
+        else:
+            rows = aligned(given)
+            items = ItemsInMemory(rows)
+        self._starter = starter = Starter(rows, alpha, budget, seed, trust_candidates, options)
+        super().__init__(starter.new(has_votes), items)
         # If a saved job could hold answers, `resume` must get its turn: `next_rows` refuses then.
         refusal = self._job.budget_refusal()
         if refusal and starter.trust is not False and not len(starter.begun(True).open_rows()):
@@ -96,12 +127,17 @@ class Verification(ExpertLoop[VerificationJob]):
         """Returns the calibration on the answers so far."""
         return self._job.calibrate()
 
+    def _begun_otherwise(self) -> VerificationJob:
+        trusting = not self._job.design.trust_candidates
+        is_fresh = (self._job.answers == UNASKED).all()
+        if is_fresh and self._starter.can_resume_with(trusting):
+            return self._starter.begun(trusting)
+        return self._job
+
     def _restore(self, state: dict[str, Any]) -> None:
-        job, saved = self._job, state.get("job")
+        saved = state.get("job")
         trusted = isinstance(saved, dict) and saved.get("trust_candidates") == "True"
-        is_fresh = (job.answers == UNASKED).all()
-        if is_fresh and trusted != job.design.trust_candidates:
-            job = self._starter.begun(trusted) if self._starter.may_have_begun(trusted) else job
+        job = self._job if trusted == self._job.design.trust_candidates else self._begun_otherwise()
         job.restore(state)
         if job.trusting and state.get("trusting") is False:
             job.stop_trusting()

@@ -1,38 +1,31 @@
-"""Prediction, a task per partition."""
+"""Prediction on Dask collections and files, as a lazy collection."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from partialcp._errors import InputError, collected_warnings, warn
+from partialcp._cluster import frames
+from partialcp._cluster.joined import joined_table
+from partialcp._cluster.partitions import Partition, array_partitions, is_array
+from partialcp._cluster.scheduler import task
+from partialcp._errors import InputError
 from partialcp._gate.gate import Gate
-from partialcp._inputs.batch import as_chunk
+from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._native import Array
-from partialcp._predict.calibration import Calibration, refuse_seed_on_few_rows
-from partialcp.dask import _frames, _partitions
-from partialcp.dask._calibrate import named_columns
-from partialcp.dask._partitions import Partition
-from partialcp.dask._scheduler import connected, task
-from partialcp.io._layout import Layout
-from partialcp.io._old import OldSource
-from partialcp.io._predict import (
-    Predicted,
-    draws_by_id,
-    predict_batches,
-    predicting,
-    prediction_table,
-)
-from partialcp.io._write import conformed, record, tables
-
-_PARTITIONS_IN_FLIGHT = 16
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.cluster import partition_results, prediction_tasks
+from partialcp._predict.fitted import Fitted, Predicting, refuse_seed_on_few_rows
+from partialcp._predict.rows import draws_by_id, rows_to_predict
+from partialcp.dask._data import split_keywords
+from partialcp.io._rows import TableRows
+from partialcp.io._write import Results, conformed, record, tables
 
 
 def predict(
@@ -58,119 +51,89 @@ def predict(
     A `Gate` takes a table, and gives `label`, `confidence` and `accepted` in place of sets.
     Data and columns are named as in `calibrate`; a table's
     candidates narrow the sets only if they are named.
+
+    Examples:
+        >>> calibration = partialcp.dask.calibrate("labelled.csv")
+        >>> list(partialcp.dask.predict(calibration, "labelled.csv").columns)
+        ['id', 'set', 'size']
     """
-    options = {"allow_empty": allow_empty, "seed": seed, "check": check, "threads": 1}
+    options = Predicting(allow_empty, seed, check, threads=1)
     fields = {"candidates": candidates, "groups": groups, "ids": ids}
-    if _partitions.is_array(proba):
-        import dask.array as da
-
-        if isinstance(calibration, Gate):
+    if is_array(proba):
+        if not isinstance(calibration, Calibration):
             raise InputError("on Dask a gate takes a data frame or paths; use dd.from_dask_array")
-        arrays = _partitions.of_arrays(proba, None, **fields)
-        masks, n_rows = _tasks(_mask, calibration, arrays, options, None)
-        if seed is not None and ids is None:
-            refuse_seed_on_few_rows(n_rows)
-        shapes = [(part.n_rows, len(calibration.classes)) for part in arrays]
-        return da.concatenate([*map(da.from_delayed, masks, shapes, [bool] * len(masks))])
+        return _masks(calibration, array_partitions(proba, None, **fields), options, ids)
+    columns = {"proba_column": proba_column, "class_prefix": class_prefix, "ignore": ignore}
+    tokens = {"indices": indices, "logprobs": logprobs}
+    given, _ = split_keywords(proba, fields | columns | tokens)
+    if candidates is not None and given.candidates is None:
+        given.candidates = True
+    rows = rows_to_predict(calibration._calibration, given, index_as_ids=True)
+    return _data_frame(calibration, rows, options)
 
+
+def _masks(
+    calibration: Calibration, partitions: list[Partition[Batch]], options: Predicting, ids: Any
+) -> Any:
+    import dask.array as da
+
+    masks, n_rows = prediction_tasks(partial(_mask, options), calibration, partitions, options)
+    if options.seed is not None and ids is None:
+        refuse_seed_on_few_rows(n_rows)
+    blocks = [
+        da.from_delayed(mask, (part.n_rows, len(calibration.classes)), bool)
+        for mask, part in zip(masks, partitions, strict=True)
+    ]
+    return da.concatenate(blocks)
+
+
+def _mask(
+    options: Predicting, calibration: Calibration, batches: Iterator[Batch], first_row: int
+) -> Array:
+    [batch] = batches
+    return calibration._predict(as_chunk(batch, first_row), options).to_mask()
+
+
+def _data_frame(fitted: Fitted, rows: TableRows, options: Predicting) -> Any:
     import dask.dataframe as dd
 
-    frame, paths, columns = named_columns(proba, fields)
-    columns |= {"proba": proba_column, "class_prefix": class_prefix}
-    columns |= {"indices": indices, "logprobs": logprobs}
-    table = prediction_table(calibration._calibration, keeps_index=True, ignore=ignore, **columns)
-    partitions = _partitions.of_table(OldSource(paths, table), table, frame)
-    parts, n_rows = _tasks(partial(_parts, table.layout), calibration, partitions, options, None)
+    partitions = joined_table(rows, None)
+    layout = rows.reader.layout
+    work = partial(partition_results, layout, options)
+    parts, n_rows = prediction_tasks(work, fitted, partitions, options)
     # The id columns' types are known only from rows.
-    firsts = (task(_schema)(part).compute() for part in parts)
-    schema = next(filter(None, firsts), pa.schema({"set": pa.null(), "size": pa.int64()}))
-    if seed is not None and not draws_by_id(schema.names[:-2], table.layout):
+    schemas = (task(_schema)(part).compute() for part in parts)
+    schema = next(filter(None, schemas), pa.schema({"set": pa.null(), "size": pa.int64()}))
+    if options.seed is not None and not draws_by_id(schema.names[:-2], layout):
         refuse_seed_on_few_rows(n_rows)
+
+    frame = rows.table._frame
     if frame is not None:
         indexes = [part.inputs[0].index for part in partitions]
-        no_rows, divisions = (
-            dd.utils.make_meta(frame).index,
-            frame.known_divisions and frame.divisions,
-        )
+        empty_index = dd.utils.make_meta(frame).index
+        divisions = frame.divisions if frame.known_divisions else None
     else:
-        counted = zip(partitions, map(task(_n_rows), parts), strict=True)
-        ends = accumulate(n if part.n_rows is None else part.n_rows for part, n in counted)
-        indexes = [task(pd.RangeIndex)(*bounds) for bounds in pairwise([0, *ends])]
-        no_rows, divisions = pd.RangeIndex(0), None
-    frames = [*map(task(_frame, schema), parts, indexes)]
+        sizes = [
+            task(_n_rows)(results) if partition.n_rows is None else partition.n_rows
+            for partition, results in zip(partitions, parts, strict=True)
+        ]
+        indexes = [task(pd.RangeIndex)(*bounds) for bounds in pairwise([0, *accumulate(sizes)])]
+        empty_index = pd.RangeIndex(0)
+        divisions = None
+    delayed = [task(_frame, schema)(*each) for each in zip(parts, indexes, strict=True)]
     # Dask would turn the lists into text.
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(frames, _frame(schema, [], no_rows), divisions or None)
+        return dd.from_delayed(delayed, _frame(schema, [], empty_index), divisions)
 
 
-def predict_source(
-    calibration: Calibration | Gate, source: OldSource, options: dict[str, Any], scheduler: Any
-) -> Iterator[Predicted]:
-    """The sets in order, fetched a few partitions at a time."""
-    partitions = _partitions.of_table(source, source.table)
-    with connected(scheduler) as running:
-        work = partial(_parts_and_warnings, source.table.layout)
-        tasks, _ = _tasks(work, calibration, partitions, options, running)
-        for at in range(0, len(tasks), _PARTITIONS_IN_FLIGHT):
-            some = tasks[at : at + _PARTITIONS_IN_FLIGHT]
-            for parts, warnings in dask.compute(*some, scheduler=running):
-                for message in warnings:
-                    warn(message)
-                yield from parts
-
-
-def _tasks(
-    work: Callable[..., Any],
-    calibration: Calibration | Gate,
-    partitions: Sequence[Partition[Any]],
-    options: dict[str, Any],
-    scheduler: Any,
-) -> tuple[list[Any], int]:
-    """A delayed `work` for each partition; and for a randomised score, the number of rows."""
-    of_rows = calibration._calibration
-    starts = _partitions.first_rows(partitions, scheduler, of_rows._score.seed is not None)
-    drawn = of_rows._reserve_draws(starts[-1]) if options["seed"] is None else 0
-    shared = dask.delayed(calibration, traverse=False)
-    return [
-        task(_run, work, options, start, drawn + start, part.read)(shared, *part.inputs)
-        for part, start in zip(partitions, starts, strict=False)
-    ], starts[-1]
-
-
-def _run(
-    work: Callable[..., Any],
-    options: dict[str, Any],
-    first_row: int,
-    drawn: int,
-    read: Callable[..., Iterator[Any]],
-    calibration: Calibration | Gate,
-    *inputs: Any,
-) -> Any:
-    return work(predicting(calibration, options, drawn), read(*inputs), first_row)
-
-
-def _mask(predict: Callable[..., Any], batches: Iterator[Any], first_row: int) -> Array:
-    return np.concatenate([predict(as_chunk(batch, first_row)).to_mask() for batch in batches])
-
-
-def _parts(layout: Layout, predict: Any, batches: Any, first_row: int) -> list[Predicted]:
-    return [*predict_batches(predict, batches, layout, first_row=first_row)]
-
-
-def _parts_and_warnings(*arguments: Any) -> tuple[list[Predicted], list[str]]:
-    """A worker's own warnings would not reach the user."""
-    with collected_warnings() as warnings:
-        return _parts(*arguments), [*warnings]
-
-
-def _n_rows(parts: list[Predicted]) -> int:
+def _n_rows(parts: list[Results]) -> int:
     return sum(part.n_rows for part in parts)
 
 
-def _schema(parts: list[Predicted]) -> pa.Schema | None:
+def _schema(parts: list[Results]) -> pa.Schema | None:
     return next((record(columns).schema for columns in tables(parts)), None)
 
 
-def _frame(schema: pa.Schema, parts: list[Predicted], index: Any) -> Any:
+def _frame(schema: pa.Schema, parts: list[Results], index: Any) -> Any:
     batches = [conformed(record(columns), schema) for columns in tables(parts)]
-    return _frames.of_arrow(pa.Table.from_batches(batches, schema), index)
+    return frames.of_arrow(pa.Table.from_batches(batches, schema), index)

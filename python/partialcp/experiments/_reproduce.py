@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from partialcp.experiments import _protocol, _results
-from partialcp.experiments._datasets import REAL_SETS
-from partialcp.experiments._results import ALPHA, PAPER_RULES, Setup, Spread
+from partialcp._checks import as_count
+from partialcp.experiments import _results
+from partialcp.experiments._datasets import REAL_SETS, dataset_key
+from partialcp.experiments._results import (
+    ALPHA,
+    CONTAMINATIONS,
+    PAPER_RULES,
+    Setup,
+    Spread,
+    contamination_name,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,12 +29,56 @@ NOT_COMPARABLE = "* Not comparable: the training images were absent, so the test
 
 
 class Outcome(NamedTuple):
+    """The runs on one data set and contamination. `str()` sets them beside the paper's."""
+
     setup: Setup
     n_seeds: int
     figures: dict[str, Spread]
 
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the setup, and each figure's mean and deviation: `ours` and the `paper`'s."""
+        ours = {name: spread._asdict() for name, spread in self.figures.items()}
+        paper = {name: spread._asdict() for name, spread in self.setup.paper().items()}
+        return asdict(self.setup) | {"seeds": self.n_seeds, "ours": ours, "paper": paper}
+
+    def __str__(self) -> str:
+        return _table(self)
+
 
 def reproduce(
+    datasets: Sequence[str],
+    folder: str | os.PathLike[str],
+    *,
+    contaminations: Sequence[str] | None = None,
+    seeds: int = 5,
+    epochs: int | None = None,
+    runs: str | os.PathLike[str] = "runs",
+    device: str | None = None,
+) -> Iterator[Outcome]:
+    """Runs the paper's protocol, and yields each outcome as it is ready. It needs `[torch]`.
+
+    Args:
+        datasets: Names that `load_dataset` knows.
+        folder: Where their files are.
+        contaminations: For images; by default `random-0.1`, `random-0.7` and `instance`.
+        seeds: The number of runs to average.
+        epochs: By default 25 for images, and 200 for the real sets.
+        runs: A folder that keeps finished runs, so that a rerun resumes.
+        device: Such as `cpu` or `cuda`; a GPU if there is one.
+
+    Examples:
+        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=1)
+        >>> print(next(outcomes))  # doctest: +SKIP
+    """
+    keys = [dataset_key(name) for name in datasets]
+    kinds = [contamination_name(name) for name in contaminations or CONTAMINATIONS]
+    n_seeds = as_count(seeds, "seeds", 1)
+    return chain.from_iterable(
+        _reproduce(key, Path(folder), kinds, n_seeds, epochs, Path(runs), device) for key in keys
+    )
+
+
+def _reproduce(
     dataset: str,
     folder: Path,
     contaminations: Sequence[str],
@@ -33,6 +88,8 @@ def reproduce(
     device: str | None,
 ) -> Iterator[Outcome]:
     """Runs what `out` does not hold yet. An interrupted run resumes from its last epoch."""
+    from partialcp.experiments import _protocol
+
     data, test = _protocol.read(dataset, folder)
     real = dataset in REAL_SETS
     epochs = epochs or (REAL_EPOCHS if real else IMAGE_EPOCHS)
@@ -50,7 +107,7 @@ def reproduce(
         yield Outcome(setup, n_seeds, _results.spreads([*map(_results.load, paths)]))
 
 
-def table(outcome: Outcome) -> str:
+def _table(outcome: Outcome) -> str:
     """Mean ± deviation over the seeds, beside the paper's."""
     setup, ours, paper = outcome.setup, outcome.figures, outcome.setup.paper()
 
@@ -78,8 +135,13 @@ _PER_RULE = ("size", "coverage")
 _DRAWN_RULES = ("max", "all", "mean", "min")
 
 
-def figure(outcomes: Sequence[Outcome]) -> Figure:
-    """Set size above coverage, one column per setup, with the paper's means marked."""
+def plot(outcomes: Sequence[Outcome]) -> Figure:
+    """Draws set size above coverage, one column per outcome, with the paper's means marked.
+
+    Examples:
+        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=1)
+        >>> partialcp.experiments.plot(list(outcomes)).savefig("lost.png")  # doctest: +SKIP
+    """
     from partialcp._figures import NotebookFigure
     from partialcp._measure.plots import colour
 

@@ -1,5 +1,6 @@
-"""Tables in files, read in batches. The formats are described in docs/files.md."""
+"""Tables and votes in files. The formats are described in docs/files.md."""
 
-from partialcp.io._read import read_batches
+from partialcp.io._annotations import read_votes
+from partialcp.io._table import Table, read_batches
 
-__all__ = ["read_batches"]
+__all__ = ["Table", "read_batches", "read_votes"]

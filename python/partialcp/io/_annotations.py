@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,22 +17,23 @@ import pyarrow.compute as pc
 
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.join import Joined, join_answers
+from partialcp._inputs.join import join_answers
 from partialcp._inputs.spelling import Spelling
 from partialcp._inputs.vote_cells import Answers, Ballots
 from partialcp._inputs.vote_forms import refuse_counts
-from partialcp._inputs.votes import Votes
-from partialcp._native import Ragged
+from partialcp._inputs.votes import TableJoin, VoteFiles, Votes
 from partialcp.io._batch import TableBatch
-from partialcp.io._exports.crowd_tables import tool_columns
-from partialcp.io._exports.read import answer_batches
-from partialcp.io._files import File
-from partialcp.io._joined import join_key
-from partialcp.io._labels import Labels, discover
+from partialcp.io._exports.crowd_tables import drop_rejected, tool_columns
+from partialcp.io._exports.read import Exports
+from partialcp.io._files import File, Paths
+from partialcp.io._formats import table_files
+from partialcp.io._labels import NAME_THE_CLASSES, NO_ANSWERS, Labels, discover
 from partialcp.io._layout import Layout, Roles, require_few_columns
 from partialcp.io._lines import encoding_called
 from partialcp.io._numbers import is_text
-from partialcp.io._table import Table
+from partialcp.io._progress import progress_bar
+from partialcp.io._reader import TableReader
+from partialcp.io._records import RecordReader
 
 _USUAL_IDS, _USUAL_ANSWERS, _USUAL_COUNTS = ("id", "ids"), ("label", "labels"), ("counts", "votes")
 _COUNTS_AS_TEXT = r"""^\s*\{\s*["'][^"']*["']\s*:\s*\d"""
@@ -38,37 +41,51 @@ _COUNTS_AS_TEXT = r"""^\s*\{\s*["'][^"']*["']\s*:\s*\d"""
 _LIKE_IDS = (r"input[.:]", r"item|task|image|file|text", r".*id$")
 _LIKE_ANSWERS = (r"answer[.:]|output:", r"answer|label|choice|class|response|sentiment|.*label$")
 
+if TYPE_CHECKING:
+    from partialcp.io._table import Table
 
-class AnnotationTable(Table):
+
+class AnswerReader(TableReader):
     """Reads only the columns of the item, the answers or their counts, and the annotator."""
 
-    def _roles(self, header: list[str], index: Collection[str]) -> Roles:
-        require_few_columns(len(header))
-        spelling, named = Spelling(header), self.layout.named
+    def roles(self, names: list[str], not_classes: Collection[str]) -> Roles:
+        require_few_columns(len(names))
+        spelling = Spelling(names)
+        named = self.layout.named
 
-        def find(names: Sequence[str]) -> list[str]:
-            return [header[at] for at in map(spelling.find, names) if at is not None]
+        def find(asked: Sequence[str]) -> list[str]:
+            return [names[at] for at in map(spelling.find, asked) if at is not None]
 
         ids = find(named["ids"]) if "ids" in named else find(_USUAL_IDS)[:1]
         answers = [] if "votes" in named else find(named.get("label", _USUAL_ANSWERS))[:1]
-        if not answers and "label" in named:
-            parts = [part.strip() for part in named["label"][0].split(",")]
-            each = [find([p]) or [n for n in header if fnmatchcase(n, p)] for p in parts]
-            answers = [*dict.fromkeys(n for names in each for n in names)] if all(each) else []
-        counts = [] if answers or "label" in named else find(named.get("votes", _USUAL_COUNTS))[:1]
-        lacks_ids = len(ids) < len(named.get("ids", "1"))
-        if lacking := self._lacking(lacks_ids, not (answers or counts), header):
-            raise InputError(lacking)
-        who = find(asked := named.get("annotator", ()))
-        if asked and not who:
-            problem = f"there is no column {preview(asked)} among {preview(header, 40)}; correct "
-            raise InputError(Message(problem, Keyword("annotator")))
-        if repeated := [name for name in ids + answers + counts + who if header.count(name) > 1]:
-            raise InputError(f"the header repeats {preview(repeated)}; give each its own name")
-        columns = {"ids": ids, "label": answers, "votes": counts} | tool_columns(header)
-        return Roles([], False, None, columns | {"annotator": who or columns["annotator"]})
+        if not answers and "label" in named:  # A column for each annotator, or a pattern for them.
+            patterns = [part.strip() for part in named["label"][0].split(",")]
+            matches = [
+                find([each]) or [name for name in names if fnmatchcase(name, each)]
+                for each in patterns
+            ]
+            if all(matches):
+                answers = list(dict.fromkeys(chain(*matches)))
+        counts = []
+        if not answers and "label" not in named:
+            counts = find(named.get("votes", _USUAL_COUNTS))[:1]
+        lacks_ids = len(ids) < len(named.get("ids", ["id"]))
+        if lacks_ids or not (answers or counts):
+            raise InputError(self._lacking(lacks_ids, not (answers or counts), names))
 
-    def _lacking(self, ids: bool, answers: bool, header: list[str]) -> Message | None:
+        annotator = find(named.get("annotator", ()))
+        if "annotator" in named and not annotator:
+            problem = f"there is no column {preview(named['annotator'])} among {preview(names, 40)}"
+            raise InputError(Message(f"{problem}; correct ", Keyword("annotator")))
+        repeated = [name for name in ids + answers + counts + annotator if names.count(name) > 1]
+        if repeated:
+            raise InputError(f"the header repeats {preview(repeated)}; give each its own name")
+        columns = {"ids": ids, "label": answers, "votes": counts} | tool_columns(names)
+        if annotator:
+            columns["annotator"] = annotator
+        return Roles(columns=columns)
+
+    def _lacking(self, ids: bool, answers: bool, header: list[str]) -> Message:
         def guess(patterns: Sequence[str]) -> str:
             likely = (name for each in patterns for name in header if re.match(each, name.lower()))
             return next(likely, "NAME")
@@ -76,92 +93,162 @@ class AnnotationTable(Table):
         named, lacks, fixes = self.layout.named, [], []
         if ids:
             lacks.append(f"{preview(named.get('ids', ['id']))} for the item")
-            fixes.append(Keyword("annotation_id", guess(_LIKE_IDS)))
+            fixes.append(Keyword("id", guess(_LIKE_IDS), "annotation_id"))
         if answers:
             asked = named.get("label") or named.get("votes") or ("label",)
             lacks.append(f"{preview(asked)} for the answer")
             fixes.append(Keyword("label", guess(_LIKE_ANSWERS)))
         problem = f"there is no column {' or '.join(lacks)} among {preview(header, 40)}; try"
-        return (
-            Message(problem, *(part for each in fixes for part in (" ", each))) if lacks else None
-        )
+        return Message(problem, *(part for fix in fixes for part in (" ", fix)))
 
 
-@dataclass
-class Annotations:
-    """Counts files of answers into votes, and records what was no vote."""
+def read_votes(
+    paths: Paths,
+    *,
+    id: str | Sequence[str] | None = None,
+    label: str | None = None,
+    annotator: str | None = None,
+    classes: Any = None,
+    table: Table | None = None,
+    votes: str | None = None,
+    abstain: str | Sequence[str] = (),
+    taxonomy: Any = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Votes:
+    """Counts annotators' answers, from an annotation tool's export or from any table.
 
-    files: list[File]
-    layout: Layout
-    table_type: type[AnnotationTable] = AnnotationTable
-    n_answers: int = 0
-    #: How many records were left out, by a reason in the plural.
-    left_out: Counter[str] = field(default_factory=Counter)
+    Args:
+        paths: Files, folders or globs, as for a `Table`.
+        id: The column that names the item, or several; `id` by default.
+        label: The column or the question that was answered; `label` by default. For a column per
+            annotator, list them as `"ann,bo"`, or give a pattern such as `"rater_*"`.
+        annotator: The column that names who answered. A tool's own is found unasked.
+        classes: The label of each of the model's columns. By default those of `table`, or else
+            all that the answers mention.
+        table: The predictions that these votes are for. Joining while counting is faster.
+        votes: In place of `label`, a column of counts, by class or by label.
+        abstain: The answers that are no vote. Empty ones never are.
+        taxonomy: As in `Votes.from_long`.
+        encoding: That of text files, if it is not Unicode.
+        sheet: The worksheet to read from a workbook.
 
-    def _batches(self, labels: Labels | None = None) -> Iterator[TableBatch]:
-        """Yields the rows that are answers."""
-        self.left_out.clear()
+    Examples:
+        >>> votes = read_votes("answers.csv", id="image", label="animal", annotator="worker")
+        >>> votes.classes
+        ['cat', 'dog', 'fox']
+    """
+    layout = Layout.of(
+        ids=id,
+        label=label,
+        annotator=annotator,
+        votes=votes,
+        abstain=abstain,
+        taxonomy=taxonomy,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    files = table_files(paths)
+    known = None
+    if classes is not None:
+        known = Classes.named(classes)
+        if known.names == tuple(range(known.count)):
+            known = Classes(known.count)
+    elif table is not None:
+        known = table._read_classes()
+    counted = count_answers(AnswerReader(layout), files, known, table)
+    counted._declared = classes is not None
+    return counted
+
+
+def count_answers(
+    reader: AnswerReader, files: list[File], classes: Classes | None, table: Table | None = None
+) -> Votes:
+    """Returns the votes in some files. With a `table`, they are joined to it too."""
+    layout = reader.layout
+    exports = Exports(layout)
+    with encoding_called("annotations_encoding"):
+        plain_files = [file for file in files if not exports.collect(file)]
+
+    def answers(labels: Labels | None, left_out: Counter[str]) -> Iterator[TableBatch]:
         with encoding_called("annotations_encoding"):
-            yield from answer_batches(
-                self.table_type(self.layout), self.files, labels, self.left_out
-            )
+            yield from drop_rejected(reader.batches(plain_files), left_out)
+            if exports.answers:
+                records = RecordReader(exports.records(labels, left_out), exports.source)
+                yield from reader.read(lambda: records, exports.source)
 
-    def classes(self) -> Classes:
-        """Returns all labels that the answers mention."""
-        columns = (each for rows in self._batches() for each in rows.columns("label").values())
-        return discover(columns, self.layout)
+    labels = Labels(classes or _mentioned(answers(None, Counter()), layout), layout)
+    left_out = Counter[str]()
+    ballots, n_answers = _ballots(answers(labels, left_out), labels, layout)
+    if not n_answers:
+        raise InputError(NO_ANSWERS, place=files[0].name)
+    has_rejections = any(answer.rejects for answer, *_ in exports.answers)
+    read = VoteFiles(files[0].name, n_answers, +left_out, classes is None, has_rejections)
+    exports.answers.clear()
 
-    def votes(self, classes: Classes) -> Votes:
-        """Returns the votes, with their ids."""
-        labels = Labels(classes, self.layout)
-        return _of_classes(labels, Votes._counted(self._read(labels)))
+    def of_classes(votes: Votes) -> Votes:
+        refined = votes._refined(labels.taxonomy) if labels.taxonomy else votes
+        return refined._with(_files=read)
 
-    def joined(self, classes: Classes, prediction_ids: Iterable[Any]) -> Joined:
-        """Returns the votes of the predictions, whose ids come in order, in any number of parts."""
-        labels = Labels(classes, self.layout)
-        found = join_answers(self._read(labels), prediction_ids)
-        votes = found.votes
-        if labels.taxonomy:
-            votes = votes._refined(labels.taxonomy)
-            votes._whole = found.votes._whole and found.votes._whole._refined(labels.taxonomy)
-        return found._replace(votes=votes, source=self.files[0].name)
-
-    def _read(self, labels: Labels) -> Ballots:
-        ballots, self.n_answers = Ballots(labels.nodes, lists_are_votes=True), 0
-        unrefined = Labels(labels.nodes, replace(self.layout, taxonomy=None))
-        for rows in self._batches(labels):
-            ids, columns = join_key(rows, "the items' ids"), rows.roles.columns
-            given: list[tuple[Answers, Any]] = []
-            who = next(iter(rows.columns("annotator").values()), None)
-            for name in (*columns["label"], *columns["votes"]):
-                with rows.placed(name):
-                    if name in columns["votes"] or _holds_counts(rows.cells[name]):
-                        counts = unrefined.votes(rows.cells[name])._weights(labels.nodes)
-                        weights = counts.values.astype(float)
-                        given.append(
-                            (Answers(None, counts.indices, counts.offsets, weights=weights), None)
-                        )
-                        self.n_answers += round(counts.values.sum())
-                        continue
-                    answers = rows.answers(name, labels.classes)
-                    refuse_counts(answers, labels.nodes, labels.classes.count)
-                is_wide = who is None and len(columns["label"]) > 1
-                given.append((Answers(None, *answers[:2]), [name] if is_wide else who))
-                self.n_answers += _n_given(answers)
-            ballots.add(ids, given)
-        if not self.n_answers:
-            problem = "there are no answers; check the column of labels, and what abstains"
-            raise InputError(problem, place=self.files[0].name)
-        return ballots
+    if table is None or table._scheduler is not None:  # A cluster's workers read its ids.
+        return of_classes(Votes._counted(ballots))
+    table_layout = table._layout()
+    key = table._join_key(table_layout)
+    with progress_bar("joining the annotations", table._progress):
+        votes, joined = join_answers(ballots, table._id_blocks(table_layout))
+    votes = of_classes(votes)
+    matched = of_classes(joined.votes)
+    if joined.votes._whole is not None:
+        matched._whole = votes
+    read_ids = partial(table._ids_at, joined.rows, key)
+    table_join = TableJoin(key, joined._replace(votes=matched), read_ids)
+    return votes._with(_ordered=False, _table_join=table_join)
 
 
-def _n_given(answers: Ragged) -> int:
-    offsets = answers.offsets
-    return len(answers.indices) if offsets is None else int(np.count_nonzero(np.diff(offsets)))
+def _mentioned(batches: Iterable[TableBatch], layout: Layout) -> Classes:
+    """Returns all labels that the answers mention."""
+
+    def columns() -> Iterator[Any]:
+        for rows in batches:
+            answers = rows.columns("label").values()
+            if layout.taxonomy or not answers or any(map(_holds_counts, answers)):
+                raise InputError(NAME_THE_CLASSES)
+            yield from answers
+
+    return discover(columns(), layout)
 
 
-def _of_classes(labels: Labels, votes: Votes) -> Votes:
-    return votes._refined(labels.taxonomy) if labels.taxonomy else votes
+def _ballots(batches: Iterable[TableBatch], labels: Labels, layout: Layout) -> tuple[Ballots, int]:
+    """Returns the answers, ready to be counted, and their number."""
+    ballots = Ballots(labels.nodes, lists_are_votes=True)
+    unrefined = Labels(labels.nodes, replace(layout, taxonomy=None))
+    n_answers: Any = 0
+    for rows in batches:
+        ids = rows.join_key("the items' ids")
+        columns = rows.roles.columns
+        annotators = next(iter(rows.columns("annotator").values()), None)
+        is_wide = annotators is None and len(columns["label"]) > 1
+        given: list[tuple[Answers, Any]] = []
+        for name in (*columns["label"], *columns["votes"]):
+            with rows.placed(name):
+                if name in columns["votes"] or _holds_counts(rows.cells[name]):
+                    values, indices, ends, _ = unrefined.votes(rows.cells[name])._weights(
+                        labels.nodes
+                    )
+                    given.append((Answers(None, indices, ends, weights=values.astype(float)), None))
+                    n_answers += round(values.sum())
+                else:
+                    listed = rows.answers(name, labels.classes)
+                    refuse_counts(listed, labels.nodes, labels.classes.count)
+                    indices, offsets, _ = listed
+                    given.append(
+                        (Answers(None, indices, offsets), [name] if is_wide else annotators)
+                    )
+                    n_answers += (
+                        len(indices) if offsets is None else np.count_nonzero(np.diff(offsets))
+                    )
+        ballots.add(ids, given)
+    return ballots, int(n_answers)
 
 
 def _holds_counts(column: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from partialcp._atomic import shown
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import as_floats, is_arrow_list
-from partialcp._inputs.batch import Batch, FileBatch, Place
+from partialcp._inputs.batch import FileBatch, Place
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.ids import id_column, require_present
 from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.logprobs import logprobs_matrix
@@ -26,57 +27,47 @@ from partialcp._inputs.top_k import TopK
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Ragged
 from partialcp.io import _not_classes
-from partialcp.io._labels import Labels
-from partialcp.io._layout import CANDIDATE_ROLES, COLUMNS, FIELD_OF, Layout, Roles
+from partialcp.io._layout import CANDIDATE_ROLES, Header, Roles
 from partialcp.io._numbers import as_lists, as_numbers, as_packed, as_two_classes, is_one_number
 from partialcp.io._raw import Cells, InFile
-from partialcp.io._vectors import GroupNames, as_vector_column
+from partialcp.io._vectors import as_vector_column
 
 # People round probabilities when they write them as text.
 _TEXT_SUM_TOLERANCE = 0.02
 
 FOR_ROW_WEIGHTS = Message("for one weight per row, pass ", Keyword("sample_weight"))
 
+#: What a column of labels is: precise candidates where there are no others, or the truth to test.
+LabelsAre = Literal["candidates", "verified"]
+
 _T = TypeVar("_T")
 
-
-class TableSchema:
-    """Holds what all batches of a table share: its layout, classes and groups."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        #: The names of the numbers' columns: those expected, or else the first file's.
-        self.header = layout.expected
-        self.group_names = GroupNames()
-        self._labels: dict[Classes, Labels] = {}
-
-    def labels_of(self, classes: Classes) -> Labels:
-        if classes not in self._labels:
-            self._labels[classes] = Labels(classes, self.layout)
-        return self._labels[classes]
+if TYPE_CHECKING:
+    from partialcp.io._reader import TableReader
 
 
 class TableBatch:
     """Holds some rows as the file has them, and converts each role when it is asked for."""
 
     def __init__(
-        self, cells: Cells, place: InFile, roles: Roles, table: TableSchema, token_mass: TokenMass
+        self,
+        cells: Cells,
+        place: InFile,
+        header: Header,
+        roles: Roles,
+        reader: TableReader,
+        token_mass: TokenMass,
     ) -> None:
         """All the batches of one pass add to the same `token_mass`."""
-        self.cells, self.place, self.roles, self._table = cells, place, roles, table
-        self._token_mass = token_mass
+        self.cells = cells
+        self.place = place
+        self.header = header
+        self.roles = roles
         self.n_rows = len(next(iter(cells.values()), ()))
         #: The votes that were joined to these rows.
-        self.matched: Joined | None = None
-        #: The column of each row's true label, or -1, if those were joined too.
-        self.truth: Array | None = None
-
-    @property
-    def raw(self) -> Any:
-        from types import SimpleNamespace
-
-        comma = self.roles.decimal_comma
-        return SimpleNamespace(columns=self.cells, place=self.place, decimal_comma=comma)
+        self.join: Joined | None = None
+        self._reader = reader
+        self._token_mass = token_mass
 
     def take(self, rows: Array) -> TableBatch:
         """Returns some of the rows, which keep their places in the file."""
@@ -88,17 +79,7 @@ class TableBatch:
             name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
             for name, column in self.cells.items()
         }
-        taken = TableBatch(cells, place, self.roles, self._table, self._token_mass)
-        taken.truth = None if self.truth is None else self.truth[rows]
-        return taken
-
-    def annotated(self) -> TableBatch:
-        """Returns the rows to which votes were joined."""
-        if self.matched is None or len(rows := self.matched.rows) == self.n_rows:
-            return self
-        kept = self.take(rows)
-        kept.matched = Joined(np.arange(len(rows)), self.matched.votes, len(rows))
-        return kept
+        return TableBatch(cells, place, self.header, self.roles, self._reader, self._token_mass)
 
     @contextmanager
     def placed(self, column: str | None = None) -> Iterator[None]:
@@ -110,16 +91,15 @@ class TableBatch:
             name = shown(column) if column else error.column
             raise InputError(error.problem, error.row, name, place) from None
 
-    def role(self, role: str, convert: Callable[[Any], _T], classes: Any = None) -> _T | None:
-        """Converts the role's column, if it was read. Labels need the `classes` that they name."""
-        if role not in self.roles.columns:
-            return None
-        with self.placed(name := self.roles.columns[role][0]):
+    def role(self, role: str, convert: Callable[[Any], _T], classes: Classes | None = None) -> _T:
+        """Converts the column of a role. Labels need the `classes` that they name."""
+        name = self.roles.columns[role][0]
+        with self.placed(name):
             return convert(self._labels(name, classes) if classes else self.cells[name])
 
     def _labels(self, name: str, classes: Classes) -> Any:
         """Gives integers the names that the file has for them, unless the classes have none."""
-        column, names = self.cells[name], self.roles.label_names.get(name)
+        column, names = self.cells[name], self.header.label_names.get(name)
         if not names or (classes.numbered and None in map(classes.find, names)):
             return column
         codes = column.flatten() if is_arrow_list(column) else column
@@ -136,7 +116,7 @@ class TableBatch:
     def answers(self, name: str, classes: Classes) -> Ragged:
         """Returns the labels that each cell of a column lists, with repeats."""
         with self.placed(name):
-            return self._table.labels_of(classes).listed(self._labels(name, classes))
+            return self._reader.labels_of(classes).listed(self._labels(name, classes))
 
     def columns(self, role: str) -> dict[str, pa.Array]:
         """Returns the columns of a role such as `ids` by name, as the file has them."""
@@ -146,45 +126,46 @@ class TableBatch:
                 found[name] = as_vector_column(self.cells[name])
         return found
 
-    def ids(self) -> pa.Array | None:
-        """Returns one id per row; several columns are joined."""
-        if len(ids := [*self.columns("ids").values()]) < 2:
-            return ids[0] if ids else None
-        return pc.binary_join_element_wise(*(column.cast(pa.string()) for column in ids), "\t")
+    def join_key(self, what: str = "the ids") -> pa.Array:
+        """Returns one id for each row, without spaces around it. None may be missing."""
+        with self.placed():
+            ids = id_column(_as_one_id(self.columns("ids")), trim=True)
+            require_present(ids, what)
+        return ids
 
     def numbers(self) -> Matrix:
-        """Returns the probabilities or features, in the order of the table's `header`."""
+        """Returns the probabilities or features, in the order of the reader's `number_names`."""
         if "indices" in self.roles.columns:
             return self._top_k()
-        if (named := self.role("logprobs", self._of_tokens)) is not None:
-            return named
+        if "logprobs" in self.roles.columns:
+            return self.role("logprobs", self._of_tokens)
         matrix = self._packed() if self.roles.packed else self._of_columns()
         with self.placed():
-            self._table.header = header = self._table.header or Classes.of(matrix, None)
-            matrix = header.align(matrix, "the table")
-        matrix = matrix._replace(names=header.names, other_columns=tuple(self.roles.skipped))
-        return (
-            matrix._replace(sum_tolerance=_TEXT_SUM_TOLERANCE) if self.roles.from_text else matrix
-        )
+            known = self._reader.number_names or Classes.of(matrix, None)
+            matrix = known.align(matrix, "the table")
+        self._reader.number_names = known
+        if self.header.from_text:
+            matrix = matrix._replace(sum_tolerance=_TEXT_SUM_TOLERANCE)
+        return matrix._replace(names=known.names, other_columns=tuple(self.roles.skipped))
 
     def _of_tokens(self, column: Any) -> Matrix:
-        classes, layout = self._table.header, self._table.layout
+        classes, layout = self._reader.number_names, self._reader.layout
         return logprobs_matrix(column, classes, layout.k, layout.whole_tokens, self._token_mass)
 
     def _top_k(self) -> Matrix:
-        if (known := self._table.header) is None:
+        if (known := self._reader.number_names) is None:
             raise InputError(Message("give the size of the vocabulary with ", Keyword("n_classes")))
-        labels = self._table.labels_of(known)
-        indices = self.role("indices", lambda column: labels.tokens(column, self.roles.from_text))
+        labels = self._reader.labels_of(known)
+        indices = self.role("indices", lambda column: labels.tokens(column, self.header.from_text))
         with self.placed(name := self.roles.numbers[0]):
             logprobs = as_lists(self.cells[name])
         with self.placed():
-            matrix = as_matrix(TopK(indices, logprobs, known.count, k=self._table.layout.k))
+            matrix = as_matrix(TopK(indices, logprobs, known.count, k=self._reader.layout.k))
         return matrix._replace(names=known.names)
 
     def _packed(self) -> Matrix:
-        column, known = self.cells[name := self.roles.numbers[0]], self._table.header
-        could_be_two = self._table.layout.numbers == "proba" and (not known or known.count == 2)
+        column, known = self.cells[name := self.roles.numbers[0]], self._reader.number_names
+        could_be_two = self._reader.layout.numbers == "proba" and (not known or known.count == 2)
         with self.placed(name):
             if "score_names" in self.roles.columns:
                 column = _with_names(column, self.cells[self.roles.columns["score_names"][0]])
@@ -194,7 +175,7 @@ class TableBatch:
             if known and known.count != matrix.n_columns:
                 found = f"this column has {matrix.n_columns} values here, not {known.count}"
                 raise InputError(f"{found}; give one value per class", 0)
-        names = self.roles.classes or matrix.names
+        names = self.header.classes or matrix.names
         if names is None and known is None:
             names = self._names_of_labels(matrix.n_columns)
         return matrix._replace(names=names)
@@ -203,26 +184,26 @@ class TableBatch:
         """Returns the names that the file gives its labels or candidates, if there are so many."""
         for role in (*CANDIDATE_ROLES, "label", "verified"):
             for column in self.roles.all_columns.get(role, ()):
-                names = self.roles.label_names.get(column, ())
+                names = self.header.label_names.get(column, ())
                 if len(names) == count:
                     return names
         return None
 
     def _of_second_class(self, column: Any) -> Matrix:
-        if self._table.header is None:
+        if self._reader.number_names is None:
             problem = "this is one number per row; if it is that of the second of two classes, "
             raise InputError(Message(problem, "name both with ", Keyword("classes")))
         return as_two_classes(
-            as_numbers(column, self.roles.decimal_comma), self._table.layout.logits
+            as_numbers(column, self.header.decimal_comma), self._reader.layout.logits
         )
 
     def _of_columns(self) -> Matrix:
-        names, order, known = self.roles.numbers, self.roles.order, self._table.header
-        layout, columns = self._table.layout, []
+        names, order, known = self.roles.numbers, self.roles.order, self._reader.number_names
+        layout, columns = self._reader.layout, []
         guessed = known is None and layout.numbers == "proba"
         for name in names if order is None else [names[at] for at in order]:
             with self.placed(name), _not_classes.explained(name, guessed):
-                numbers = as_numbers(self.cells[name], self.roles.decimal_comma)
+                numbers = as_numbers(self.cells[name], self.header.decimal_comma)
                 columns.append(numbers if numbers.dtype.kind == "f" else as_floats(numbers, name))
         labels = known.names if known and order else tuple(map(layout.class_name, names))
         with self.placed():
@@ -236,7 +217,7 @@ class TableBatch:
         values = self.numbers().dense()
         if not (finite := np.isfinite(values)).all():
             row, column = map(int, np.argwhere(~finite)[0])
-            name = self._table.header and self._table.header.labels[column]
+            name = self._reader.number_names and self._reader.number_names.labels[column]
             problem = "a feature is NaN, missing or infinite; fill it in"
             raise InputError(problem, row, name, self.place(row))
         return values
@@ -244,88 +225,77 @@ class TableBatch:
     def _in_file_order(self, classes: Classes) -> Classes:
         """Returns the classes in this file's order, which its masks and weights follow."""
         order = self.roles.order
-        if order is not None and self._table.layout.numbers == "proba":
+        if order is not None and self._reader.layout.numbers == "proba":
             return Classes(classes.count, tuple(classes.labels[at] for at in np.argsort(order)))
-        stated = self.roles.classes
+        stated = self.header.classes
         return Classes(len(stated), stated) if stated else classes
 
-    def candidates(self, classes: Classes) -> LabelSets | Votes | None:
-        if self.matched is not None:
-            return self.matched.by_row()
-        if not self.roles.columns.keys() & CANDIDATE_ROLES:
+    def candidates(self, classes: Classes, or_labels: bool) -> LabelSets | Votes | None:
+        """Returns the column of candidates; without one and with `or_labels`, precise labels."""
+        role = self._reader.layout.candidates_role
+        if role not in self.roles.columns:
+            if or_labels and "label" in self.roles.columns:
+                return self.role("label", self._reader.labels_of(classes).one_label_sets, classes)
             return None
-        labels = self._table.labels_of(self._in_file_order(classes))
-        read: dict[str, Callable[[Any], LabelSets | Votes]] = {
-            "candidates": labels.sets,
-            "votes": labels.votes,
-            "complement": lambda column: labels.sets(column).complement(),
-        }
-        role = self._table.layout.candidates_role
-        return self.role(role, read[role], None if role == "votes" else classes)
-
-    def candidates_or_labels(self, classes: Classes) -> LabelSets | Votes | None:
-        if (found := self.candidates(classes)) is not None:
-            return found
-        return self.role("label", self._table.labels_of(classes).one_label_sets, classes)
-
-    def labels(self, classes: Classes) -> LabelSets | None:
-        """Returns the true labels, of which none may be missing."""
-        return self.role("label", self._table.labels_of(classes).true_labels, classes)
-
-    def some_labels(self, classes: Classes, role: str = "label") -> pa.Array | None:
-        """Returns the true labels, null where a cell is empty."""
-        if self.truth is not None and role == "label":
-            return self._table.labels_of(classes).named(self.truth)
-        return self.role(role, self._table.labels_of(classes).true_labels_or_null, classes)
+        labels = self._reader.labels_of(self._in_file_order(classes))
+        if role == "votes":
+            return self.role(role, labels.votes)
+        sets = self.role(role, labels.sets, classes)
+        return sets.complement() if role == "complement" else sets
 
     def _weights(self, classes: Classes) -> Matrix | None:
-        if (matrix := self.role("weights", lambda column: as_packed(column, "weights"))) is None:
-            return None
-        fitting = matrix.names is None and matrix.n_columns == classes.count
-        return matrix._replace(names=self._in_file_order(classes).names) if fitting else matrix
-
-    def _default_weights(self, classes: Classes) -> Matrix | None:
         """Without weights each candidate counts once, which a repeated label cannot mean."""
         if "weights" not in self.roles.columns:
-            self.role(
-                "candidates", partial(self._table.labels_of(classes).sets, once=True), classes
-            )
-        return self._weights(classes)
+            if "candidates" in self.roles.columns:
+                labels = self._reader.labels_of(classes)
+                self.role("candidates", partial(labels.sets, once=True), classes)
+            return None
+        matrix = self.role("weights", lambda column: as_packed(column, "weights"))
+        if matrix.names is None and matrix.n_columns == classes.count:
+            return matrix._replace(names=self._in_file_order(classes).names)
+        return matrix
 
-    def batch(self, proba: Any = None, classes: Classes | None = None) -> FileBatch:
-        """Returns the rows, with a model's `proba` and `classes` if they are given."""
+    def batch(
+        self, labels_are: LabelsAre, proba: Any = None, classes: Classes | None = None
+    ) -> FileBatch:
+        """Converts all the rows' roles. A model may give their `proba`, with its `classes`."""
         if classes is None:
             proba = self.numbers()
-        known, comma = classes or self._table.header, self.roles.decimal_comma
-        assert known is not None  # Reading the numbers has set the header.
-        if known.count > 1 and self.role("weights", is_one_number):
-            name = self.roles.columns["weights"][0]
+            classes = self._reader.number_names
+            assert classes is not None  # Reading the numbers has named them.
+        columns = self.roles.columns
+        batch = FileBatch(
+            proba,
+            _place=Place(0, False, self.place),
+            id_columns=self.columns("ids"),
+            default_weights=partial(self._weights, classes),
+        )
+        if "weights" in columns and classes.count > 1 and self.role("weights", is_one_number):
+            name = columns["weights"][0]
             problem = "weights need a number for each class; skip them with "
             problem = Message(problem, Keyword("ignore", name), " or, ", FOR_ROW_WEIGHTS)
             raise InputError(problem, None, name, self.place(None))
-        has_weights = "weights" in self._table.layout.named
-        read: dict[str, Callable[[str], Any]] = {
-            "sets": lambda _: self.candidates(known),
-            "number per class": lambda _: self._weights(known) if has_weights else None,
-            "number": lambda role: self.role(role, lambda column: as_numbers(column, comma)),
-            "label": lambda role: self.some_labels(known, role),
-            "group": lambda role: self.role(role, self._table.group_names),
-            "id": lambda _: self.ids(),
-        }
-        fields = {name: read[COLUMNS[role].cells](role) for role, name in FIELD_OF.items()}
-        weights = partial(self._default_weights, known)
-        place = Place(0, False, self.place)
-        ids = self.columns("ids")
-        return FileBatch(proba, **fields, _place=place, id_columns=ids, default_weights=weights)
-
-    def calibration_batch(self, proba: Any = None, classes: Classes | None = None) -> Batch:
-        """As `batch`; without candidates, the labels are precise ones."""
-        batch, known = self.batch(proba, classes), classes or self._table.header
-        if self.matched is not None:
-            batch.candidates = self.matched
-        elif batch.candidates is None and known is not None:
-            batch.candidates = self.candidates_or_labels(known)
+        batch.candidates = self.join or self.candidates(classes, labels_are == "candidates")
+        if "weights" in columns and "weights" in self._reader.layout.named:
+            batch.weights = self._weights(classes)
+        if "group" in columns:
+            batch.groups = self.role("group", self._reader.group_names)
+        if "ids" in columns:
+            batch.ids = _as_one_id(batch.id_columns)
+        true_labels = "label" if labels_are == "verified" else "verified"
+        if true_labels in columns:
+            labels = self._reader.labels_of(classes)
+            batch.verified = self.role(true_labels, labels.true_labels, classes)
+        if "sample_weight" in columns:
+            convert = partial(as_numbers, decimal_comma=self.header.decimal_comma)
+            batch.sample_weight = self.role("sample_weight", convert)
         return batch
+
+
+def _as_one_id(columns: dict[str, pa.Array]) -> pa.Array:
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    return pc.binary_join_element_wise(*(each.cast(pa.string()) for each in columns.values()), "\t")
 
 
 def _with_names(scores: Any, labels: Any) -> pa.Array:

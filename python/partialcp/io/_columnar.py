@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,8 @@ import pyarrow.parquet as pq
 
 from partialcp._errors import InputError
 from partialcp.io._files import File
-from partialcp.io._layout import Layout, Roles
-from partialcp.io._raw import (
-    BATCH_CELLS,
-    LEAST_ROWS,
-    Batches,
-    Choose,
-    by_row,
-    plain_array,
-    read_ahead,
-)
+from partialcp.io._layout import Header, Layout, Roles
+from partialcp.io._raw import BATCH_CELLS, LEAST_ROWS, RawBatch, by_row, plain_array, read_ahead
 
 # Without a buffer, Arrow holds a whole row group's bytes, however large its writer made it.
 # A small one lets whole pages bypass it, which saves copying them; a store wants few requests.
@@ -47,55 +39,59 @@ def _reading(file: File, kind: str) -> Iterator[Any]:
             raise InputError(problem, place=file.name) from None
 
 
-def row_group_sizes(file: File) -> list[int]:
-    with _reading(file, "Parquet") as stored:
-        return _sizes(pq.read_metadata(stored))
+class ParquetReader:
+    """Reads a file, or only some of its row `groups`."""
 
-
-def _sizes(metadata: pq.FileMetaData) -> list[int]:
-    return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-
-
-def read_parquet(
-    file: File, layout: Layout, choose: Choose, groups: range | None = None, first_row: int = 0
-) -> Batches:
-    """`groups` limits it to some row groups, of which the first starts at `first_row`."""
-    return read_ahead(_parquet_batches(file, choose, groups, first_row))
-
-
-def _parquet_batches(file: File, choose: Choose, groups: range | None, first_row: int) -> Batches:
-    with _reading(file, "Parquet") as stored:
-        parquet = pq.ParquetFile(stored)
-        schema, metadata = parquet.schema_arrow, parquet.metadata
-        roles, ranges = _choose(schema, choose, lambda: metadata.num_rows)
-        if not metadata.num_rows:
-            return
-        needed, sizes = roles.needed(schema.names), _sizes(metadata)
-        largest = metadata.row_group(int(np.argmax(sizes)))
-        chunks = [*map(largest.column, range(largest.num_columns))]
-        cells = max(1, sum(chunk.num_values for chunk in chunks))
-        size = max(1, min(LEAST_ROWS, len(needed)), BATCH_CELLS * largest.num_rows // cells)
-        labels = {name for role in _LABEL_ROLES for name in roles.columns.get(role, ())}
-        coded = [
-            chunk.path_in_schema
-            for chunk in (chunks if largest.num_rows >= _LEAST_DICTIONARY_ROWS else ())
-            if chunk.path_in_schema.partition(".list.")[0] in labels and _is_coded(chunk)
+    def __init__(self, file: File, layout: Layout, groups: range | None = None) -> None:
+        with _reading(file, "Parquet") as stored:
+            parquet = pq.ParquetFile(stored)
+            self._schema = parquet.schema_arrow
+            self._metadata = metadata = parquet.metadata
+        self._file = file
+        self._groups = groups or range(metadata.num_row_groups)
+        self.group_sizes = [
+            metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)
         ]
-        parquet = pq.ParquetFile(
-            stored,
-            metadata=metadata,
-            read_dictionary=coded,
-            buffer_size=_LOCAL_BUFFER if file.is_local else _REMOTE_BUFFER,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-        wanted = [at for at in groups or range(len(sizes)) if sizes[at]]
-        apart = coded or "dictionary" in str(
-            [schema.field(name).type for name in labels & {*needed}]
-        )
-        runs = [[at] for at in wanted] if apart else [wanted]
-        batches = chain.from_iterable(parquet.iter_batches(size, run, needed) for run in runs)
-        yield from _cells(batches, needed, ranges, file, first_row)
+        self.header, self._ranges = _header(self._schema, lambda: metadata.num_rows)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        return read_ahead(self._batches(roles))
+
+    def _batches(self, roles: Roles) -> Iterator[RawBatch]:
+        sizes = self.group_sizes
+        if not any(sizes):
+            return
+        needed = roles.needed(self._schema.names)
+        largest = self._metadata.row_group(int(np.argmax(sizes)))
+        chunks = [largest.column(at) for at in range(largest.num_columns)]
+        n_cells = max(1, sum(chunk.num_values for chunk in chunks))
+        batch_rows = max(1, min(LEAST_ROWS, len(needed)), BATCH_CELLS * largest.num_rows // n_cells)
+
+        labels = {name for role in _LABEL_ROLES for name in roles.columns.get(role, ())}
+        coded = []
+        if largest.num_rows >= _LEAST_DICTIONARY_ROWS:
+            for chunk in chunks:
+                if chunk.path_in_schema.partition(".list.")[0] in labels and _is_coded(chunk):
+                    coded.append(chunk.path_in_schema)
+        label_types = [self._schema.field(name).type for name in labels.intersection(needed)]
+        has_dictionaries = coded or "dictionary" in str(label_types)
+        groups = [at for at in self._groups if sizes[at]]
+        runs = [[at] for at in groups] if has_dictionaries else [groups]
+
+        with _reading(self._file, "Parquet") as stored:
+            parquet = pq.ParquetFile(
+                stored,
+                metadata=self._metadata,
+                read_dictionary=coded,
+                buffer_size=_LOCAL_BUFFER if self._file.is_local else _REMOTE_BUFFER,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            records = (
+                each for run in runs for each in parquet.iter_batches(batch_rows, run, needed)
+            )
+            first_row = sum(sizes[: self._groups.start])
+            yield from _raw_batches(records, roles, self._ranges, self._file, first_row)
 
 
 def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
@@ -105,15 +101,18 @@ def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
     )
 
 
-def read_arrow(file: File, layout: Layout, choose: Choose) -> Batches:
-    def count_rows() -> int:
-        with file.open() as again:
-            return sum(batch.num_rows for batch in _ipc(again)[1])
+class ArrowReader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        self._file = file
+        with _reading(file, "Arrow IPC") as stored:
+            schema, records = _ipc(stored)
+            count_rows = cache(lambda: sum(record.num_rows for record in records))
+            self.header, self._ranges = _header(schema, count_rows)
 
-    with _reading(file, "Arrow IPC") as stored:
-        schema, batches = _ipc(stored)
-        roles, ranges = _choose(schema, choose, count_rows)
-        yield from _cells(map(_validated, batches), roles.needed(schema.names), ranges, file, 0)
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        with _reading(self._file, "Arrow IPC") as stored:
+            _, records = _ipc(stored)
+            yield from _raw_batches(map(_validated, records), roles, self._ranges, self._file, 0)
 
 
 def _ipc(stored: Any) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
@@ -130,38 +129,40 @@ def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def _choose(
-    schema: pa.Schema, choose: Choose, count_rows: Callable[[], int]
-) -> tuple[Roles, dict[str, range]]:
-    """Returns the roles, and the needed columns that pandas stored as the two ends of an index."""
-    levels, ranges, names = [], {}, {}
+def _header(schema: pa.Schema, count_rows: Callable[[], int]) -> tuple[Header, dict[str, range]]:
+    """Returns the header, and the columns that pandas stored as the two ends of an index."""
+    levels = []
+    ranges = {}
     with suppress(*_BAD_METADATA):
-        levels = [*schema.pandas_metadata["index_columns"]]
+        levels = list(schema.pandas_metadata["index_columns"])
         ranges = {
             str(level["name"]): range(level["start"], level["stop"], level["step"])
             for level in levels
             if isinstance(level, dict) and level["name"] not in (None, *schema.names)
         }
+    label_names = {}
     with suppress(*_BAD_METADATA):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         for column, feature in features.items():
             inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
             if isinstance(inner, dict) and inner.get("_type") == "ClassLabel":
-                names[column] = tuple(map(str, inner["names"]))
+                label_names[column] = tuple(map(str, inner["names"]))
     # Tools that filter rows keep the metadata, which then describes other rows.
     ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == count_rows()}
     index = [*ranges, *(level for level in levels if level in schema.names)]
-    roles = choose([*schema.names, *ranges], index, levels=index, label_names=names)
-    return roles, {name: ranges[name] for name in roles.needed(ranges)}
+    names = [*schema.names, *ranges]
+    return Header(names, not_classes=index, levels=index, label_names=label_names), ranges
 
 
-def _cells(
-    batches: Iterable[Any], needed: list[str], ranges: dict[str, range], file: File, first_row: int
-) -> Batches:
-    for batch in filter(len, batches):
-        cells = {name: plain_array(batch.column(name)) for name in needed}
-        for name, index in ranges.items():
-            rows = np.arange(first_row, first_row + len(batch))
-            cells[name] = pa.array(rows * index.step + index.start)
-        yield cells, by_row(file, first_row)
-        first_row += len(batch)
+def _raw_batches(
+    records: Iterable[Any], roles: Roles, ranges: dict[str, range], file: File, first_row: int
+) -> Iterator[RawBatch]:
+    for record in filter(len, records):
+        cells = {
+            name: plain_array(record.column(name)) for name in roles.needed(record.schema.names)
+        }
+        for name in roles.needed(ranges):
+            rows = np.arange(first_row, first_row + len(record))
+            cells[name] = pa.array(rows * ranges[name].step + ranges[name].start)
+        yield RawBatch(cells, by_row(file, first_row))
+        first_row += len(record)

@@ -23,39 +23,63 @@ from partialcp._errors import InputError
 from partialcp.io import _lines
 from partialcp.io._files import File
 from partialcp.io._header import SAMPLED_ROWS, Row, find_header, require_names
-from partialcp.io._layout import Layout, require_few_columns
+from partialcp.io._layout import Header, Layout, Roles, require_few_columns
 from partialcp.io._lines import NOT_DECODED, UNDECODED, Block, at_line
-from partialcp.io._raw import Batches, Choose, plain_array, started
+from partialcp.io._raw import RawBatch, plain_array, started
 
 _DELIMITERS = "\t;,|"
 
 
-def read(file: File, layout: Layout, choose: Choose) -> Batches:
-    blocks, known = _lines.blocks(file, layout.encoding), layout.known_names()
-    first = next(blocks, Block(1, ""))
-    require_few_columns(1 + max(map(next(first.lines(), "").count, _DELIMITERS)), file.name)
-    samples = {mark: [*islice(_rows(first, mark), SAMPLED_ROWS)] for mark in _DELIMITERS}
-    if not (found := {mark: find_header(rows, known) for mark, rows in samples.items() if rows}):
-        raise InputError("the file is empty; it needs a header row and data", place=file.name)
-    header = found[delimiter := max(found, key=lambda mark: found[mark][0])][1]
-    require_names(header, known, at_line(file, header.first_line))
-    roles = choose(header.cells, from_text=True, decimal_comma=delimiter == ";")
-    places = {name: str(at) for at, name in reversed([*enumerate(header.cells)])}
-    needed = {name: places[name] for name in roles.needed(places)}
-    floats = {*(() if roles.packed else roles.numbers)}.difference(*roles.columns.values())
-    types = {at: pa.float64() if name in floats else pa.string() for name, at in needed.items()}
-    # Mechanical Turk ends its header with two columns that its rows lack until someone fills them.
-    filled = len(header.cells) - 2 * (header.cells[-2:] == ["Approve", "Reject"])
-    least = min(max(map(int, types), default=0) + 1, filled)
-    parser = _Parser(file.name, delimiter, [*map(str, range(len(header.cells)))], types, least)
-    body = _lines.merged(chain([_split(first, header.end_line)[1]], blocks), len(header.cells))
-    for block, table in parser.tables(body):
-        cells = {name: plain_array(table[at]) for name, at in needed.items()}
-        place = _lines.by_line(file, (row.first_line for row in _rows(block, delimiter)))
-        if UNDECODED in block.text:
-            _lines.refuse_marked(cells, place, UNDECODED, NOT_DECODED)
-        if table.num_rows:
-            yield cells, place
+class CsvReader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        blocks = _lines.blocks(file, layout.encoding)
+        first = next(blocks, Block(1, ""))
+        first_line = next(first.lines(), "")
+        require_few_columns(1 + max(first_line.count(mark) for mark in _DELIMITERS), file.name)
+
+        known = layout.known_names()
+        readings = {}
+        for mark in _DELIMITERS:
+            rows = list(islice(_rows(first, mark), SAMPLED_ROWS))
+            if rows:
+                readings[mark] = find_header(rows, known)
+        if not readings:
+            raise InputError("the file is empty; it needs a header row and data", place=file.name)
+        self._delimiter = max(readings, key=lambda mark: readings[mark][0])
+        _, header = readings[self._delimiter]
+        require_names(header, known, file)
+
+        self.header = Header(header.cells, from_text=True, decimal_comma=self._delimiter == ";")
+        self._file = file
+        _, after_header = _split(first, header.end_line)
+        self._body = chain([after_header], blocks)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        names = self.header.names
+        # The first of two columns with one name wins.
+        places = {name: str(at) for at, name in reversed(list(enumerate(names)))}
+        needed = {name: places[name] for name in roles.needed(places)}
+        floats = set(() if roles.packed else roles.numbers).difference(*roles.columns.values())
+        types = {at: pa.float64() if name in floats else pa.string() for name, at in needed.items()}
+        n_filled = len(names)
+        # Mechanical Turk ends its header with two columns that its rows lack until they are filled.
+        if names[-2:] == ["Approve", "Reject"]:
+            n_filled -= 2
+        parser = _Parser(
+            source=self._file.name,
+            delimiter=self._delimiter,
+            names=[str(at) for at in range(len(names))],
+            types=types,
+            least=min(max(map(int, types), default=0) + 1, n_filled),
+        )
+        for block, table in parser.tables(_lines.merged(self._body, len(names))):
+            cells = {name: plain_array(table[at]) for name, at in needed.items()}
+            lines = (row.first_line for row in _rows(block, self._delimiter))
+            place = _lines.by_line(self._file, lines)
+            if UNDECODED in block.text:
+                _lines.refuse_marked(cells, place, UNDECODED, NOT_DECODED)
+            if table.num_rows:
+                yield RawBatch(cells, place)
 
 
 def _rows(block: Block, delimiter: str) -> Iterator[Row]:

@@ -18,9 +18,9 @@ from partialcp._inputs.spelling import Spelling
 from partialcp._inputs.vectors import as_text
 from partialcp.io._files import File
 from partialcp.io._header import SAMPLED_ROWS, Row, count_known, find_header, require_names
-from partialcp.io._layout import Layout
+from partialcp.io._layout import Header, Layout, Roles
 from partialcp.io._lines import at_line, by_line, refuse_marked
-from partialcp.io._raw import Batches, Choose
+from partialcp.io._raw import RawBatch
 
 _BATCH_ROWS = 1 << 12
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError
@@ -38,30 +38,35 @@ def _text(value: object) -> str:
     return "" if value is None else as_text(value)
 
 
-def read(file: File, layout: Layout, choose: Choose) -> Batches:
-    openpyxl = require("openpyxl", "xlsx")
-    with file.open() as stored, file.open() as again:
+class ExcelReader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        openpyxl = require("openpyxl", "xlsx")
         load = partial(openpyxl.load_workbook, read_only=True)
-        sheets = _checked(file, lambda: load(stored).worksheets)
+        sheets = _checked(file, lambda: load(file.open()).worksheets)
         # XlsxWriter saves 0 for each formula, and asks for it to be calculated on opening.
-        settings = _checked(file, lambda: zipfile.ZipFile(again).read("xl/workbook.xml"))
-        values = cache(lambda: load(again, data_only=True))
+        settings = _checked(file, lambda: zipfile.ZipFile(file.open()).read("xl/workbook.xml"))
+        values = cache(lambda: load(file.open(), data_only=True))
         rows_of = partial(_rows, values, b'fullCalcOnLoad="1"' in settings)
         sheet, header = _checked(file, lambda: _table_sheet(sheets, rows_of, layout, file))
-        require_names(header, layout.known_names(), at_line(file, header.first_line))
-        roles, names = choose(header.cells, from_text=True), header.cells
-        rows = (row for row in rows_of(sheet) if row.first_line > header.first_line)
-        while some := _checked(file, lambda: [*islice(rows, _BATCH_ROWS)]):
-            cells = {
-                name: pa.array(["".join(row.cells[at : at + 1]) for row in some], pa.string())
-                for name in roles.needed(names)
-                for at in [names.index(name)]
-            }
-            place = by_line(file, iter([row.first_line for row in some]))
+        require_names(header, layout.known_names(), file)
+        self.header = Header(header.cells, from_text=True)
+        self._file = file
+        self._rows = (row for row in rows_of(sheet) if row.first_line > header.first_line)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        names = self.header.names
+        while rows := _checked(self._file, lambda: list(islice(self._rows, _BATCH_ROWS))):
+            cells = {}
+            for name in roles.needed(names):
+                at = names.index(name)
+                cells[name] = pa.array(
+                    ["".join(row.cells[at : at + 1]) for row in rows], pa.string()
+                )
+            place = by_line(self._file, iter([row.first_line for row in rows]))
             refuse_marked(cells, place, _UNCALCULATED, _CALCULATE)
             for name in roles.columns.get("ids", ()):
-                _refuse_long_numbers(some, names, name, file)
-            yield cells, place
+                _refuse_long_numbers(rows, names, name, self._file)
+            yield RawBatch(cells, place)
 
 
 def _refuse_long_numbers(rows: list[Row], names: list[str], name: str, file: File) -> None:

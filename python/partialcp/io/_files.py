@@ -68,6 +68,11 @@ class File(NamedTuple):
     def size(self) -> int:
         return int(self.system.get_file_info(os.fsencode(self.path)).size)
 
+    def stamp(self) -> tuple[str, int, int]:
+        """Returns a value that changes when the file is written."""
+        info = self.system.get_file_info(os.fsencode(self.path))
+        return self.path, info.size, info.mtime_ns
+
     def identity(self) -> object:
         """Returns a value that is the same for every name of a file."""
         if not (self.is_local and Path(self.path).exists()):

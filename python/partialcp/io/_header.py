@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from partialcp._errors import InputError
 from partialcp._inputs.spelling import loose
+from partialcp.io._files import File
+from partialcp.io._lines import at_line
 
 SAMPLED_ROWS = 40
 _DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -38,6 +40,7 @@ def find_header(rows: list[Row], known: Collection[str]) -> tuple[tuple[Any, ...
     return (named, width > 1, unbroken, -header.first_line, regular, width), header
 
 
-def require_names(header: Row, known: Collection[str], place: str) -> None:
+def require_names(header: Row, known: Collection[str], file: File) -> None:
     if any(map(_DECIMAL.fullmatch, header.cells)) and not count_known(header, known):
-        raise InputError("this row holds numbers, not column names; add a header row", place=place)
+        problem = "this row holds numbers, not column names; add a header row"
+        raise InputError(problem, place=at_line(file, header.first_line))

@@ -17,24 +17,24 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from partialcp._errors import InputError, brief, preview
+from partialcp._errors import InputError, brief
 from partialcp._inputs.spelling import loose
 from partialcp.io import _lines, _records
 from partialcp.io._files import File
-from partialcp.io._layout import Layout, Record, Roles
+from partialcp.io._layout import USUAL_COLUMNS, Header, Layout, Roles
 from partialcp.io._lines import UNDECODED, Block, at_line
-from partialcp.io._raw import Batches, Choose, in_parallel, plain_array
-from partialcp.io._records import cells_of, keys_of
+from partialcp.io._raw import RawBatch, Reader, in_parallel, plain_array
+from partialcp.io._records import Record, RecordReader, cells_of, keys_of
 
 MAX_DOCUMENT = 1 << 28
 _MOST_COMPRESSED = 100
 _SAMPLED_ROWS = 100
 
 
-def read(file: File, layout: Layout, choose: Choose) -> Batches:
-    if not _is_document(file, layout):
-        return _read_lines(file, layout, choose)
-    return _records.read(records(file, layout), file.name, choose)
+def json_reader(file: File, layout: Layout) -> Reader:
+    if _is_document(file, layout):
+        return RecordReader(records(file, layout), file.name)
+    return _LinesReader(file, layout)
 
 
 def records(file: File, layout: Layout) -> Iterator[Record]:
@@ -45,7 +45,7 @@ def records(file: File, layout: Layout) -> Iterator[Record]:
     elif not isinstance(whole := document(file, layout.encoding), dict):
         for at, value in enumerate(whole if isinstance(whole, list) else [whole]):
             yield _record(value, f"{file}, row {at}")
-    elif {*map(loose, whole)} & {*map(loose, [*layout.usual_names(), *layout.given_names()])}:
+    elif {*map(loose, whole)} & {*map(loose, [*USUAL_COLUMNS, *layout.given_names()])}:
         if not all(isinstance(column, dict) for column in whole.values()):
             yield Record(whole, file.name)
             return
@@ -82,39 +82,50 @@ def document(file: File, encoding: str | None) -> Any:
     return _parse("".join(block.text for block in _document_blocks(file, encoding)), file, 1)
 
 
-def _read_lines(file: File, layout: Layout, choose: Choose) -> Batches:
-    blocks = (block for block in _lines.blocks(file, layout.encoding) if not block.text.isspace())
-    if (first := next(blocks, None)) is None:
-        return
-    sample = [*islice(_objects(first, file), _SAMPLED_ROWS)]
-    # A key may be left out where it has no value, as for rows that are not verified.
-    present, given = {*map(loose, keys_of(sample))}, layout.given_names()
-    for name in (name for name in [*given, *layout.usual_names()] if loose(name) not in present):
-        searched = _lines.blocks(file, layout.encoding) if name in given else [first]
-        sample += islice(_having(name, searched, file), 1)
-    roles = choose(header := keys_of(sample), from_text=True)
-    needed, options = roles.needed(header), _options(sample, roles, header)
+class _LinesReader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        blocks = (each for each in _lines.blocks(file, layout.encoding) if not each.text.isspace())
+        first = list(islice(blocks, 1))
+        sample = list(islice(_objects(first[0], file), _SAMPLED_ROWS)) if first else []
+        # A key may be left out where it has no value, as for rows that are not verified.
+        present = {loose(key) for key in keys_of(sample)}
+        given = layout.given_names()
+        for name in [*given, *USUAL_COLUMNS]:
+            if loose(name) not in present:
+                searched = _lines.blocks(file, layout.encoding) if name in given else first
+                sample += islice(_having(name, searched, file), 1)
+        self.header = Header(keys_of(sample), from_text=True)
+        self._file = file
+        self._sample = sample
+        self._blocks = chain(first, blocks)
 
-    def parse(block: Block) -> pa.Table | None:
-        data = block.text.encode()
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        with suppress(pa.ArrowException):
-            return pyarrow.json.read_json(pa.BufferReader(data), reading, options)
-        return None
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        keys = self.header.names
+        needed = roles.needed(keys)
+        options = _options(self._sample, roles, keys)
 
-    for block, table in in_parallel(parse, _lines.merged(chain([first], blocks), len(needed))):
-        place = _lines.by_line(file, (line for line, _ in _filled_lines(block)))
-        if table is not None and UNDECODED not in block.text:
-            yield {name: plain_array(table[name]) for name in needed}, place
-            continue
-        rows = [*_objects(block, file)]
-        if len(wider := [*dict.fromkeys(header + keys_of(rows))]) > len(header):
-            if late := [n for n in choose(wider, from_text=True).needed(wider) if n not in needed]:
-                problem = f"the rows before this one lack {preview(late)}; give all the same keys"
-                raise InputError(problem, place=next(r.place for r in rows if late[0] in r.fields))
-            header = wider
-        options = _options(rows[-_SAMPLED_ROWS:], roles, header)
-        yield cells_of(rows, roles, header), place
+        def parse(block: Block) -> pa.Table | None:
+            data = block.text.encode()
+            reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+            with suppress(pa.ArrowException):
+                return pyarrow.json.read_json(pa.BufferReader(data), reading, options)
+            return None
+
+        for block, table in in_parallel(parse, _lines.merged(self._blocks, len(needed))):
+            place = _lines.by_line(self._file, (line for line, _ in _filled_lines(block)))
+            if table is not None and UNDECODED not in block.text:
+                yield RawBatch({name: plain_array(table[name]) for name in needed}, place)
+                continue
+            rows = list(_objects(block, self._file))
+            known = set(keys)
+            new_keys: dict[str, str] = {}
+            for row in rows:
+                for key in row.fields:
+                    if key not in known:
+                        new_keys.setdefault(key, row.place)
+            keys = [*keys, *new_keys]
+            options = _options(rows[-_SAMPLED_ROWS:], roles, keys)
+            yield RawBatch(cells_of(rows, roles, keys), place, new_keys)
 
 
 def _having(name: str, blocks: Iterable[Block], file: File) -> Iterator[Record]:

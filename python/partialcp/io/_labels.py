@@ -21,7 +21,7 @@ from partialcp._inputs.classes import Classes, abstain_keyword
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.spelling import Spelling, loose
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vectors import as_text, label_array
+from partialcp._inputs.vectors import as_text
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array, Ragged, Sets
 from partialcp.io._layout import Layout
@@ -29,6 +29,10 @@ from partialcp.io._numbers import as_lists, as_packed, is_text
 from partialcp.io._spelling import split_labels
 from partialcp.io._vectors import label_vector, map_distinct
 
+NO_ANSWERS = "there are no answers; check the column of labels, and what abstains"
+NAME_THE_CLASSES = Message(
+    "these labels need not mention every class; name them with ", Keyword("classes")
+)
 _FOR_COUNTS = Message("for counts of votes, name the column with ", Keyword("votes"))
 #: How R, pandas, Snorkel, databases and spreadsheets write that there is no answer.
 _NO_ANSWER = ("-1", "-1.0", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
@@ -96,24 +100,13 @@ class Labels:
             raise self.classes.unknown(self.nodes.labels[indices[row]], row)
         return indices
 
-    def true_labels(self, column: Any) -> LabelSets:
-        if (indices := self._classes(column)).min(initial=0) < 0:
-            raise InputError(
-                "the label is missing; fill it in or drop the row", int(indices.argmin())
-            )
-        return LabelSets._of(Ragged(indices, None, self.classes.count), self.classes)
-
-    def true_labels_or_null(self, column: Any) -> pa.Array:
-        """Returns the labels as the classes spell them."""
+    def true_labels(self, column: Any) -> pa.Array:
+        """Returns the labels as the classes spell them, and null where a cell is empty."""
         return self.named(self._classes(column))
 
     def named(self, indices: Array) -> pa.Array:
         """Returns the label of each column, and null for -1."""
-        return pa.DictionaryArray.from_arrays(indices, self._names, mask=indices < 0)
-
-    @cached_property
-    def _names(self) -> pa.Array:
-        return label_array(self.classes.labels)
+        return pa.DictionaryArray.from_arrays(indices, self.classes.in_arrow, mask=indices < 0)
 
     def one_label_sets(self, column: Any) -> LabelSets:
         """Returns precise labels, unless some are coarse or missing."""
@@ -283,6 +276,8 @@ def discover(columns: Iterable[Any], layout: Layout) -> Classes:
             found.update(*map_distinct(column, split_labels)[1])
     abstentions = Spelling(layout.abstain)
     found = {text for text in found if text.strip() and abstentions.find(text) is None}
+    if not found:
+        raise InputError(NO_ANSWERS)
     numbered = all(text.isdecimal() and str(int(text)) == text for text in found)
     names = tuple(sorted(map(int, found)) if numbered else sorted(found))
     return Classes(len(names), names)

@@ -4,51 +4,40 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from partialcp._atomic import shown
-from partialcp._errors import InputError, Keyword, Message, preview
+from partialcp._errors import InputError, Keyword, Message, brief, preview
 from partialcp._inputs.batch import FIELDS, Column
-from partialcp._inputs.classes import Classes
+from partialcp._inputs.classes import Classes, as_names
+from partialcp._inputs.label_sets import as_classes
 from partialcp._inputs.spelling import Spelling, loose
-from partialcp.io._files import File
 
 MAX_COLUMNS = 1 << 19
 
 #: The field of a `Batch` that each role fills. A role goes by the keyword that names its column.
 FIELD_OF = {about["column"].keyword: name for name, about in FIELDS.items() if about["column"]}
 COLUMNS: dict[str, Column] = {role: FIELDS[name]["column"] for role, name in FIELD_OF.items()} | {
-    "label": Column(
-        "label", "label", "The true labels, or the annotators' answers", ("label", "labels")
-    ),
-    "votes": Column("votes", "sets", "In place of candidates: counts of votes, by class or label"),
-    "indices": Column("indices", "sets", "For top-k: the classes of the list column `logprobs`"),
-    "complement": Column("complement", "sets", "In place of candidates: labels that are ruled out"),
+    "label": Column("label", "The true labels, or the annotators' answers", ("label", "labels")),
+    "votes": Column("votes", "In place of candidates: counts of votes, by class or label"),
+    "indices": Column("indices", "For top-k: the classes of the list column `logprobs`"),
+    "complement": Column("complement", "In place of candidates: labels that are ruled out"),
 }
+#: Prediction reads none of these.
+CALIBRATION_ROLES = [role for role, name in FIELD_OF.items() if not FIELDS[name]["predicts"]]
 #: Each of these gives the candidates.
 CANDIDATE_ROLES = ("candidates", "votes", "complement")
 _USUAL_NAMES = {"proba": ("proba",), "features": ("features",), "annotator": (), "logprobs": ()} | {
     role: column.usual_names for role, column in COLUMNS.items()
 }
+USUAL_COLUMNS = [name for names in _USUAL_NAMES.values() for name in names]
 _OPTIONS = ("encoding", "sheet", "class_prefix", "logits", "taxonomy", "k", "whole_tokens")
-_AS_NAMED = ("indices", "logprobs", "annotator", "extra", "score_names")
+_AS_NAMED = ("indices", "logprobs", "annotator", "show", "score_names")
 #: The columns that transformers' zero-shot pipeline writes. Each row has its own order of labels.
 _ZERO_SHOT = {"sequence", "labels", "scores"}
 _NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
-
-
-class Record(NamedTuple):
-    """A row as Python's values, with the place that an error about it should name."""
-
-    fields: dict[str, Any]
-    place: str
-
-
-#: Takes a file, its header (or its first object's keys) and its records, which are read on demand.
-#: Returns the flat records to read in their place, or None to leave the file as it is.
-Adapt = Callable[[File, list[str], Iterator[Record]], Iterable[Record] | None]
 
 
 @dataclass(frozen=True)
@@ -63,7 +52,7 @@ class Layout:
     wanted: frozenset[str] = frozenset()
     #: Every file must have one role of each of these, and the first that it has is read.
     required: tuple[tuple[str, ...], ...] = ()
-    #: The columns that the user named, by role. Those of `extra` are passed on as they are.
+    #: The columns that the user named, by role. Those of `show` are passed on as they are.
     named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
@@ -90,18 +79,31 @@ class Layout:
     closed: bool = False
     #: The columns that may stand there all the same, since the calibration's table had them.
     not_classes: tuple[str, ...] = ()
-    #: Reads the exports of annotation tools.
-    adapt: Adapt | None = None
 
     @classmethod
-    def of(cls, **keywords: Any) -> Layout:
-        """Takes the keywords of `read_batches`, but for `classes`."""
-        options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
-        options |= {name: _as_tuple(keywords.pop(name, None)) for name in ("ignore", "abstain")}
-        if unknown := keywords.keys() - {*_USUAL_NAMES, "extra"}:
-            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-        named = {role: names for role, each in keywords.items() if (names := _as_tuple(each))}
-        if len(rivals := [Keyword(role) for role in CANDIDATE_ROLES if role in named]) > 1:
+    def of(cls, classes: Any = None, n_classes: int | None = None, **keywords: Any) -> Layout:
+        """Checks the keywords of a `Table` that describe its columns."""
+        options: dict[str, Any] = {}
+        named = {}
+        for keyword, value in keywords.items():
+            names = (value,) if isinstance(value, str) else value
+            if keyword in _OPTIONS:
+                options[keyword] = value
+            elif keyword in ("ignore", "abstain"):
+                options[keyword] = () if names is None else tuple(names)
+            elif keyword not in (*_USUAL_NAMES, "show"):
+                raise TypeError(f"unexpected keyword argument {keyword!r}")
+            elif not isinstance(names, list | tuple | None) or not all(
+                isinstance(name, str) for name in names or ()
+            ):
+                raise InputError(
+                    Message(Keyword(keyword), f" must name a column, not {brief(value)}")
+                )
+            elif names:
+                named[keyword] = tuple(names)
+
+        rivals = [Keyword(role) for role in CANDIDATE_ROLES if role in named]
+        if len(rivals) > 1:
             raise InputError(
                 Message(rivals[0], " and ", rivals[1], " both give candidates; drop one")
             )
@@ -114,7 +116,23 @@ class Layout:
             raise InputError(Message(Keyword("k"), " needs ", needed))
         if options.get("whole_tokens") and "logprobs" not in named:
             raise InputError(Message(Keyword("whole_tokens", True), " needs ", Keyword("logprobs")))
+        labels = () if classes is None else as_names(classes)
+        if labels or n_classes is not None:
+            options["expected"] = as_classes(n_classes, labels or None)
         return cls(named=named, **options)
+
+    def of_features(self, features: Classes | None) -> Layout:
+        """Returns a layout whose numbers are a model's features, with these names if known."""
+        named = {
+            "features" if role == "proba" else role: names for role, names in self.named.items()
+        }
+        return replace(self, numbers="features", expected=features, named=named)
+
+    def only(self, *roles: str) -> Layout:
+        """Returns a layout of the same rows, of which only the columns of these roles are read."""
+        named = {role: names for role, names in self.named.items() if role in roles}
+        wanted = frozenset(roles)
+        return replace(self, numbers=None, expected=None, named=named, wanted=wanted, required=())
 
     @property
     def candidates_role(self) -> str:
@@ -126,22 +144,32 @@ class Layout:
     def given_names(self) -> list[str]:
         return [name for names in self.named.values() for name in names]
 
-    @staticmethod
-    def usual_names() -> list[str]:
-        return [name for names in _USUAL_NAMES.values() for name in names]
-
     def known_names(self) -> set[str]:
         """Returns the loose names that mark a row as the header."""
         expected = (self.expected and (self.expected.columns or self.expected.names)) or ()
-        return {loose(str(name)) for name in (*self.usual_names(), *self.given_names(), *expected)}
+        return {loose(str(name)) for name in (*USUAL_COLUMNS, *self.given_names(), *expected)}
 
 
-def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+class Header(NamedTuple):
+    """A file's columns, and what its format says of their cells."""
+
+    names: list[str]
+    #: The columns that are never classes, such as an index.
+    not_classes: Collection[str] = ()
+    #: The levels of a pandas index, which may stand in for ids.
+    levels: Sequence[str] = ()
+    #: Whether numbers were text, and so may be rounded.
+    from_text: bool = False
+    #: Whether the file's dialect makes "1,234" a decimal for certain.
+    decimal_comma: bool = False
+    #: The class of each position in a list, if the file states them apart from its header.
+    classes: tuple[Any, ...] | None = None
+    #: By column, the names that its integers stand for, as in Hugging Face's `ClassLabel`.
+    label_names: Mapping[str, tuple[str, ...]] = {}
 
 
 class Roles(NamedTuple):
-    """The roles of one file's columns, and what its format says of their cells."""
+    """The roles of one file's columns."""
 
     #: One column of lists or one matrix, if `packed`; else one column per class or feature.
     numbers: Sequence[str] = ()
@@ -156,16 +184,6 @@ class Roles(NamedTuple):
     spare: Sequence[str] = ()
     #: Those, and the columns that the user ignores.
     skipped: Sequence[str] = ()
-    #: The named levels of a pandas index.
-    levels: Sequence[str] = ()
-    #: Whether numbers were text, and so may be rounded.
-    from_text: bool = False
-    #: Whether the file's dialect makes "1,234" a decimal for certain.
-    decimal_comma: bool = False
-    #: The class of each position in a list, if the file states them apart from its header.
-    classes: tuple[Any, ...] | None = None
-    #: By column, the names that its integers stand for, as in Hugging Face's `ClassLabel`.
-    label_names: Mapping[str, tuple[str, ...]] = {}
 
     def needed(self, header: Collection[str]) -> list[str]:
         """Returns the columns to read from a file."""
@@ -211,7 +229,7 @@ def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> R
     eligible = _with_prefix(named, layout)
     by_name = None if "indices" in given else _expected_columns(eligible, layout)
     taken = {*find(layout.ignore), *(by_name or ())}
-    taken.update(name for role, names in given.items() if role != "extra" for name in names)
+    taken.update(name for role, names in given.items() if role != "show" for name in names)
     usual = {
         role: [n for n in find(names) if n not in taken] for role, names in _USUAL_NAMES.items()
     }

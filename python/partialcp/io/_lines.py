@@ -116,14 +116,14 @@ def _refuse_utf8(file: File, code_page: str) -> None:
 
 @contextmanager
 def encoding_called(keyword: str) -> Iterator[None]:
-    """Makes the advice on encodings name the keyword that these files have for theirs."""
+    """Makes the advice on encodings name the flag that these files have for theirs."""
     try:
         yield
     except InputError as error:
         parts = [*getattr(error.problem, "parts", ())]
         for at, part in enumerate(parts):
             if isinstance(part, Keyword) and part.name == "encoding":
-                problem = Message(*parts[:at], Keyword(keyword, part.value))
+                problem = Message(*parts[:at], part._replace(in_shell=keyword))
                 raise InputError(problem, error.row, error.column, error.place) from None
         raise
 

@@ -13,7 +13,7 @@ from partialcp._inputs.spelling import loose
 from partialcp._native import Array
 from partialcp.io._layout import COLUMNS, Roles
 from partialcp.io._numbers import as_numbers
-from partialcp.io._raw import Batches, Cells, Choose
+from partialcp.io._raw import Cells, Reader
 
 _SNIFFED_ROWS = 1000
 #: The roles that a column has only once it is named.
@@ -31,7 +31,9 @@ def explained(name: str, guessed: bool) -> Iterator[None]:
         fix = Message("pass ", Keyword("class_prefix", ".pred_"))
         if loose(name) in _ROLES:
             fix = Message("name it with ", Keyword(_ROLES[loose(name)], name))
-        raise InputError(Message("this column is no class; ", fix), error.row) from None
+        raise InputError(
+            Message(f"{brief(name)} does not look like a class column; ", fix), error.row
+        ) from None
 
 
 def check(matrix: Matrix, logits: bool) -> None:
@@ -43,7 +45,7 @@ def check(matrix: Matrix, logits: bool) -> None:
     for at, name in enumerate(map(str, matrix.names or ())):
         counts_up = head.shape[1] >= 3 and whole[at] and (np.diff(head[at]) == 1).all()
         if loose(name) in _ROLES:
-            what, fix = "is no class", Keyword(_ROLES[loose(name)], name)
+            what, fix = "does not look like a class column", Keyword(_ROLES[loose(name)], name)
         elif counts_up or (whole[at] and not whole.all()):
             # Rounded probabilities of a rare class are all 0, and their sum is checked later.
             if not logits and not head[at].any() and head.min() >= 0 and head.max() <= 1:
@@ -62,19 +64,20 @@ def _sum_to_one(columns: Array) -> bool:
         return bool(np.mean(np.abs(columns.sum(axis=0) - 1) <= 0.02) >= 0.5)
 
 
-def refuse_other_classes(reader: Callable[[Choose], Batches], roles: Roles) -> None:
+def refuse_other_classes(reopen: Callable[[], Reader], roles: Roles) -> None:
     """Reads the first rows of the spare columns. Logits that lack a class fail no sum."""
     names, cells = [*roles.spare], Cells()
     while names:
         try:
-            cells, place = next(reader(lambda *_, **facts: Roles(columns={"extra": names})))
+            reader = reopen()
+            cells, place, _ = next(reader.batches(Roles(columns={"show": names})))
             break
         except InputError as error:  # A spare column need not be valid, nor be in every row.
             names.remove(str(error.column) if error.column in names else names[-1])
     for name, column in cells.items():
         values = np.zeros(0)
         with suppress(InputError):
-            values = as_numbers(column[:_SNIFFED_ROWS], roles.decimal_comma)
+            values = as_numbers(column[:_SNIFFED_ROWS], reader.header.decimal_comma)
         if values.dtype.kind == "f" and np.any(values > np.floor(values)):
             problem = f"the calibration has no class {brief(name)}, so no set could hold it; "
             problem += "calibrate with this model, or skip the column with "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from typing import Any
 
@@ -16,7 +17,6 @@ from partialcp._inputs.matrix import Matrix, as_matrix, matrix_by_name
 from partialcp._inputs.set_forms import arrow_offsets, row_at
 from partialcp._inputs.token_lists import parsed_cell
 from partialcp._native import Array
-from partialcp._rules.rank import first_true
 
 _THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
 _SCORES_KEY = r"""["']scores?["']\s*:"""
@@ -61,7 +61,7 @@ def _parse(texts: pa.Array, decimal_comma: bool) -> pa.Array:
 
     if not fails(len(tidy)):
         return tidy.cast(pa.float64())
-    row = first_true(fails, 1, len(tidy)) - 1
+    row = bisect.bisect_left(range(1, len(tidy)), True, key=fails)
     if not (cell := texts[row].as_py()).strip():
         raise InputError("the cell is empty; fill it in or drop the row", row)
     problem = f"{brief(cell)} is not a number; correct it, or skip the column with "

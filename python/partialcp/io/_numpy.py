@@ -7,7 +7,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ from partialcp._atomic import shown
 from partialcp._errors import InputError, brief
 from partialcp._native import Array
 from partialcp.io._files import File
-from partialcp.io._layout import Layout
-from partialcp.io._raw import BATCH_CELLS, Batches, Choose, by_row
+from partialcp.io._layout import Header, Layout, Roles
+from partialcp.io._raw import BATCH_CELLS, RawBatch, by_row
 
 MAX_ROW_BYTES = 1 << 28
 
@@ -80,43 +80,63 @@ def _fields(file: File) -> dict[str | None, _Stored]:
     return {name: field(name) for name in whole.dtype.names or [None]}
 
 
-def read_npy(file: File, layout: Layout, choose: Choose) -> Batches:
+class NpyReader:
     """Reads one matrix, or a structured array."""
-    stored = {name or layout.numbers or "proba": each for name, each in _fields(file).items()}
-    for name, side in side_files(layout).items():
-        if None not in (fields := _fields(side)):
-            raise InputError("this has fields; save the one column alone", place=side.name)
-        stored[name] = fields[None]
-    yield from _batches({name: stored[name] for name in choose([*stored]).needed(stored)}, file)
+
+    def __init__(self, file: File, layout: Layout) -> None:
+        self._file = file
+        self._arrays = {
+            name or layout.numbers or "proba": each for name, each in _fields(file).items()
+        }
+        for name, side in side_files(layout).items():
+            fields = _fields(side)
+            if None not in fields:
+                raise InputError("this has fields; save the one column alone", place=side.name)
+            self._arrays[name] = fields[None]
+        self.header = Header(list(self._arrays))
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        return _batches(
+            {name: self._arrays[name] for name in roles.needed(self._arrays)}, self._file
+        )
 
 
-def read_npz(file: File, layout: Layout, choose: Choose) -> Batches:
-    with _reading(file), file.open() as stored, ExitStack() as members:
-        archive = members.enter_context(zipfile.ZipFile(stored))
-
-        def member(name: str) -> _Stored:
-            stream = members.enter_context(archive.open(info := archive.getinfo(f"{name}.npy")))
-            shape, by_column, dtype = _header(stream, info.file_size)
-
-            def read(*part: int) -> Array:
-                data = stream.read(math.prod(part) * dtype.itemsize)
-                return np.frombuffer(data, dtype).reshape(part)
-
-            if by_column:
-                whole = read(*shape[::-1]).T
-                return _Stored(shape, lambda start, count: whole[start : start + count])
-            return _Stored(shape, lambda _, count: read(count, *shape[1:]))
-
-        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+class NpzReader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        self._file = file
         classes = None
-        if "classes" in names:
-            labels = member(names.pop(names.index("classes")))
-            classes = tuple(labels.take(0, math.prod(labels.shape[:1])).ravel().tolist())
-        needed = choose(names, classes=classes).needed(names)
-        yield from _batches({name: member(name) for name in needed}, file)
+        with _reading(file), file.open() as stored, zipfile.ZipFile(stored) as archive:
+            names = [
+                name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")
+            ]
+            if "classes" in names:
+                names.remove("classes")
+                labels = _member(archive, "classes")
+                classes = tuple(labels.take(0, math.prod(labels.shape[:1])).ravel().tolist())
+        self.header = Header(names, classes=classes)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        with _reading(self._file), self._file.open() as stored, zipfile.ZipFile(stored) as archive:
+            arrays = {name: _member(archive, name) for name in roles.needed(self.header.names)}
+            yield from _batches(arrays, self._file)
 
 
-def _batches(columns: dict[str, _Stored], file: File) -> Batches:
+def _member(archive: zipfile.ZipFile, name: str) -> _Stored:
+    info = archive.getinfo(f"{name}.npy")
+    stream = archive.open(info)
+    shape, by_column, dtype = _header(stream, info.file_size)
+
+    def read(*part: int) -> Array:
+        data = stream.read(math.prod(part) * dtype.itemsize)
+        return np.frombuffer(data, dtype).reshape(part)
+
+    if by_column:
+        whole = read(*shape[::-1]).T
+        return _Stored(shape, lambda start, count: whole[start : start + count])
+    return _Stored(shape, lambda _, count: read(count, *shape[1:]))
+
+
+def _batches(columns: dict[str, _Stored], file: File) -> Iterator[RawBatch]:
     lengths = {name: stored.shape[0] if stored.shape else 0 for name, stored in columns.items()}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{shown(name)!r} has {length}" for name, length in lengths.items())
@@ -126,4 +146,5 @@ def _batches(columns: dict[str, _Stored], file: File) -> Batches:
     step = max(1, BATCH_CELLS // max(1, sum(math.prod(s.shape[1:]) for s in columns.values())))
     for start in range(0, n_rows, step):
         count = min(step, n_rows - start)
-        yield {name: each.take(start, count) for name, each in columns.items()}, by_row(file, start)
+        cells = {name: each.take(start, count) for name, each in columns.items()}
+        yield RawBatch(cells, by_row(file, start))

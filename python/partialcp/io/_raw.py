@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 
 from partialcp._inputs.set_forms import arrow_offsets
-from partialcp.io._files import File
-from partialcp.io._layout import Layout, Roles
+from partialcp.io._layout import Header, Roles
 
 #: About this many cells make a batch: enough for threads, and some tens of megabytes at most.
 BATCH_CELLS = 1 << 21
@@ -28,20 +27,25 @@ _Result = TypeVar("_Result")
 InFile: TypeAlias = Callable[[int | None], str]
 #: Columns by name: Arrow arrays, or the arrays of a NumPy file.
 Cells: TypeAlias = dict[str, Any]
-#: A reader yields these, each with at least one row.
-Batches: TypeAlias = Iterator[tuple[Cells, InFile]]
 
 
-class Choose(Protocol):
-    """Gives roles to a file's columns. Those that `index` the rows are never classes.
+class RawBatch(NamedTuple):
+    """At least one row, as a file has it."""
 
-    `facts` are the fields of `Roles` that only the reader knows, such as `decimal_comma`.
-    """
+    cells: Cells
+    place: InFile
+    #: The keys that first show in these rows of JSON Lines, each with its place.
+    new_columns: Mapping[str, str] = {}
 
-    def __call__(self, header: list[str], index: Collection[str] = (), **facts: Any) -> Roles: ...
 
+class Reader(Protocol):
+    """An open file or frame."""
 
-Reader: TypeAlias = Callable[[File, Layout, Choose], Batches]
+    #: It has no names if the file is empty, and its format allows that.
+    header: Header
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        """Yields the columns that have a role. It may be called once."""
 
 
 def by_row(source: object, first_row: int) -> InFile:

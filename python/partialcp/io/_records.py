@@ -3,28 +3,41 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from partialcp._errors import InputError
-from partialcp.io._layout import Record, Roles
+from partialcp.io._layout import Header, Roles
 from partialcp.io._lines import NOT_DECODED, UNDECODED
-from partialcp.io._raw import Batches, Cells, Choose
+from partialcp.io._raw import Cells, RawBatch
 
 _BATCH_ROWS = 1 << 16
 
 
-def read(records: Iterable[Record], source: str, choose: Choose) -> Batches:
-    """The records are held in memory, since any of them may add a column."""
-    held = [*records]
-    if held:
-        roles, rest = choose(header := keys_of(held), from_text=True), iter(held)
-        while some := [*islice(rest, _BATCH_ROWS)]:
-            yield cells_of(some, roles, header), partial(_place, source, [r.place for r in some])
+class Record(NamedTuple):
+    """A row as Python's values, with the place that an error about it should name."""
+
+    fields: dict[str, Any]
+    place: str
+
+
+class RecordReader:
+    """Holds the records in memory, since any of them may add a column."""
+
+    def __init__(self, records: Iterable[Record], source: str) -> None:
+        self._records = list(records)
+        self._source = source
+        self.header = Header(keys_of(self._records), from_text=True)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        for start in range(0, len(self._records), _BATCH_ROWS):
+            records = self._records[start : start + _BATCH_ROWS]
+            place = partial(_place, self._source, [record.place for record in records])
+            yield RawBatch(cells_of(records, roles, self.header.names), place)
 
 
 def _place(source: str, places: list[str], row: int | None) -> str:

@@ -6,17 +6,19 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from partialcp._atomic import Location
 from partialcp._errors import InputError, brief
 from partialcp._inputs.vectors import as_text, is_missing
 from partialcp.io._files import File
 from partialcp.io._json import document
 from partialcp.io._layout import Layout
 from partialcp.io._lines import NOT_DECODED, UNDECODED
-from partialcp.io._table import Table
+from partialcp.io._reader import TableReader
 
 
-def read_taxonomy(file: File, encoding: str | None) -> Any:
+def read_taxonomy(path: Location, encoding: str | None) -> Any:
     """Reads a JSON object of each coarse label's finer ones, or a table of `parent` and `child`."""
+    file = File.at(path)
     if file.suffix == ".json":
         return _mapping(file, encoding)
     children: dict[str, list[str]] = {}
@@ -25,8 +27,9 @@ def read_taxonomy(file: File, encoding: str | None) -> Any:
     return children
 
 
-def read_class_groups(file: File, encoding: str | None) -> dict[str, Any]:
+def read_class_groups(path: Location, encoding: str | None) -> dict[str, Any]:
     """Reads a JSON object of each class's group, or a table of `class` and `group`."""
+    file = File.at(path)
     if file.suffix == ".json":
         return _mapping(file, encoding)
     groups: dict[str, Any] = {}
@@ -46,7 +49,7 @@ def _mapping(file: File, encoding: str | None) -> dict[str, Any]:
 
 def _pairs(file: File, encoding: str | None, *names: str) -> Iterator[list[str]]:
     """Skips rows with an empty cell, such as a root, which has no parent."""
-    for rows in Table(Layout(None, named={"extra": names}, encoding=encoding)).batches([file]):
-        for pair in zip(*(c.to_pylist() for c in rows.columns("extra").values()), strict=True):
+    for rows in TableReader(Layout(None, named={"show": names}, encoding=encoding)).batches([file]):
+        for pair in zip(*(c.to_pylist() for c in rows.columns("show").values()), strict=True):
             if all(texts := ["" if is_missing(cell) else as_text(cell).strip() for cell in pair]):
                 yield texts

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from itertools import chain, pairwise
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +28,9 @@ from partialcp._atomic import Location, replacing
 from partialcp._errors import InputError, brief
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.vectors import as_text, label_array, texts_of
+from partialcp._inputs.vectors import as_text, texts_of
 from partialcp.io._files import File
 from partialcp.io._numbers import is_text
-from partialcp.io._predict import Predicted
 from partialcp.io._raw import BATCH_CELLS, in_parallel, read_ahead
 
 #: Some rows by column: Arrow or NumPy arrays, or `LabelSets`.
@@ -47,12 +46,22 @@ _FEW_CLASSES = 32
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def tables(parts: Iterable[Predicted]) -> Iterator[Columns]:
+class Results(NamedTuple):
+    """Some rows to write: the columns that name them, and those of their result."""
+
+    ids: dict[str, Any]
+    columns: dict[str, Any]
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+def tables(parts: Iterable[Results]) -> Iterator[Columns]:
     """The ids of each part beside its result. Sets come in slices that hold few enough labels."""
     names = None
-    for ids, result in parts:
-        is_sets = isinstance(result, LabelSets)
-        columns: Any = result if isinstance(result, dict) else {"set": result, "size": result.sizes}
+    for ids, columns in parts:
+        is_sets = "set" in columns
         if clash := ids.keys() & columns.keys():
             raise InputError(f"the output has its own column {clash.pop()!r}; rename that id")
         if [*ids] != (names := [*ids] if names is None else names):
@@ -73,7 +82,7 @@ def record(columns: Columns, coded: bool = False) -> pa.RecordBatch:
 
 def _as_arrow(column: Any, coded: bool = False) -> pa.Array:
     if isinstance(column, LabelSets):
-        (indices, offsets), labels = column.to_offsets(), _labels(*_classes_of(column))
+        (indices, offsets), labels = column.to_offsets(), column._classes.in_arrow
         members = pa.DictionaryArray.from_arrays(indices, labels, safe=False)
         coded = coded and is_text(labels)
         return pa.ListArray.from_arrays(offsets, members if coded else members.dictionary_decode())
@@ -81,16 +90,6 @@ def _as_arrow(column: Any, coded: bool = False) -> pa.Array:
     if pa.types.is_dictionary(column.type) and not (coded and is_text(column.dictionary)):
         return column.dictionary_decode()
     return column
-
-
-def _classes_of(sets: LabelSets) -> tuple[Classes, int]:
-    return (classes := sets._classes), id(classes)
-
-
-@lru_cache(maxsize=1)
-def _labels(classes: Classes, identity: int) -> pa.Array:
-    """Cached by `identity` too, since the classes 0 and 1 equal False and True."""
-    return label_array(classes.labels)
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -123,8 +122,11 @@ def _plain(value: object) -> object:
 
 @lru_cache(maxsize=1)
 def _spelling(classes: Classes, identity: int, is_json: bool) -> tuple[Any, Sequence[str]]:
-    """`a|b`; or, if any class needs it, a JSON list, which a spreadsheet leaves as text."""
-    names = _labels(classes, identity).to_pylist() if is_json else [*map(as_text, classes.labels)]
+    """`a|b`; or, if any class needs it, a JSON list, which a spreadsheet leaves as text.
+
+    It is cached by `identity` too, since the classes 0 and 1 equal False and True.
+    """
+    names = classes.in_arrow.to_pylist() if is_json else [*map(as_text, classes.labels)]
     if is_json or any(map(_FRAGILE_NAME.search, names)):
         return texts_of(pa.array(map(_as_json, names))), ("[", ", ", "]")
     return texts_of(pa.array(names)), ("", "|", "")
@@ -135,7 +137,7 @@ def _cells(column: Any, is_json: bool) -> tuple[Any, Any]:
     if isinstance(column, LabelSets):
         few = column.n_classes <= _FEW_CLASSES
         members = column.to_mask().view(np.uint8).ravel() if few else column.to_offsets()
-        return (members, *_spelling(*_classes_of(column), is_json)), None
+        return (members, *_spelling(column._classes, id(column._classes), is_json)), None
     is_computed = isinstance(column, np.ndarray) and column.dtype.kind in "bf"
     column, verbatim = _as_arrow(column), False
     if column.type == pa.int64() and not column.null_count:
@@ -254,7 +256,7 @@ def _syncing(file: IO[bytes]) -> Iterator[None]:
         syncs.result()
 
 
-def write(parts: Iterable[Predicted], path: Location, *, checked: bool = False) -> None:
+def write(parts: Iterable[Results], path: Location, *, checked: bool = False) -> None:
     """Writes at least one part, in the format that the suffix names, through `replacing`."""
     if (target := File.at(path)).suffix not in _WRITERS:
         known = ".parquet, .arrow, .csv, .tsv, .jsonl or .npy"

@@ -12,18 +12,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import validate_data
 
-from partialcp._calibrate.arrays import calibrate
+from partialcp._calibrate.calibrate import calibrate
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import as_count
 from partialcp._errors import InputError, preview
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.row_names import align_rows
+from partialcp._inputs.seen import row_keys
 from partialcp._inputs.votes import Votes
 from partialcp._native import Array
 from partialcp._rules import make_rule
 from partialcp._training import held_out
-from partialcp._training.seen import row_keys
 from partialcp._training.targets import as_labels, as_targets, paired, require_trainable
 from partialcp.sklearn import _reweighting
 from partialcp.sklearn._models import Foreign, Model, Nested, Networks, TrainedCopies

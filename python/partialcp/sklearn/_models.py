@@ -11,8 +11,8 @@ import numpy as np
 
 from partialcp._errors import warn
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.seen import Overlap, row_keys
 from partialcp._native import Array
-from partialcp._training.seen import Overlap, row_keys
 from partialcp.sklearn._reweighting import class_proba, in_columns, membership_proba
 from partialcp.sklearn._wrappers import transformed
 

@@ -14,6 +14,7 @@ from partialcp.torch._inference import calibrate, predict, predict_proba  # noqa
 from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss  # noqa: E402
 from partialcp.torch._models import MLP, Linear  # noqa: E402
 from partialcp.torch._run import History  # noqa: E402
+from partialcp.torch._tables import load_model, train_table  # noqa: E402
 from partialcp.torch._train import train  # noqa: E402
 
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
     "OptimisticLoss",
     "ProdenLoss",
     "calibrate",
+    "load_model",
     "predict",
     "predict_proba",
     "train",
+    "train_table",
 ]

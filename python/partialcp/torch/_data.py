@@ -15,8 +15,8 @@ from torch.utils.data import Dataset, IterableDataset, TensorDataset, default_co
 from partialcp._errors import InputError
 from partialcp._inputs.arrays import as_array, as_floats, frame_columns, is_sparse, unwrapped
 from partialcp._inputs.matrix import as_matrix
+from partialcp._inputs.seen import row_keys
 from partialcp._native import Array
-from partialcp._training.seen import row_keys
 from partialcp.torch._calling import CANDIDATE_KEYS
 
 _DIGEST_ROWS = 256

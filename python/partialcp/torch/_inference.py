@@ -22,8 +22,9 @@ from partialcp._inputs.batch import FIELDS, Batch, as_chunk
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix, as_matrix
 from partialcp._inputs.row_names import row_names
-from partialcp._predict.calibration import Calibration, Predicting
-from partialcp._training.seen import Overlap
+from partialcp._inputs.seen import Overlap
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Predicting
 from partialcp.torch._calling import Logits, class_names, run_model, with_names
 from partialcp.torch._data import TRAINED_ON, choose_device
 from partialcp.torch._loaders import feature_batches, labelled_batches, refuse_transposed

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from partialcp._checks import Rate, as_count, one_of
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
+from partialcp._inputs.seen import row_keys
 from partialcp._native import Array
 from partialcp._training import held_out
-from partialcp._training.seen import row_keys
 from partialcp._training.targets import Targets, require_trainable
 from partialcp.torch._data import choose_device
 from partialcp.torch._ensemble import Ensemble, mean_outputs

@@ -26,7 +26,8 @@ from partialcp._measure.report.shift import Shift, compare_outputs, share_rows
 from partialcp._measure.tally import Tally
 from partialcp._measure.verdict import SHIFT, Verdict, judge
 from partialcp._native import Array, Ragged, Rows
-from partialcp._predict.calibration import Calibration, Predicting
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Predicting
 from partialcp._rules.max import Max
 
 _SAMPLED_ROWS = 100_000

@@ -29,7 +29,7 @@ def tool_columns(header: list[str]) -> dict[str, list[str]]:
     return {role: [name for name in names if name in header][:1] for role, names in roles.items()}
 
 
-def standing(batches: Iterable[TableBatch], left_out: Counter[str]) -> Iterator[TableBatch]:
+def drop_rejected(batches: Iterable[TableBatch], left_out: Counter[str]) -> Iterator[TableBatch]:
     """Yields the rows that are votes, and counts the others."""
     seen: dict[bool, list[pa.Array]] = {True: [], False: []}
     for rows in batches:

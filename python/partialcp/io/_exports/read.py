@@ -1,28 +1,26 @@
-"""Reads files of annotations, among which may be tools' exports, as rows that are all votes."""
+"""Recognises annotation tools' exports, and turns their answers into rows that are all votes."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.spelling import Spelling, loose
-from partialcp.io import _records
-from partialcp.io._batch import TableBatch
 from partialcp.io._exports.answer import Answer, labels_in
-from partialcp.io._exports.crowd_tables import standing
 from partialcp.io._exports.rejections import Verdict, votes_after_rejections
 from partialcp.io._exports.tools import TURK_ANSWERS, adapter_for
 from partialcp.io._files import File
+from partialcp.io._formats import reader_of, records_of
+from partialcp.io._json import json_reader
 from partialcp.io._labels import Labels
-from partialcp.io._layout import Layout, Record
-from partialcp.io._table import Table
+from partialcp.io._layout import Layout
+from partialcp.io._records import Record
 
 #: What the tools call the annotator, so that a user may name it too.
 _ANNOTATORS = {"annotator", "completed_by", "user_id"}
@@ -31,23 +29,8 @@ _AFFIXES = r"^(Answer|responses)\.|\.(labels?|responses)$"
 _COULD_BE_A_TOOLS = ({"data", "annotations"}, {"answer", "label"}, {"answer", "accept"})
 
 
-def answer_batches(
-    table: Table, files: list[File], labels: Labels | None, left_out: Counter[str]
-) -> Iterator[TableBatch]:
-    """Yields the files' answers, and counts in `left_out` what is no vote.
-
-    Without `labels` the classes are still to be found, and a rejected label is listed like any.
-    """
-    exports = _Exports(table.layout)
-    adapting = type(table)(replace(table.layout, adapt=exports.collect))
-    yield from standing(adapting.batches(files), left_out)
-    if exports.answers:
-        records = exports.records(labels, left_out)
-        yield from table.read(partial(_records.read, records, exports.source), exports.source)
-
-
 @dataclass
-class _Exports:
+class Exports:
     """Holds all exports' answers, since a later file may repeat or overrule an earlier one."""
 
     layout: Layout
@@ -58,14 +41,22 @@ class _Exports:
     def label(self) -> str | None:
         return next(iter(self.layout.named.get("label", ())), None)
 
-    def collect(self, file: File, header: list[str], records: Iterator[Record]) -> list[Any] | None:
-        """Takes a file if a tool wrote it, and leaves nothing of it for the ordinary reader."""
-        # A table's first record costs a whole batch, so it is read only where it could decide.
-        could_decide = any(names <= {*header} for names in _COULD_BE_A_TOOLS)
-        first = [*islice(records, could_decide or "json" in file.suffix)]
+    def collect(self, file: File) -> bool:
+        """Takes a file's answers if a tool wrote it, and says whether one did."""
+        if "votes" in self.layout.named:
+            return False
+        records = records_of(file, self.layout)
+        if reader_of(file) is json_reader:
+            first = list(islice(records, 1))
+            header = list(first[0].fields) if first else []
+        else:
+            header = reader_of(file)(file, self.layout).header.names
+            # A table's first record costs a whole batch, so it is read only where it could decide.
+            could_decide = any(names <= set(header) for names in _COULD_BE_A_TOOLS)
+            first = list(islice(records, 1)) if could_decide else []
         tool, adapter = adapter_for(header, first[0].fields if first else {}, self.label)
-        if adapter is None or "votes" in self.layout.named:
-            return None
+        if adapter is None:
+            return False
         self.source = self.source or file.name
         for fields, place in chain(first, records):
             try:
@@ -74,10 +65,13 @@ class _Exports:
                 problem = f"this is not a record as {tool} writes them; export the project again"
                 raise InputError(problem, place=place) from None
             self.answers += [(answer, file, place) for answer in answers]
-        return []
+        return True
 
     def records(self, labels: Labels | None, left_out: Counter[str]) -> Iterator[Record]:
-        """Yields a row for each vote, with its item, its annotator and its labels."""
+        """Yields a row for each vote, and counts in `left_out` what is none.
+
+        Without `labels` the classes are still to be found, and a rejected label is listed like any.
+        """
         questions, ids = self._questions(), self._id_columns()
         latest: dict[Any, tuple[Answer, File, str]] = {}
         for at, entry in enumerate(sorted(self.answers, key=_age)):
@@ -119,7 +113,7 @@ class _Exports:
         ids = [name if (at := names.find(name)) is None else names.texts[at] for name in named]
         if "id" in ids and any(str(i.get("task.id")) != str(i.get("data.id")) for i in items):
             problem = "'id' names both Label Studio's task and a key of its data; choose with "
-            task, data = (Keyword("annotation_id", name) for name in ("task.id", "data.id"))
+            task, data = (Keyword("id", name, "annotation_id") for name in ("task.id", "data.id"))
             raise InputError(Message(problem, data, " or ", task), place=self.source)
         return ids
 

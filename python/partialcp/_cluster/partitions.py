@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -14,17 +13,17 @@ from typing import Any, Generic, TypeVar
 import dask
 import numpy as np
 
+from partialcp._cluster import frames
+from partialcp._cluster.scheduler import task
 from partialcp._errors import InputError, brief
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.votes import Votes
-from partialcp.dask import _frames
-from partialcp.dask._scheduler import task
 from partialcp.io._batch import TableBatch
-from partialcp.io._columnar import read_parquet, row_group_sizes
+from partialcp.io._columnar import ParquetReader
 from partialcp.io._files import File
-from partialcp.io._formats import is_parquet, table_files
-from partialcp.io._old import OldSource
+from partialcp.io._formats import reader_of
+from partialcp.io._reader import TableReader
 from partialcp.io._table import Table
 
 # A task of fewer rows costs the scheduler more than it costs a worker.
@@ -43,6 +42,11 @@ class Partition(Generic[_Item]):
     n_rows: int | None = None
 
 
+def as_batches(items: Iterable[Batch | TableBatch]) -> Iterator[Batch]:
+    """Converts what a partition holds."""
+    return (item.batch("candidates") if isinstance(item, TableBatch) else item for item in items)
+
+
 def is_array(data: Any) -> bool:
     return is_a(data, "dask.array", "Array")
 
@@ -51,7 +55,9 @@ def is_frame(data: Any) -> bool:
     return is_a(data, "dask.dataframe", "DataFrame")
 
 
-def first_rows(partitions: Sequence[Partition[Any]], scheduler: Any, needed: bool) -> list[int]:
+def partition_starts(
+    partitions: Sequence[Partition[Any]], scheduler: Any, needed: bool
+) -> list[int]:
     """Where each partition starts, and then the total. Rows are counted only if it is `needed`."""
     if not needed and any(part.n_rows is None for part in partitions):
         return [0] * (len(partitions) + 1)
@@ -66,7 +72,7 @@ def _count(read: Callable[..., Iterator[TableBatch]], *inputs: Any) -> int:
     return sum(batch.n_rows for batch in read(*inputs))
 
 
-def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
+def array_partitions(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
     """`fields` are those of a `Batch`: Dask collections in any chunks, or rows in memory."""
     if proba.ndim != 2:
         raise InputError(f"proba must be a matrix of rows by classes, but has shape {proba.shape}")
@@ -120,43 +126,35 @@ def _blocks(name: str, given: Any, sizes: tuple[int, ...], scheduler: Any) -> li
         ends = pairwise([0, *accumulate(sizes)])
         return [dask.delayed(rows[start:end], traverse=False) for start, end in ends]
     blocks = [*given.rechunk((sizes, -1)[: given.ndim]).to_delayed(False).ravel()]
-    return blocks if header is None else [*map(task(_frames.with_header, header), blocks)]
+    return blocks if header is None else [*map(task(frames.with_header, header), blocks)]
 
 
 def _read_blocks(names: list[str], *blocks: Any) -> Iterator[Batch]:
     yield Batch(**dict(zip(names, blocks, strict=True)))
 
 
-def of_table(source: OldSource, table: Table, frame: Any = None) -> list[Partition[TableBatch]]:
-    """The partitions of a Dask data `frame`, or else of files that every worker can read."""
-    if frame is not None:
-        _frames.keep_class_names(frame, table)
+def table_partitions(table: Table, reader: TableReader) -> list[Partition[TableBatch]]:
+    """Returns the partitions of a Dask data frame, or of files that every worker can read."""
+    if table._frame is not None:
+        frames.keep_class_names(table._frame, reader)
         return [
-            Partition(partial(_frames.read, table, f"partition {index}"), (part,))
-            for index, part in enumerate(frame.to_delayed())
+            Partition(partial(frames.read, reader, f"partition {index}"), (part,))
+            for index, part in enumerate(table._frame.to_delayed())
         ]
-    source.read_classes()  # The first file sets the order of the classes for all workers.
-    return [partition for file in source.files for partition in _of_file(file, table)]
+    return [partition for file in table._files for partition in _of_file(file, reader)]
 
 
-def files_of(data: Any) -> list[File]:
-    named = data if isinstance(data, list | tuple) else [data]
-    if not all(isinstance(name, str | os.PathLike) for name in named):
-        raise InputError(
-            f"this takes a Dask array, a Dask data frame or paths, not {type(data).__name__}; "
-            "rows in memory need no Dask"
-        )
-    return table_files(named)
-
-
-def _of_file(file: File, table: Table) -> Iterator[Partition[TableBatch]]:
-    if not is_parquet(file):
-        yield Partition(partial(table.batches, [file]))
+def _of_file(file: File, reader: TableReader) -> Iterator[Partition[TableBatch]]:
+    if reader_of(file) is not ParquetReader:
+        yield Partition(partial(reader.batches, [file]))
         return
-    starts, first = [0, *accumulate(row_group_sizes(file))], 0
-    for end in range(1, len(starts)):
-        if (n_rows := starts[end] - starts[first]) >= _TASK_ROWS or end == len(starts) - 1:
-            rows = {"groups": range(first, end), "first_row": starts[first]}
-            raw = partial(read_parquet, file, table.layout, **rows)  # type: ignore[arg-type]
-            yield Partition(partial(table.read, raw, file.name, file.partition), n_rows=n_rows)
+    sizes = ParquetReader(file, reader.layout).group_sizes
+    first = 0
+    n_rows = 0
+    for end, size in enumerate(sizes, 1):
+        n_rows += size
+        if n_rows >= _TASK_ROWS or end == len(sizes):
+            opening = partial(ParquetReader, file, reader.layout, range(first, end))
+            yield Partition(partial(reader.read, opening, file.name, file.partition), n_rows=n_rows)
             first = end
+            n_rows = 0

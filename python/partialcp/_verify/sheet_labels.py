@@ -10,7 +10,7 @@ from decimal import Decimal
 from partialcp._errors import InputError, brief, preview
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.spelling import Spelling
-from partialcp._verify.loop import SKIPPED, UNASKED
+from partialcp._verify.answers import SKIPPED, UNASKED
 
 _SKIP = "?"
 # A comma before three digits may part thousands, so that is no number here.

@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partialcp import _core
 from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.sources import in_memory
 from partialcp._errors import collected_warnings
+from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
+from partialcp._inputs.core_rows import sets_of
 from partialcp._inputs.matrix import Matrix
-from partialcp._native import Array
-from partialcp._predict.calibration import Calibration, Predicting
+from partialcp._native import Array, Rows, Scoring
+from partialcp._predict.calibration import Calibration
+from partialcp._predict.fitted import Predicting
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
@@ -88,3 +92,10 @@ def spaced_rows(matrix: Matrix) -> Array:
         matrix.n_rows * matrix.n_columns // _MEASURED_CELLS, matrix.n_rows // _FEWEST_MEASURED
     )
     return np.arange(0, matrix.n_rows, max(step, 1))
+
+
+def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
+    """Returns the fit of each row's worst candidate, and of its best."""
+    fits = _core.candidate_fits(rows, scoring, None)
+    starts = set_forms.offsets_of(set_forms.sizes_of(sets_of(rows)))[:-1]
+    return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)

@@ -1,4 +1,4 @@
-"""Calibration on rows that are in memory."""
+"""`calibrate`: on rows in memory, or on a table."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from partialcp._calibrate.passes import calibrate_source
 from partialcp._calibrate.settings import Options, make_settings
 from partialcp._calibrate.sources import in_memory
 from partialcp._checks import Rate, Rates
-from partialcp._inputs.batch import FIELDS, Batch, RowFields
+from partialcp._inputs.arrays import is_table
+from partialcp._inputs.batch import Batch, RowFields
 from partialcp._predict.calibration import Calibration
 
 if TYPE_CHECKING:
@@ -22,19 +23,21 @@ class _RowOptions(Options, RowFields, total=False):
 
 @overload
 def calibrate(
-    proba: Any, candidates: Any, alpha: Rate = 0.1, **options: Unpack[_RowOptions]
+    proba: Any, candidates: Any = None, alpha: Rate = 0.1, **options: Unpack[_RowOptions]
 ) -> Calibration: ...
 @overload
 def calibrate(
     proba: Any, candidates: Any, alpha: Rates, **options: Unpack[_RowOptions]
 ) -> list[Calibration]: ...
+@overload
+def calibrate(proba: Any, *, alpha: Rates, **options: Unpack[_RowOptions]) -> list[Calibration]: ...
 def calibrate(
     proba: Any,
-    candidates: Any,
+    candidates: Any = None,
     alpha: Rate | Rates = 0.1,
     *,
     rule: str = "max",
-    score: str = "lac",
+    score: str | None = None,
     classes: Any = None,
     logits: bool = False,
     mu: float | None = None,
@@ -67,16 +70,18 @@ def calibrate(
     every guarantee. Other threads must not write to the arrays during the call.
 
     Args:
-        proba: Rows by classes: an array, a tensor or a data frame.
+        proba: Rows by classes: an array, a tensor, a data frame, or a `partialcp.io.Table`.
         candidates: Each row's candidate set, as a `LabelSets`, a bool or 0/1 matrix (dense or
             sparse), or a collection of labels per row; or `Votes`; or a vector of precise labels.
+            A table may have its own.
         alpha: The share of misses to allow. A list gives a list of calibrations.
         rule: How a row's candidates set the threshold. `max` covers them all. For votes,
             `majority` and `consensus` cover the label that the annotators choose together, and
             `weighted` a random annotator's. `debiased` is for false candidates picked at random.
             `mean`, `all`, `min` and `mix` are the paper's other rules, and may cover too little.
             The result's `guarantee` says what is promised.
-        score: `lac`, `aps`, `raps`, `saps`, `margin`, `membership` or `precomputed`.
+        score: `lac`, `aps`, `raps`, `saps`, `margin`, `membership` or `precomputed`. The default
+            is `lac`, or the best for a table's `model`.
         classes: The label of each column. The default is a data frame's column names, or 0, 1, ...
         logits: Whether `proba` holds logits, here and at prediction.
         mu: For `mix`: the share of the best candidate; 0.5 by default.
@@ -117,8 +122,40 @@ def calibrate(
         AssumptionError: If the rows contradict what the guarantee assumes: ids repeat, verified
             labels refute the candidates, the labelled rows are unlike the others, or false
             candidates are not random under `debiased`.
+
+    Examples:
+        >>> calibration = partialcp.calibrate(proba, candidates, alpha=0.1)
+        >>> calibration.guarantee.status
+        'proven'
     """
-    options = dict(locals(), randomized=randomized or draws is not None)
-    batch = Batch(*map(options.pop, ("proba", *FIELDS)))
-    settings = make_settings(**options)
-    return settings.as_asked(calibrate_source(in_memory(batch, settings), settings))
+    batch = Batch(proba, candidates, weights, groups, ids, draws, verified, sample_weight)
+    options: dict[str, Any] = {
+        "rule": rule,
+        "score": score,
+        "classes": classes,
+        "logits": logits,
+        "mu": mu,
+        "delta": delta,
+        "per_class": per_class,
+        "class_groups": class_groups,
+        "miss_rate": miss_rate,
+        "grid": grid,
+        "p_values": p_values,
+        "penalty": penalty,
+        "k_reg": k_reg,
+        "randomized": randomized or draws is not None,
+        "seed": seed,
+        "verified_at_random": verified_at_random,
+        "cover": cover,
+        "unlabelled": unlabelled,
+        "max_weight": max_weight,
+        "check": check,
+        "threads": threads,
+    }
+    if is_table(proba):
+        from partialcp._calibrate.tables import calibrate_table
+
+        return calibrate_table(batch, alpha, options)
+    settings = make_settings(alpha, **options)
+    calibrations = calibrate_source(in_memory(batch, settings), settings)
+    return calibrations if settings.many else calibrations[0]

@@ -10,6 +10,13 @@ from typing import Any
 
 import dask
 
+from partialcp._cluster.partitions import (
+    Partition,
+    array_partitions,
+    require_fixed_order,
+    table_partitions,
+)
+from partialcp._cluster.scheduler import task
 from partialcp._errors import InputError
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import own_names
@@ -18,44 +25,49 @@ from partialcp._inputs.ids import positions_in
 from partialcp._inputs.join import Joined, join
 from partialcp._inputs.votes import Votes
 from partialcp._rules.rule import Rule
-from partialcp.dask import _partitions
-from partialcp.dask._partitions import Partition
-from partialcp.dask._scheduler import task
 from partialcp.io._batch import TableBatch
-from partialcp.io._joined import join_keys, with_votes
-from partialcp.io._old import OldSource
+from partialcp.io._reader import id_reader
+from partialcp.io._rows import CHANGED_WHILE_READ, TableRows
 
 
-def of_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
-    """As `_partitions.of_arrays`, where the candidates may be votes with ids."""
+def joined_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
+    """As `array_partitions`, where the candidates may be votes with ids."""
     votes, ids = fields["candidates"], fields["ids"]
     if not isinstance(votes, Votes) or votes._ids is None or ids is None:
-        return _partitions.of_arrays(proba, scheduler, **fields)
-    _partitions.require_fixed_order(proba, votes)
-    partitions = _partitions.of_arrays(proba, scheduler, **fields | {"candidates": None})
+        return array_partitions(proba, scheduler, **fields)
+    require_fixed_order(proba, votes)
+    partitions = array_partitions(proba, scheduler, **fields | {"candidates": None})
     found = join(votes, dask.compute(ids, scheduler=scheduler))
     return _attached(partitions, found, _of_arrays)
 
 
-def of_source(
-    source: OldSource, frame: Any, rule: Rule, scheduler: Any
+def joined_table(
+    rows: TableRows, scheduler: Any, rule: Rule | None = None
 ) -> list[Partition[TableBatch]]:
-    """The partitions of a source's files, or of the Dask data `frame` that stands for them."""
-    partitions = _partitions.of_table(source, source.table, frame)
-    if source.votes is None:
+    """Returns a table's partitions, each with its own votes and the model that `rule` needs."""
+    table = rows.table
+    if table._model is not None or table._truth is not None:
+        raise InputError("a table's model and truth work on this machine alone, and not on Dask")
+    if rows.arrays:
+        raise InputError(f"on a cluster, {next(iter(rows.arrays))} must name a column of the table")
+    if table._frame is None:
+        table._read_classes(rows.reader)  # The first file orders the classes for all workers.
+    partitions = table_partitions(table, rows.reader)
+    if rows.votes is None:
         return partitions
-    of_ids = _partitions.of_table(source, source.table.of_ids(), frame)
-    ids = dask.compute(*(task(_ids, p.read)(*p.inputs) for p in of_ids), scheduler=scheduler)
-    found = source.joined(chain(*ids))
-    assert found is not None
-    if rule.promised == "panel":
+    of_ids = table_partitions(table, id_reader(rows.reader.layout))
+    ids = dask.compute(
+        *(task(_ids, part.read)(*part.inputs) for part in of_ids), scheduler=scheduler
+    )
+    found = rows.join(chain(*ids))
+    if rule is not None and rule.name == "consensus":
         first = next(part for part, blocks in zip(partitions, ids, strict=True) if blocks)
-        classes = source.table.header or task(_classes, first.read)(*first.inputs).compute(
-            scheduler=scheduler
-        )
+        classes = rows.reader.number_names
+        if classes is None:
+            classes = task(_classes, first.read)(*first.inputs).compute(scheduler=scheduler)
         fit_annotators(found.votes, classes.count, classes.names, rule)
     for at, (part, blocks) in enumerate(zip(partitions, ids, strict=True)):
-        read = part.read if frame is None else partial(_in_order, part.read, blocks)
+        read = part.read if table._frame is None else partial(_in_order, part.read, blocks)
         partitions[at] = Partition(read, part.inputs, sum(map(len, blocks)))
     return _attached(partitions, found, _of_table)
 
@@ -81,7 +93,7 @@ def _attached(
 
 
 def _ids(read: Callable[..., Iterator[TableBatch]], *inputs: Any) -> list[Any]:
-    return [*join_keys(read(*inputs))]
+    return [rows.join_key() for rows in read(*inputs)]
 
 
 def _in_order(
@@ -89,7 +101,8 @@ def _in_order(
 ) -> Iterator[TableBatch]:
     """A frame's rows in the order in which they were joined. A merge gives another each time."""
     for rows in read(*inputs):
-        [ids], order = join_keys([rows]), None
+        ids = rows.join_key()
+        order = None
         if [ids] != joined_ids:
             order = positions_in(joined_ids[0], ids) if joined_ids else None
             if order is None or len(order) != len(ids) or order.min() < 0:
@@ -100,7 +113,13 @@ def _in_order(
 def _of_table(
     read: Callable[..., Iterator[TableBatch]], found: Joined, *inputs: Any
 ) -> Iterator[TableBatch]:
-    return with_votes(read(*inputs), found)
+    first_row = 0
+    for rows in read(*inputs):
+        rows.join = found.between(first_row, rows.n_rows)
+        first_row += rows.n_rows
+        yield rows
+    if first_row != found.n_rows:
+        raise InputError(CHANGED_WHILE_READ)
 
 
 def _of_arrays(
