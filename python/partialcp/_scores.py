@@ -46,15 +46,9 @@ class Score:
     k_reg: int | None
     #: None unless the score is randomised.
     seed: int | None
-
-    @property
-    def sums_to_one(self) -> bool:
-        return SCORES[self.name].sums_to_one
-
-    @property
-    def shows_missing_class(self) -> bool:
-        """Whether the outputs are probabilities, whose sum is wrong if a class is left out."""
-        return not self.logits and SCORES[self.name].takes_logits
+    sums_to_one: bool
+    #: Whether the outputs are probabilities, whose sum is wrong if a class is left out.
+    shows_missing_class: bool
 
     def threshold(self, cut: float) -> float:
         return (1.0 if SCORES[self.name].complements else 0.0) - cut
@@ -93,4 +87,6 @@ def make_score(
         penalty=kind.penalty if penalty is None else float(penalty),
         k_reg=kind.k_reg if k_reg is None else as_count(k_reg, "k_reg", 0),
         seed=as_count(0 if seed is None else seed, "seed", 0) if randomized else None,
+        sums_to_one=kind.sums_to_one,
+        shows_missing_class=kind.takes_logits and not logits,
     )

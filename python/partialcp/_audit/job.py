@@ -82,7 +82,10 @@ class AuditJob(Job):
                 f"{float(self.bound.error):g}; allow more errors, or pass at least "
             )
             least = Keyword("budget", min(self.bound.sample_needed(self.n_rows), self.n_rows))
-            advice = ". That certifies the whole table or nothing; for a part, check thrice as many"
+            advice = (
+                ". That certifies the whole table or nothing; to certify part of the table, triple "
+                "the budget"
+            )
             raise InputError(Message(problem, least, advice))
         return len(self.cuts) - 1 if first is None else first
 

@@ -14,7 +14,6 @@ from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import is_precise, repeats_labels
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.matrix import as_matrix
-from partialcp._inputs.votes import Votes
 from partialcp._native import Rows
 from partialcp._rules import require_taken
 from partialcp._rules.rule import Rule
@@ -39,7 +38,7 @@ def check(batch: Batch, settings: Settings) -> None:
         raise InputError("there are no candidates; give each row's candidate set or label")
     if batch.sample_weight is not None:
         require_taken(rule, "sample_weight")
-    if (batch.sample_weight is not None) != rule.weighs_rows:
+    if (batch.sample_weight is None) != (rule.max_weight is None):
         raise InputError(
             Message(
                 Keyword("sample_weight"),
@@ -71,10 +70,7 @@ def with_weights_aligned(batch: Batch, classes: Classes) -> Batch:
 
 def check_weights(batch: Batch, rows: Rows, rule: Rule) -> None:
     """Refuses votes that would be lost, where each row is shared among its candidates."""
-    if rows.weights is not None:
-        return
-    has_votes = isinstance(batch.candidates, Votes) or is_precise(rows.candidates)
-    if rule.promised == "panel" and not has_votes:
+    if rule.promised == "panel" and not is_precise(rows.candidates):
         fix = Wording("give Votes, or counts as weights=", "give --annotations or --votes")
         raise InputError(Message(f"the rule {rule.name!r} needs votes, not candidate sets; ", fix))
     if repeats_labels(batch.candidates, rows.candidates):

@@ -69,7 +69,12 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
         rows = core_rows(given._replace(batch=batch), groups, draws)
         if request.plan is None and score.logits:
             refuse_probabilities(matrix, score.sums_to_one)
-        if request.plan is None and rule.takes("weights"):
+        if (
+            request.plan is None
+            and rule.takes("weights")
+            and rows.weights is None
+            and not has_votes
+        ):
             fields.check_weights(batch, rows, rule)
 
         kept = None if join is None or request.fills_unannotated else join.rows
@@ -106,7 +111,7 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
             scan = _without_empty(scan)
         elif settings.fills_unlabelled and not settings.verified_at_random:
             scan = _with_empty_filled(scan, rule.takes("weights") and not settings.for_gate)
-        if rule.miss_bound:
+        if rule.miss_rate:
             scan = _counting(scan, "kept", scan.kept)
         if scan.kept is not None and len(scan.kept) < matrix.n_rows:
             scan = scan._replace(

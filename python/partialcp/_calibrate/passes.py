@@ -54,10 +54,12 @@ def calibrate_source(source: Source, settings: Settings) -> list[Calibration]:
         return later.summary
 
     passes = Passes(totals.summary, totals.classes, totals.groups or [None], repeat, findings)
-    cuts, rows, effective_rows = settings.rule.solve(passes, settings.goal)
+    cuts, rows = settings.rule.solve(passes, settings.goal)
     if findings.unlabelled:
         warn_of_unlabelled(totals, rows, settings)
-    if effective_rows is not None:
+    if settings.rule.max_weight is not None:
+        sums = zip(totals.summary.counts(), totals.summary.squared_weights(), strict=True)
+        effective_rows = math.fsum(weight**2 / squares for (_, weight), squares in sums if squares)
         findings = findings._replace(effective_rows=effective_rows)
 
     groups = None

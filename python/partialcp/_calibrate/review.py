@@ -30,7 +30,8 @@ def review(totals: Totals, settings: Settings) -> Findings:
         totals.id_sample.require_distinct()
     if totals.level_weights is not None:
         totals.level_weights.refuse_row_weights()
-    _require_random_sample(totals, settings)
+    if totals.outputs is not None:
+        _require_random_sample(totals, settings)
     if findings.verified == totals.n_rows - findings.unannotated and -1 in totals.classes.index:
         raise InputError(
             "-1 is a class here, so every row would count as verified; give None or NaN where a "
@@ -40,7 +41,8 @@ def review(totals: Totals, settings: Settings) -> Findings:
         findings = findings._replace(precise=True)
     elif findings.outside:
         require_among_candidates(totals.count("outside"), totals.count("kept"), settings.rule)
-    totals.give_warnings()
+    if totals.warnings:
+        totals.give_warnings()
     if findings.unannotated:
         warn(
             f"{totals.n_rows - findings.unannotated:,} items matched, and "
@@ -83,7 +85,10 @@ def require_among_candidates(
     Both counts are by group, under the key None without groups. `rows` counts all that calibrate,
     verified or not. `fix` says how to go on.
     """
-    refuted, bound = [group for group, count in outside.items() if count], float(rule.miss_bound)
+    refuted, bound = (
+        [group for group, count in outside.items() if count],
+        float(rule.miss_rate or 0),
+    )
     reason = "so the other rows' candidates may lack the truth too"
     if bound:
         from scipy.special import betainc
@@ -104,7 +109,7 @@ def require_among_candidates(
 def warn_of_unlabelled(totals: Totals, rows: list[int], settings: Settings) -> None:
     """Warns where a group's rows without a label are more than the misses that it may have."""
     alpha, counts = min(settings.goal.alphas), totals.count("unlabelled")
-    slack = alpha - settings.rule.miss_bound
+    slack = alpha - (settings.rule.miss_rate or 0)
     sized = zip(totals.groups or [None], rows, strict=True)
     if crowded := {g: n for g, n in sized if counts[g] and counts[g] + 1 > slack * (n + 1)}:
         warn(

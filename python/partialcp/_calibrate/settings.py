@@ -146,7 +146,7 @@ def _make(alpha: Any, **given: Any) -> Settings:
         rule = rule.without_miss_rate()
     of_score = (options[n] for n in ("score", "logits", "penalty", "k_reg", "randomized", "seed"))
     rule.check(goal := Goal(alphas, make_score(*of_score)))
-    if options["p_values"] and (options["delta"] or rule.miss_bound or rule.weighs_rows):
+    if options["p_values"] and (options["delta"] or rule.miss_rate or rule.weighs_rows):
         raise InputError(
             "p-values would not agree with sets that use delta, miss_rate or sample_weight; "
             "drop one or the other"

@@ -35,7 +35,7 @@ def calibrate_table(
         from partialcp._calibrate.advice import log_advice
 
         log_advice(rows.first_batch, settings)
-    return settings.as_asked(calibrations)
+    return calibrations if settings.many else calibrations[0]
 
 
 def table_to_calibrate(

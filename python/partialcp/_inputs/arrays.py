@@ -200,4 +200,5 @@ def index_columns(table: Any) -> list[str]:
 
 def is_table(value: object) -> bool:
     """Returns whether this is a `Table`. Rows in memory never import the readers of files."""
-    return is_a(value, "partialcp.io._table", "Table")
+    module = sys.modules.get("partialcp.io._table")
+    return isinstance(value, getattr(module, "Table", ()))

@@ -44,11 +44,14 @@ def as_names(classes: Any, what: str = "classes") -> Names:
     """Returns distinct labels in order, as plain Python values."""
     if isinstance(classes, str | bytes | Set | Mapping) or not isinstance(classes, Iterable):
         raise InputError(f"{what} must list the label of each column in order: {brief(classes)}")
-    arrow = as_arrow(classes)
-    names = tuple(map(plain, classes if arrow is None else arrow.to_pylist()))
-    for name in names:
-        if not isinstance(name, Hashable) or is_missing(name):
-            raise InputError(f"{brief(name)} in {what} is not a label; use text or numbers")
+    arrow = None if isinstance(classes, tuple | list) else as_arrow(classes)
+    names = tuple(classes if arrow is None else arrow.to_pylist())
+    # Integers and text are labels as they are, and asking each of a vocabulary is slow.
+    if not set(map(type, names)) <= {int, str}:
+        names = tuple(map(plain, names))
+        for name in names:
+            if not isinstance(name, Hashable) or is_missing(name):
+                raise InputError(f"{brief(name)} in {what} is not a label; use text or numbers")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{what} repeats {preview(repeated)}; give each column its own label")
     return names
@@ -221,7 +224,9 @@ class Classes:
                     f"{preview(self.labels)}; calibrate and predict with the same names"
                 )
             matrix = matrix._replace(by_name_only=False)
-        if (order := self.order(matrix.names, what)) is not None:
+        is_in_order = matrix.names in (None, self.names)
+        order = None if is_in_order else self.order(matrix.names, what)
+        if order is not None:
             columns = matrix.columns()
             if matrix.of_whole_tokens is not None:
                 matrix = matrix._replace(of_whole_tokens=matrix.of_whole_tokens[:, order])

@@ -16,9 +16,8 @@ BLOCK_CELLS = 1 << 25
 
 
 def is_large_on_device(proba: Any) -> bool:
-    if not is_a(proba, "torch", "Tensor"):
-        return False
-    return bool(not proba.is_cpu and proba.ndim == 2 and len(proba) > _block_rows(proba))
+    is_on_device = getattr(proba, "is_cpu", None) is False and is_a(proba, "torch", "Tensor")
+    return bool(is_on_device and proba.ndim == 2 and len(proba) > _block_rows(proba))
 
 
 def device_blocks(batch: Batch) -> Iterator[Batch]:

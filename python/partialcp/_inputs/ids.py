@@ -64,7 +64,8 @@ def _integers_or_text(values: Any, what: str) -> Any:
     if values.dtype.kind in "iu":
         return pa.array(readable(values, values.dtype.newbyteorder("=")))
     try:
-        if values.dtype.kind == "U" or (values.dtype.kind == "O" and _all_text(values)):
+        is_text = values.dtype.kind == "O" and set(map(type, values)) == {str}
+        if is_text or values.dtype.kind == "U":
             return pa.array(values.astype(object), pa.large_string())
         codes, distinct = distinct_values(values, what)
         _refuse_rounded(values.dtype, codes, distinct, what)
@@ -85,10 +86,6 @@ def _refuse_rounded(dtype: np.dtype[Any], codes: Array, distinct: list[Any], wha
                 "from their source again, as integers or as text",
                 first_row_of(codes, code),
             )
-
-
-def _all_text(values: Any) -> bool:
-    return set(map(type, values)) == {str}
 
 
 def require_present(column: Any, what: str = "ids") -> None:
@@ -137,13 +134,13 @@ def comparable(items: Any, ids: Any) -> Any:
     """Returns the items' ids, with uploads named by their files if `ids` are named so."""
     import pyarrow.compute as pc
 
-    def has_uploads(column: Any) -> bool:
-        return (
-            str(column.type) == "large_string" and pc.any(pc.starts_with(column, _UPLOADS)).as_py()
-        )
-
-    renamed = has_uploads(items) and not has_uploads(ids)
-    return pc.replace_substring_regex(items, _UPLOAD_PATTERN, "") if renamed else items
+    items_are_uploads, ids_are_uploads = (
+        str(column.type) == "large_string" and pc.any(pc.starts_with(column, _UPLOADS)).as_py()
+        for column in (items, ids)
+    )
+    if items_are_uploads and not ids_are_uploads:
+        return pc.replace_substring_regex(items, _UPLOAD_PATTERN, "")
+    return items
 
 
 def duplicate_id_error(id: object, what: str) -> InputError:

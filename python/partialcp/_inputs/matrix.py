@@ -94,42 +94,55 @@ class Matrix(NamedTuple):
 def as_matrix(value: Any, what: str = "proba") -> Matrix:
     """Reads rows by classes, with the column names if `value` is a data frame."""
     if type(value) is np.ndarray and value.ndim == 2:
-        return Matrix(_as_read(value, what), len(value), value.shape[1])
+        if value.flags.aligned and value.dtype in (_DOUBLE, _SINGLE, _HALF):
+            values = value
+        elif value.flags.aligned and value.dtype.name == "bfloat16":
+            values = value.view(_BFLOAT_BITS)
+        else:
+            values = as_floats(value, what)
+        return Matrix(values, len(value), value.shape[1])
     if isinstance(value, Matrix):
         return value
-    if type(value) is not np.ndarray or value.dtype.names:
-        if hasattr(value, "__partialcp_matrix__"):
-            return cast(Matrix, value.__partialcp_matrix__())
-        if (bits := _half_tensor(value)) is not None:
-            return Matrix(bits, len(bits), bits.shape[1])
-        value = unwrapped(value)
-        arrow = as_arrow(value)
-        if arrow is not None and arrow.type.num_fields:
-            value = arrow  # Joining a column's chunks copies it, so do that once.
-        if matrix := matrix_by_name(value, what):
+    if hasattr(value, "__partialcp_matrix__"):
+        return cast(Matrix, value.__partialcp_matrix__())
+    if is_a(value, "torch", "Tensor"):
+        return _of_tensor(value, what)
+
+    value = unwrapped(value)
+    is_pandas = is_a(value, "pandas", "DataFrame")
+    if not is_pandas or "scores" in value.columns:  # A pipeline's rows name their own scores.
+        column = as_arrow(value)
+        if column is not None and column.type.num_fields:
+            value = column  # Joining a column's chunks copies it, so do that once.
+        matrix = matrix_by_name(value, what)
+        if matrix is not None:
             return matrix
-        if frame := frame_columns(frame_of_rows(value)):
-            notes = value.attrs if is_a(value, "pandas", "DataFrame") else {}
-            return matrix_of_columns(*frame, what)._replace(
-                n_tokens=notes.get("n_tokens"), whole_tokens=notes.get("whole_tokens")
-            )
-        if arrow is not None and is_arrow_list(arrow):
-            value = _arrow_rows(arrow, what)
+        if column is not None and is_arrow_list(column):
+            return as_matrix(_arrow_rows(column, what), what)
+        value = frame_of_rows(value)
+    frame = frame_columns(value)
+    if frame:
+        notes = value.attrs if is_pandas else {}
+        matrix = matrix_of_columns(*frame, what)
+        return matrix._replace(
+            n_tokens=notes.get("n_tokens"), whole_tokens=notes.get("whole_tokens")
+        )
+
     if isinstance(value[0] if isinstance(value, list) and value else value, dict):
         raise InputError(f"{what} is in dicts; pass a frame, such as pandas.DataFrame([row, ...])")
     array = as_array(value, what)
+    if array.ndim == 2:
+        return as_matrix(array, what)
     if array.ndim == 1 and array.dtype.kind == "O" and len(array) and np.ndim(array[0]):
         return as_matrix(array.tolist(), what)
-    if array.ndim != 2:
-        if array.size == 0:
-            raise InputError(f"{what} has no rows; pass a matrix of rows by classes")
-        fix = "write one row as [row], and a binary model's p as the two columns 1 - p and p"
-        if array.ndim > 2:
-            fix = "keep one position of each sequence, or reshape it to (-1, classes)"
-        raise InputError(
-            f"{what} must be a matrix of rows by classes, but has shape {array.shape}; {fix}"
-        )
-    return Matrix(_as_read(array, what), len(array), array.shape[1])
+    if array.size == 0:
+        raise InputError(f"{what} has no rows; pass a matrix of rows by classes")
+    fix = "write one row as [row], and a binary model's p as the two columns 1 - p and p"
+    if array.ndim > 2:
+        fix = "keep one position of each sequence, or reshape it to (-1, classes)"
+    raise InputError(
+        f"{what} must be a matrix of rows by classes, but has shape {array.shape}; {fix}"
+    )
 
 
 def matrix_by_name(value: Any, what: str) -> Matrix | None:
@@ -141,25 +154,14 @@ def matrix_by_name(value: Any, what: str) -> Matrix | None:
     return Matrix(as_floats(scores, what), len(scores), len(names), names, by_name_only=True)
 
 
-def _as_read(array: Array, what: str) -> Array:
-    """Works as `as_floats` does, but keeps half precision."""
-    if array.itemsize == 2 and array.flags.aligned:
-        if array.dtype == _HALF:
-            return array
-        if array.dtype.name == "bfloat16":
-            return array.view(_BFLOAT_BITS)
-    return as_floats(array, what)
-
-
-def _half_tensor(value: Any) -> Array | None:
-    """Returns a torch matrix of half precision without widening it, or else None."""
-    if not (is_a(value, "torch", "Tensor") and value.ndim == 2):
-        return None
+def _of_tensor(tensor: Any, what: str) -> Matrix:
+    """Reads a torch tensor. One of half precision is not widened."""
     torch = sys.modules["torch"]
-    kind = {torch.float16: _HALF, torch.bfloat16: _BFLOAT_BITS}.get(value.dtype)
-    if kind is None:
-        return None
-    return np.asarray(value.detach().cpu().to_dense().view(torch.int16).numpy().view(kind))
+    kind = {torch.float16: _HALF, torch.bfloat16: _BFLOAT_BITS}.get(tensor.dtype)
+    if kind is None or tensor.ndim != 2:
+        return as_matrix(as_array(tensor, what), what)
+    bits = np.asarray(tensor.detach().cpu().to_dense().view(torch.int16).numpy().view(kind))
+    return Matrix(bits, len(bits), bits.shape[1])
 
 
 def matrix_of_columns(

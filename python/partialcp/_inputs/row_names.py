@@ -39,10 +39,10 @@ def align_rows(**parts: Any) -> dict[str, Any]:
     indexes = {what: row_names(part) for what, part in parts.items()}
     indexes = {what: index for what, index in indexes.items() if index is not None}
     names_chosen = {what: index for what, index in indexes.items() if not is_default(index)}
-    if not names_chosen:
-        return parts
     leader = next(iter(parts))
     ids = parts.get("ids")
+    if not names_chosen or (list(indexes) == [leader] and ids is None):
+        return parts
     if leader in names_chosen and "ids" in names_chosen:
         ids = _in_order_of(indexes[leader], ids, leader, "ids")
         parts, names_chosen["ids"] = parts | {"ids": ids}, indexes[leader]

@@ -92,11 +92,12 @@ class Ballots:
 
     def add(self, ids: Any, columns: Iterable[tuple[Answers, Any]]) -> None:
         """Takes rows' ids, and columns of answers with who gave each of them, or all, or None."""
+        import pyarrow as pa
+
         rows = slice(self._items.add(to_core(ids)), len(self._items))
         for answers, annotators in columns:
-            names = id_column(
-                [""] if annotators is None else annotators, "the annotators", trim=True
-            )
+            names = pa.array([""]) if annotators is None else annotators
+            names = id_column(names, "the annotators", trim=True)
             people = slice(self._annotators.add(to_core(names)), len(self._annotators))
             self._columns.append((rows, people, answers))
 

@@ -169,7 +169,7 @@ class Tally:
         assert self.classes is not None
         keys: Sequence[Hashable] = [*self._groups] if kind == "group" else self.classes.labels
         counts = self._counts.get(kind, {})
-        grouping = self.rule.keywords().get("class_groups") and self.rule.grouping(self.classes)
+        grouping = self.rule.class_groups and self.rule.grouping(self.classes)
         if kind == "class_group" and grouping:
             # A row with several candidates in a group counts for each, which only widens bounds.
             keys, by_class = grouping.names, self._counts["class"].items()

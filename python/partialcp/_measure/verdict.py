@@ -72,10 +72,10 @@ class Verdict(NamedTuple):
 
 def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
     """Chance alone marks any slice low at most `(PROMISE + OTHER_SLICES)(1 - confidence)` often."""
-    alpha, keywords = float(calibration._alpha), calibration._rule.keywords()
+    alpha = float(calibration._alpha)
     promised = {
         "overall": True,
-        "class": bool(keywords.get("per_class")),
+        "class": calibration._rule.per_class,
         "class_group": True,
         "group": calibration._groups is not None,
         "size": False,
@@ -101,7 +101,7 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
         low = doubtful = testable & (at_best.shortfall(1 - alpha, rows) < level)
         if estimate == BOUNDS:
             # The lower bound must also make up for the candidate sets that may lack the truth.
-            target = 1 - alpha + float(calibration._rule.miss_bound)
+            target = 1 - alpha + float(calibration._rule.miss_rate or 0)
             doubtful = testable & (at_worst.shortfall(target, rows) < level)
         rates = estimate, at_worst, at_best
         tests.append(SliceTest(kind, slices, promised[kind], *rates, testable, low, doubtful))
@@ -137,7 +137,7 @@ def _is_refuted(calibration: Calibration, tally: Tally) -> bool:
         return False
     if found.votes or tally.voted:
         return not tally.labels_estimate  # Random labels decide whether votes may stand in.
-    if bound := calibration._rule.miss_bound:
+    if bound := calibration._rule.miss_rate:
         rows = tally.total("labelled" if tally.labels_estimate else "rows")
         inside = Proportions(np.array([rows - outside]), np.array([rows]))
         return bool(inside.shortfall(float(1 - bound), np.inf)[0] < FALSE_ALARMS)
@@ -157,7 +157,7 @@ def _calibration_rows(
     calibration: Calibration, tally: Tally, kind: SliceKind, slices: Slices, estimate: str
 ) -> Array | float:
     """Returns how many calibration rows each slice's threshold rests on."""
-    if calibration._rule.keywords().get("delta") and calibration._groups is None:
+    if calibration._rule.delta and calibration._groups is None:
         return np.inf  # The promise is then of this very threshold.
     alpha, n_rows = float(calibration._alpha), sum(calibration._rows)
     worth = (calibration._findings.effective_rows or n_rows) / n_rows

@@ -137,7 +137,7 @@ def _against_target(test: SliceTest, calibration: Calibration) -> str:
         f"the target of {float(100 * (1 - calibration._alpha)):g}%",
         test.estimate == BOUNDS,
     )
-    delta = calibration._groups is None and calibration._rule.keywords().get("delta")
+    delta = calibration._groups is None and calibration._rule.delta
     luck = f"the luck of these rows{'' if delta else ' and of the calibration rows'} explains"
     if test.low[0]:
         allowed = (

@@ -60,6 +60,7 @@ class Calibration:
     _cuts: Array
     #: For p-values: each group's calibration fits, rising.
     _references: list[Array] | None
+    #: For a randomised score.
     _drawn: DrawCounter
 
     def __init__(self) -> None:
@@ -127,7 +128,7 @@ class Calibration:
     @property
     def class_groups(self) -> dict[Any, Any] | None:
         """Each class's group, if calibration had `class_groups`."""
-        pairs = self._rule.keywords().get("class_groups")
+        pairs = self._rule.class_groups
         return None if pairs is None else dict(pairs)
 
     @property
@@ -248,7 +249,9 @@ class Calibration:
     @classmethod
     def _of(cls, **fields: Any) -> Calibration:
         calibration = cls.__new__(cls)
-        vars(calibration).update({"_drawn": DrawCounter(), "_references": None}, **fields)
+        vars(calibration).update({"_references": None}, **fields)
+        if calibration._score.seed is not None and "_drawn" not in fields:
+            calibration._drawn = DrawCounter()
         return calibration
 
     @classmethod

@@ -43,7 +43,7 @@ def write(path: str | os.PathLike[str], calibration: Calibration) -> None:
 
 def require_savable(calibration: Calibration) -> None:
     """Refuses labels that JSON cannot hold, and more kept values than a file may."""
-    classes, pairs = calibration._classes, calibration._rule.keywords().get("class_groups")
+    classes, pairs = calibration._classes, calibration._rule.class_groups
     for label in chain(
         classes.labels, classes.columns or (), calibration._groups or (), *pairs or ()
     ):

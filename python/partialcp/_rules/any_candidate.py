@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from partialcp._rules.extreme import ExtremeRule
-from partialcp._rules.guarantee import Guarantee, Outcome, stopped
+from partialcp._rules.guarantee import Guarantee, Outcome, with_full_stop
 from partialcp._rules.max import Max
 
 
@@ -34,8 +34,9 @@ class AnyCandidate(ExtremeRule):
                 outcome.claim("at least one of an item's answers", self.delta),
                 "That is an acceptable answer only if all answers are, which votes do not promise",
             )
+        claim = with_full_stop(outcome.claim("at least one acceptable answer", self.delta))
         return Guarantee(
             "proven",
-            f"{stopped(outcome.claim('at least one acceptable answer', self.delta))} This is for "
-            "test rows that have such an answer, and says nothing of one true label.",
+            f"{claim} This is for test rows that have such an answer, and says nothing of one true "
+            "label.",
         )

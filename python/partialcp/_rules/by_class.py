@@ -7,14 +7,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar
 
-import numpy as np
-
 from partialcp._errors import InputError, brief, preview, warn
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.vectors import factorize
-from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.quantile import QuantileRule
-from partialcp._rules.rule import ClassGroups, Goal, Passes, Solution, in_groups
+from partialcp._rules.rule import ClassGroups, Goal, Passes, in_groups
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,6 @@ class ClassRule(QuantileRule):
         pairs = zip(labels, (names[code] for code in codes), strict=True)
         self._settle(class_groups=tuple(sorted(pairs, key=repr)))
 
-    @property
-    def by_class(self) -> bool:
-        return self.per_class or self.class_groups is not None
-
     def grouping(self, classes: Classes) -> ClassGroups | None:
         if self.class_groups is None:
             return ClassGroups(range(classes.count), classes.labels) if self.per_class else None
@@ -59,20 +52,6 @@ class ClassRule(QuantileRule):
         index: dict[Hashable, int] = {}
         codes = [index.setdefault(group_of[at], len(index)) for at in range(classes.count)]
         return ClassGroups(codes, [*index])
-
-    @property
-    def _scope(self) -> str:
-        """Within what coverage holds, in the guarantee's words."""
-        return "true class" if self.per_class else "group of classes" * self.by_class
-
-    def guarantee(self, outcome: Outcome) -> Guarantee:
-        return super().guarantee(outcome._replace(class_scope=self._scope))
-
-    def solve(self, passes: Passes, goal: Goal) -> Solution:
-        solution = super().solve(passes, goal)
-        if (grouping := self.grouping(passes.classes)) is None:
-            return solution
-        return solution._replace(cuts=np.take(solution.cuts, grouping.codes, axis=-1))
 
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
         if (grouping := self.grouping(passes.classes)) is None:
@@ -87,11 +66,12 @@ class ClassRule(QuantileRule):
         ):
             if counts[at][1] < target:
                 short[alpha].append(f"{brief(name)}{in_groups([group])}")
+        noun = "class" if self.per_class else "group of classes"
         for alpha, names in short.items():
             if names:
                 more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
                 warn(
-                    f"at alpha={float(alpha):g}, each {self._scope.removeprefix('true ')} needs "
+                    f"at alpha={float(alpha):g}, each {noun} needs "
                     f"{self._rows_needed(alpha):,} {self.counted_rows}; these have fewer, and are "
                     f"in every set: {', '.join(names[:8])}{more}"
                 )

@@ -13,7 +13,7 @@ from partialcp._errors import InputError, Keyword, Message, brief, warn
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.quantile import QuantileRule
 from partialcp._rules.rank import level_of, rank, rows_needed
-from partialcp._rules.rule import Goal, Passes, Scan, Solution, in_groups
+from partialcp._rules.rule import Goal, Passes, Scan, in_groups
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,8 @@ class ExtremeRule(QuantileRule):
             raise InputError("sample_weight is not proved with delta; drop one or the other")
         self._settle(max_weight=float(bound))
 
-    @property
-    def weighs_rows(self) -> bool:
-        return self.max_weight is not None
-
     def _level(self, alpha: Fraction) -> Fraction:
-        return level_of(alpha)
+        return level_of(alpha - self.miss_rate if self.miss_rate else alpha)
 
     def _native(self, scan: Scan, goal: Goal) -> _native.Rule:
         return _native.Rule(self.name, max_weight=self.max_weight)
@@ -54,14 +50,6 @@ class ExtremeRule(QuantileRule):
 
     def _rows_needed(self, alpha: Fraction) -> int:
         return rows_needed(self._level(alpha), self.delta)
-
-    def solve(self, passes: Passes, goal: Goal) -> Solution:
-        solution = super().solve(passes, goal)
-        if self.max_weight is None:
-            return solution
-        sums = zip(passes.summary.counts(), passes.summary.squared_weights(), strict=True)
-        effective = math.fsum(weight**2 / squares for (_, weight), squares in sums if squares)
-        return solution._replace(effective_rows=effective)
 
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
         if self.max_weight is None:

@@ -54,12 +54,16 @@ class Outcome(NamedTuple):
     def claim(self, held: str = _TRUTH, delta: Fraction | None = None) -> str:
         """Returns a sentence that further conditions may continue."""
         of_classes = self.class_scope if held == _TRUTH else self.class_scope.removeprefix("true ")
-        scopes = ["group"] * self.grouped + [of_classes] * bool(of_classes)
+        scopes = ["group"] if self.grouped else []
+        if of_classes:
+            scopes.append(of_classes)
         rate = f"at least {percent(1 - self.alpha)} of the time"
-        rate += f" in each {' and '.join(scopes)}" if scopes else ""
+        if scopes:
+            rate += f" in each {' and '.join(scopes)}"
         if delta:
             rate += f", with probability {percent(1 - delta)} over the calibration rows"
-            rate += " (for each group apart)" * self.grouped
+            if self.grouped:
+                rate += " (for each group apart)"
         rows = "i.i.d." if delta else "independent" if self.shifted else "exchangeable"
         return f"sets hold {held} {rate}, if rows are {rows}"
 
@@ -70,7 +74,9 @@ class Outcome(NamedTuple):
         found, claim = self.findings, self.claim(delta=delta)
         trust = "every candidate set holds the truth"
         if miss_rate:
-            scope = " in each group" * self.grouped + " among test rows" * self.shifted
+            scope = " in each group" if self.grouped else ""
+            if self.shifted:
+                scope += " among test rows"
             trust = f"at most {float(100 * miss_rate):.6g}% of candidate sets lack the truth{scope}"
         elif found.precise:
             trust = "their labels are right"
@@ -89,7 +95,7 @@ class Outcome(NamedTuple):
 
     def conditional(self, proved: str, condition: str) -> Guarantee:
         """Words what is proved of some other label, and then what makes it hold of the truth."""
-        return Guarantee("conditional", f"{stopped(proved)} {condition}.")
+        return Guarantee("conditional", f"{with_full_stop(proved)} {condition}.")
 
     def unproved(self, reason: str) -> Guarantee:
         return Guarantee("none", f"coverage may fall below {percent(1 - self.alpha)}: {reason}.")
@@ -120,7 +126,7 @@ class Outcome(NamedTuple):
         return Guarantee(promise.status, " ".join(notes))
 
 
-def stopped(sentence: str) -> str:
+def with_full_stop(sentence: str) -> str:
     """Ends a sentence in one full stop, though its last word may be "i.i.d."."""
     return f"{sentence.removesuffix('.')}."
 

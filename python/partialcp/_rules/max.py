@@ -9,7 +9,6 @@ from partialcp._checks import as_rate
 from partialcp._errors import InputError
 from partialcp._rules.extreme import ExtremeRule
 from partialcp._rules.guarantee import Guarantee, Outcome
-from partialcp._rules.rank import level_of
 from partialcp._rules.rule import Goal
 
 
@@ -26,10 +25,6 @@ class Max(ExtremeRule):
         if self.miss_rate is not None:
             self._settle(miss_rate=as_rate(self.miss_rate, "miss_rate", ends=True) or None)
 
-    @property
-    def miss_bound(self) -> Fraction | int:
-        return self.miss_rate or 0
-
     def without_miss_rate(self) -> Max:
         return replace(self, miss_rate=None)
 
@@ -39,9 +34,6 @@ class Max(ExtremeRule):
                 f"a miss_rate of {float(self.miss_rate):g} uses up all of alpha={float(alpha):g}; "
                 "choose a larger alpha"
             )
-
-    def _level(self, alpha: Fraction) -> Fraction:
-        return level_of(alpha - self.miss_rate if self.miss_rate else alpha)
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         return outcome.covering_candidates(self.delta, self.miss_rate)

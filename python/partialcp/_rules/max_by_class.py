@@ -24,9 +24,6 @@ class MaxByClass(ClassRule):
         codes = None if grouping is None else grouping.codes
         return _native.Rule("per_class", levels=_levels(goal), class_groups=codes)
 
-    def _strata_per_group(self, scan: Scan, goal: Goal) -> int:
-        return super()._strata_per_group(scan, goal) * len(goal.alphas)
-
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
         counts, levels = summary.counts(), _levels(goal)
         n_class_groups = len(counts) // (len(summary.rows()) * len(levels))

@@ -31,9 +31,13 @@ class QuantileRule(Rule):
     also_takes = frozenset({"p_values"})
 
     def guarantee(self, outcome: Outcome) -> Guarantee:
+        if self.per_class:
+            outcome = outcome._replace(class_scope="true class")
+        elif self.class_groups is not None:
+            outcome = outcome._replace(class_scope="group of classes")
         # With one label per row, every such rule is plain split conformal prediction.
         if outcome.findings.precise:
-            return outcome.covering_candidates(self.keywords().get("delta"))
+            return outcome.covering_candidates(self.delta)
         return self._promise(outcome)
 
     @abstractmethod
@@ -49,10 +53,6 @@ class QuantileRule(Rule):
 
     def _rows_needed(self, alpha: Fraction) -> int:
         return rows_needed(1 - alpha)
-
-    def _strata_per_group(self, scan: Scan, goal: Goal) -> int:
-        grouping = self.grouping(scan.classes)
-        return 1 if grouping is None else len(grouping.names)
 
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
         """Lists the weights to reach: by group, then alpha, then group of classes."""
@@ -71,9 +71,8 @@ class QuantileRule(Rule):
         # Without a bracket, every row of logits needs its exact softmax.
         if scan.n_rows * (scan.classes.count if scan.scoring.logits else 1) < _SAMPLE_FROM:
             return None
-        plan = self._first_plan(scan, goal, "everything")
         try:
-            sample = self._scan(scan, goal, plan, sample=True)
+            sample = self.summarise(scan, goal, "everything", None, sample=True)
         except InputError:
             return None  # The full pass finds the earliest bad row.
         return sample.bracket(self._targets(sample, goal, sample=True))
@@ -82,25 +81,23 @@ class QuantileRule(Rule):
         summary.anticipate(self._targets(summary, goal, sample=True))
 
     def summarise(
-        self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None
-    ) -> _core.Summary:
-        return self._scan(scan, goal, plan or self._first_plan(scan, goal, memory))
-
-    def _scan(
-        self, scan: Scan, goal: Goal, plan: _core.Plan, sample: bool = False
+        self, scan: Scan, goal: Goal, memory: Memory, plan: _core.Plan | None, sample: bool = False
     ) -> _core.Summary:
         rule = self._native(scan, goal)
+        if plan is None:
+            # A stratum is the values that share a quantile.
+            grouping = self.grouping(scan.classes)
+            n_strata = 1 if grouping is None else len(grouping.names)
+            n_strata *= len(rule.levels) or 1
+            if scan.rows.groups is not None:
+                n_strata *= scan.rows.groups.n_groups if memory == "array" else _GUESSED_GROUPS
+            plan = _core.Plan.first(memory, n_strata)
         return _core.scan(scan.rows, scan.scoring, rule, plan, sample, scan.threads)
-
-    def _first_plan(self, scan: Scan, goal: Goal, memory: Memory) -> _core.Plan:
-        strata = self._strata_per_group(scan, goal)
-        if (groups := scan.rows.groups) is not None:
-            strata *= groups.n_groups if memory == "array" else _GUESSED_GROUPS
-        return _core.Plan.first(memory, strata)
 
     def solve(self, passes: Passes, goal: Goal) -> Solution:
         summary = passes.summary
-        rows, search = summary.rows(), _core.Search(summary, self._targets(summary, goal))
+        rows = summary.rows()
+        search = _core.Search(summary, self._targets(summary, goal))
         while (plan := search.advance(summary)) is not None:
             summary = passes.repeat(plan)
         cuts = search.answers()
@@ -110,7 +107,11 @@ class QuantileRule(Rule):
                 self._warn_of_unlisted(passes, goal)
         if 0.0 in cuts and goal.score.name in ("lac", "membership") and not self.by_class:
             _warn_of_zeros(passes, goal, cuts)
-        return Solution(np.array(cuts).reshape(len(rows), len(goal.alphas), -1), rows)
+        by_stratum = np.array(cuts).reshape(len(rows), len(goal.alphas), -1)
+        grouping = self.grouping(passes.classes)
+        if grouping is None:
+            return Solution(by_stratum, rows)
+        return Solution(np.take(by_stratum, grouping.codes, axis=-1), rows)
 
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
         rows = passes.summary.rows()

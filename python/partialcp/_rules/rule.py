@@ -79,11 +79,21 @@ class Solution(NamedTuple):
     cuts: Array
     #: The number of rows in each group.
     rows: list[int]
-    effective_rows: float | None = None
+
+
+class _SharedKeywords:
+    """The keywords that several rules take. A rule that does not take one has its default."""
+
+    delta: Fraction | None = None
+    miss_rate: Fraction | None = None
+    max_weight: float | None = None
+    per_class: bool = False
+    #: Pairs of a class and its group.
+    class_groups: Any = None
 
 
 @dataclass(frozen=True)
-class Rule(ABC):
+class Rule(_SharedKeywords, ABC):
     """How the candidates' scores become thresholds. A subclass's fields are its keywords."""
 
     name: ClassVar[str]
@@ -98,17 +108,12 @@ class Rule(ABC):
     @property
     def weighs_rows(self) -> bool:
         """Whether every row needs a `sample_weight`."""
-        return False
-
-    @property
-    def miss_bound(self) -> Fraction | int:
-        """The share of candidate sets that the promise allows to lack the truth."""
-        return 0
+        return self.max_weight is not None
 
     @property
     def by_class(self) -> bool:
         """Whether each class has a cut of its own."""
-        return False
+        return self.per_class or self.class_groups is not None
 
     @property
     def why_labels_are_needed(self) -> str | None:
@@ -141,7 +146,7 @@ class Rule(ABC):
         """Returns what a saved calibration must keep."""
         return dict(vars(self))
 
-    def check(self, goal: Goal) -> None:  # noqa: B027
+    def check(self, goal: Goal) -> None:
         """Raises if the keywords do not suit the alphas or the score."""
 
     def bracket(self, scan: Scan, goal: Goal) -> _core.Plan | None:

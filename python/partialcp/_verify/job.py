@@ -94,10 +94,10 @@ class VerificationJob(Job):
     def budget_refusal(self) -> InputError | None:
         """Says why the budget is hopeless, if it leaves a group every class and no job would."""
         rule, [alpha], sizes = self.settings.rule, self.settings.goal.alphas, self.sample.sizes
-        keywords, weights = rule.keywords(), self._ranges.sample_weight
-        needed = rows_needed(level_of(alpha - rule.miss_bound), keywords.get("delta"))
-        if weights is not None and weights.any():
-            needed = math.ceil(needed * keywords["max_weight"] / weights.mean())
+        weights = self._ranges.sample_weight
+        needed = rows_needed(level_of(alpha - (rule.miss_rate or 0)), rule.delta)
+        if rule.max_weight is not None and weights is not None and weights.any():
+            needed = math.ceil(needed * rule.max_weight / weights.mean())
         sampled = np.bincount(self._ranges.codes, minlength=len(sizes))
         if not ((sampled < needed) & (sizes >= needed)).any():
             return None

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from partialcp._atomic import shown
 from partialcp._errors import InputError, Keyword, Message
-from partialcp._inputs.arrays import as_floats, is_arrow_list
+from partialcp._inputs.arrays import as_floats, is_arrow_list, to_column
 from partialcp._inputs.batch import FileBatch, Place
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import id_column, require_present
@@ -30,7 +30,7 @@ from partialcp.io import _not_classes
 from partialcp.io._layout import CANDIDATE_ROLES, Header, Roles
 from partialcp.io._numbers import as_lists, as_numbers, as_packed, as_two_classes, is_one_number
 from partialcp.io._raw import Cells, InFile
-from partialcp.io._vectors import as_vector_column
+from partialcp.io._vectors import NOT_A_VECTOR
 
 # People round probabilities when they write them as text.
 _TEXT_SUM_TOLERANCE = 0.02
@@ -95,9 +95,11 @@ class TableBatch:
         """Converts the column of a role. Labels need the `classes` that they name."""
         name = self.roles.columns[role][0]
         with self.placed(name):
-            return convert(self._labels(name, classes) if classes else self.cells[name])
+            if classes and name in self.header.label_names:
+                return convert(self._named(name, classes))
+            return convert(self.cells[name])
 
-    def _labels(self, name: str, classes: Classes) -> Any:
+    def _named(self, name: str, classes: Classes) -> Any:
         """Gives integers the names that the file has for them, unless the classes have none."""
         column, names = self.cells[name], self.header.label_names.get(name)
         if not names or (classes.numbered and None in map(classes.find, names)):
@@ -116,14 +118,16 @@ class TableBatch:
     def answers(self, name: str, classes: Classes) -> Ragged:
         """Returns the labels that each cell of a column lists, with repeats."""
         with self.placed(name):
-            return self._reader.labels_of(classes).listed(self._labels(name, classes))
+            has_names = name in self.header.label_names
+            cells = self._named(name, classes) if has_names else self.cells[name]
+            return self._reader.labels_of(classes).listed(cells)
 
     def columns(self, role: str) -> dict[str, pa.Array]:
         """Returns the columns of a role such as `ids` by name, as the file has them."""
         found = {}
         for name in self.roles.columns.get(role, ()):
             with self.placed(name):
-                found[name] = as_vector_column(self.cells[name])
+                found[name] = to_column(self.cells[name], NOT_A_VECTOR)
         return found
 
     def join_key(self, what: str = "the ids") -> pa.Array:
@@ -198,17 +202,27 @@ class TableBatch:
         )
 
     def _of_columns(self) -> Matrix:
-        names, order, known = self.roles.numbers, self.roles.order, self._reader.number_names
-        layout, columns = self._reader.layout, []
-        guessed = known is None and layout.numbers == "proba"
+        layout = self._reader.layout
+        known = self._reader.number_names
+        names = self.roles.numbers
+        order = self.roles.order
+        are_guessed = known is None and layout.numbers == "proba"
+        columns = []
         for name in names if order is None else [names[at] for at in order]:
-            with self.placed(name), _not_classes.explained(name, guessed):
-                numbers = as_numbers(self.cells[name], self.header.decimal_comma)
-                columns.append(numbers if numbers.dtype.kind == "f" else as_floats(numbers, name))
+            with self.placed(name):
+                try:
+                    numbers = as_numbers(self.cells[name], self.header.decimal_comma)
+                    columns.append(
+                        numbers if numbers.dtype.kind == "f" else as_floats(numbers, name)
+                    )
+                except InputError as error:
+                    raise (
+                        _not_classes.with_better_fix(error, name) if are_guessed else error
+                    ) from None
         labels = known.names if known and order else tuple(map(layout.class_name, names))
         with self.placed():
             matrix = matrix_of_columns(labels, columns, "the table")
-            if guessed:
+            if are_guessed:
                 _not_classes.check(matrix, layout.logits)
         return matrix
 

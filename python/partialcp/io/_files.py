@@ -100,6 +100,8 @@ def expand(paths: Paths, of_folder: Callable[[list[File]], list[File]]) -> list[
         if "_temporary" in file.path.split("/"):
             problem = "an unfinished job left this under _temporary; name the job's folder instead"
             raise InputError(problem, place=file.name)
+    if files == named[:1]:
+        return files
     # Below this depth, the folders tell the files apart.
     levels = zip(*map(_fixed_parts, named), strict=False)
     depth = len([*takewhile(lambda level: len({*level}) == 1, levels)])

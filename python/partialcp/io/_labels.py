@@ -6,7 +6,6 @@ import ast
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,6 +48,8 @@ class Labels:
         self._abstentions = Spelling(layout.abstain)
         self._may_abstain = layout.may_abstain
         self._texts = pa.array(self._spelling.texts, pa.string())
+        has_separators = any(mark in text for text in self._spelling.texts for mark in "|;,")
+        self._names_are_bare = not (self._abstentions.texts or has_separators)
 
     def _node(self, text: str) -> int:
         """Returns -1 for no label."""
@@ -117,7 +118,7 @@ class Labels:
     def sets(self, column: Any, *, once: bool = False) -> LabelSets:
         """Reads candidate sets. With `once`, a cell must not repeat a label."""
         if not (is_matrix := isinstance(column, np.ndarray) and column.ndim != 1):
-            column = _unwrapped_choices(label_vector(column))
+            column = _answers(column)
             is_matrix = pa.types.is_struct(column.type)
         if is_matrix or (is_arrow_list(column) and self._could_be_a_mask(column)):
             sets = as_sets(column, self.nodes)
@@ -176,7 +177,7 @@ class Labels:
 
     def listed(self, column: Any) -> Ragged:
         """Returns each cell's nodes as it lists them, with repeats."""
-        column = _unwrapped_choices(label_vector(column))
+        column = _answers(column)
         if is_arrow_list(column):
             offsets = set_forms.arrow_offsets(column)
             try:
@@ -194,10 +195,6 @@ class Labels:
             return Ragged(distinct.flatten().take(codes).to_numpy(), None, self.nodes.count)
         rows = distinct.take(codes)
         return Ragged(rows.flatten().to_numpy(), set_forms.arrow_offsets(rows), self.nodes.count)
-
-    @cached_property
-    def _names_are_bare(self) -> bool:
-        return not (self._abstentions.texts or {*"".join(self._spelling.texts)} & {*"|;,"})
 
     def _bar_separated(self, texts: pa.Array) -> pa.Array | None:
         """Reads the usual spelling without a step in Python; None if any row has another."""
@@ -256,8 +253,9 @@ def _without_blanks(nodes: Array, offsets: Array | None, classes: Classes) -> Ra
     return Ragged(nodes[present], before if offsets is None else before[offsets], classes.count)
 
 
-def _unwrapped_choices(column: pa.Array) -> pa.Array:
-    """Label Studio writes several answers as an object with one key."""
+def _answers(cells: Any) -> pa.Array:
+    """Returns a column of answers. Label Studio writes several as an object with one key."""
+    column = label_vector(cells)
     is_wrapped = pa.types.is_struct(column.type) and [f.name for f in column.type] == ["choices"]
     return column.flatten()[0] if is_wrapped else column
 
@@ -268,7 +266,7 @@ def discover(columns: Iterable[Any], layout: Layout) -> Classes:
     for column in columns:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return Classes(column.shape[1])
-        if is_arrow_list(column := _unwrapped_choices(label_vector(column))):
+        if is_arrow_list(column := _answers(column)):
             if pa.types.is_boolean(column.type.value_type):
                 return Classes(len(column[0]))
             found.update(map_distinct(column.flatten(), str)[1])

@@ -37,7 +37,7 @@ _OPTIONS = ("encoding", "sheet", "class_prefix", "logits", "taxonomy", "k", "who
 _AS_NAMED = ("indices", "logprobs", "annotator", "show", "score_names")
 #: The columns that transformers' zero-shot pipeline writes. Each row has its own order of labels.
 _ZERO_SHOT = {"sequence", "labels", "scores"}
-_NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
+NAMELESS = re.compile(r"\s*|unnamed: \d+|__index_level_\d+__|__null_dask_index__", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Layout:
     required: tuple[tuple[str, ...], ...] = ()
     #: The columns that the user named, by role. Those of `show` are passed on as they are.
     named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: Which of `CANDIDATE_ROLES` gives the candidates.
+    candidates_role: str = "candidates"
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
     #: The worksheet to read from a workbook.
@@ -102,11 +104,12 @@ class Layout:
             elif names:
                 named[keyword] = tuple(names)
 
-        rivals = [Keyword(role) for role in CANDIDATE_ROLES if role in named]
+        rivals = [role for role in CANDIDATE_ROLES if role in named]
         if len(rivals) > 1:
-            raise InputError(
-                Message(rivals[0], " and ", rivals[1], " both give candidates; drop one")
-            )
+            both = Keyword(rivals[0]), " and ", Keyword(rivals[1])
+            raise InputError(Message(*both, " both give candidates; drop one"))
+        if rivals:
+            options["candidates_role"] = rivals[0]
         if "indices" in named:
             named.setdefault("proba", named.pop("logprobs", ("logprobs",)))
         elif "logprobs" in named:
@@ -133,10 +136,6 @@ class Layout:
         named = {role: names for role, names in self.named.items() if role in roles}
         wanted = frozenset(roles)
         return replace(self, numbers=None, expected=None, named=named, wanted=wanted, required=())
-
-    @property
-    def candidates_role(self) -> str:
-        return next((role for role in CANDIDATE_ROLES if role in self.named), "candidates")
 
     def class_name(self, column: str) -> str:
         return column.strip().removeprefix(self.class_prefix or "")
@@ -191,10 +190,6 @@ class Roles(NamedTuple):
         return [name for name in dict.fromkeys([*self.numbers, *others]) if name in present]
 
 
-def has_name(column: str) -> bool:
-    return not _NAMELESS.fullmatch(column)
-
-
 def require_few_columns(count: int, place: str | None = None) -> None:
     if count > MAX_COLUMNS:
         raise InputError(
@@ -204,69 +199,89 @@ def require_few_columns(count: int, place: str | None = None) -> None:
         )
 
 
-def resolve(header: list[str], layout: Layout, index: Collection[str] = ()) -> Roles:
-    """Gives the columns their roles. Those of a pandas `index` are never classes."""
+def resolve(header: list[str], layout: Layout, not_classes: Collection[str] = ()) -> Roles:
+    """Gives each of a file's columns its role."""
     require_few_columns(len(header))
     ids = layout.named.get("ids", ())
-    named = [name for name in header if has_name(name) or name in ids]
-    if repeated := [name for name, count in Counter(map(str.strip, named)).items() if count > 1]:
+    columns = [name for name in header if not NAMELESS.fullmatch(name) or name in ids]
+    repeated = [name for name, count in Counter(map(str.strip, columns)).items() if count > 1]
+    if repeated:
         raise InputError(f"the header repeats {preview(repeated)}; give each column its own name")
-    spelling, listing = Spelling(named), f"the columns are {_listed(named)}"
+    spelling = Spelling(columns)
 
     def find(names: Collection[str]) -> list[str]:
-        return [named[at] for at in map(spelling.find, names) if at is not None]
+        return [columns[at] for at in map(spelling.find, names) if at is not None]
 
+    # The columns that the user named.
     given = {role: find(names) for role, names in layout.named.items()}
     if layout.joined and ids and not given["ids"] and find(_USUAL_NAMES["ids"]):
         del given["ids"]
     for name in (name for role in given for name in layout.named[role]):
         if not find([name]):
-            raise InputError(f"there is no column {shown(name)!r}; {listing}")
-    if layout.numbers == "proba" and {*named} >= _ZERO_SHOT and "indices" not in given:
+            raise InputError(
+                f"there is no column {shown(name)!r}; the columns are {_listed(columns)}"
+            )
+    if layout.numbers == "proba" and set(columns) >= _ZERO_SHOT and "indices" not in given:
         given.setdefault("proba", ["scores"])
         if given["proba"] == ["scores"]:
             given["score_names"] = ["labels"]
-    eligible = _with_prefix(named, layout)
-    by_name = None if "indices" in given else _expected_columns(eligible, layout)
-    taken = {*find(layout.ignore), *(by_name or ())}
+
+    # The columns of known classes come before the usual names, since a class may be called `id`.
+    eligible = columns
+    if layout.class_prefix is not None and layout.numbers is not None:
+        eligible = _with_prefix(columns, layout.class_prefix)
+    by_name = None
+    if layout.expected is not None and "indices" not in given:
+        by_name = _expected_columns(eligible, layout, layout.expected)
+    ignored = find(layout.ignore)
+    taken = {*ignored, *(by_name or ())}
     taken.update(name for role, names in given.items() if role != "show" for name in names)
-    usual = {
-        role: [n for n in find(names) if n not in taken] for role, names in _USUAL_NAMES.items()
-    }
-    roles = {role: names[:1] for role, names in usual.items() if names} | given
+    roles = {}
+    for role, names in _USUAL_NAMES.items():
+        free = [name for name in find(names) if name not in taken]
+        if free:
+            roles[role] = free[:1]
+    roles |= given
+
     wanted = {role: names for role, names in roles.items() if role in {*layout.wanted, *_AS_NAMED}}
     for choices in layout.required:
-        if first := next((role for role in choices if role in roles), None):
-            wanted[first] = roles[first]
-        else:
-            lack = f"there is no column {' or '.join(map(_usual_name, choices))}"
-            fix = Keyword(choices[0], "NAME")
-            raise InputError(Message(f"{lack} among {_listed(named)}; name it with ", fix))
-    found = Roles(columns=wanted, all_columns=roles, skipped=find(layout.ignore))
+        first = next((role for role in choices if role in roles), None)
+        if first is None:
+            usual = (repr(next(iter(_USUAL_NAMES[role]), role)) for role in choices)
+            problem = f"there is no column {' or '.join(usual)} among {_listed(columns)}"
+            raise InputError(Message(f"{problem}; name it with ", Keyword(choices[0], "NAME")))
+        wanted[first] = roles[first]
+    found = Roles(columns=wanted, all_columns=roles, skipped=ignored)
     if layout.numbers is None:
         return found
+
+    # The numbers: one column of lists, the columns of known classes, or all the rest.
     unnamed = by_name is None and layout.class_prefix is None
     if layout.numbers in roles and (unnamed or layout.numbers in given):
         return found._replace(numbers=roles[layout.numbers], packed=True)
-    taken.update(index, (name for names in roles.values() for name in names))
+    taken.update(not_classes, *roles.values())
     if header and loose(header[0]) in ("index", "level 0"):
         taken.add(header[0])
     rest = [name for name in eligible if name not in taken]
     if by_name is not None:
-        places = {name: at for at, name in enumerate(filter({*by_name}.__contains__, named))}
-        order = [places[name] for name in by_name]
-        spare = [name for name in rest if name not in layout.not_classes]
-        skipped = [*found.skipped, *rest]
-        return found._replace(numbers=list(places), order=order, spare=spare, skipped=skipped)
+        expected = set(by_name)
+        numbers = [name for name in columns if name in expected]
+        places = {name: at for at, name in enumerate(numbers)}
+        return found._replace(
+            numbers=numbers,
+            order=[places[name] for name in by_name],
+            spare=[name for name in rest if name not in layout.not_classes],
+            skipped=[*ignored, *rest],
+        )
     if layout.expected and layout.expected.names:
         bare = Spelling(map(layout.class_name, eligible))
         missing = [name for name in map(str, layout.expected.names) if bare.find(name) is None]
-        problem = f"there is no column for {preview(missing)}; {listing}"
-        raise InputError(Message(problem, _prefix_fix(named, missing)))
+        problem = f"there is no column for {preview(missing)}; the columns are {_listed(columns)}"
+        raise InputError(Message(problem, _prefix_fix(columns, missing)))
     if not rest:
         raise InputError(
             f"there are no columns of numbers; give one per class, or a list column "
-            f"{layout.numbers!r} ({listing})"
+            f"{layout.numbers!r} (the columns are {_listed(columns)})"
         )
     return found._replace(numbers=rest)
 
@@ -276,18 +291,11 @@ def _listed(names: list[str]) -> str:
     return preview([*map(shown, names[:20]), *names[20:]], 20)
 
 
-def _usual_name(role: str) -> str:
-    return repr(next(iter(_USUAL_NAMES[role]), role))
-
-
-def _with_prefix(named: list[str], layout: Layout) -> list[str]:
-    if layout.class_prefix is None or layout.numbers is None:
-        return named
+def _with_prefix(columns: list[str], prefix: str) -> list[str]:
     # R's tidymodels write their best guess beside the probabilities.
-    found = [n for n in named if n.strip().startswith(layout.class_prefix) and n != ".pred_class"]
+    found = [name for name in columns if name.strip().startswith(prefix) and name != ".pred_class"]
     if not found:
-        problem = f"no column starts with {layout.class_prefix!r}"
-        raise InputError(f"{problem}; the columns are {_listed(named)}")
+        raise InputError(f"no column starts with {prefix!r}; the columns are {_listed(columns)}")
     return found
 
 
@@ -299,12 +307,10 @@ def _prefix_fix(named: list[str], missing: list[str]) -> str:
     return ""
 
 
-def _expected_columns(eligible: list[str], layout: Layout) -> list[str] | None:
-    if layout.expected is None:
-        return None
+def _expected_columns(eligible: list[str], layout: Layout, expected: Classes) -> list[str] | None:
     spelling = Spelling(map(layout.class_name, eligible) if layout.class_prefix else eligible)
-    for names in (layout.expected.labels, layout.expected.columns or ()):
+    for names in (expected.labels, expected.columns or ()):
         found = [spelling.find(text) for text in Spelling(names).texts]
-        if len(set(found) - {None}) == layout.expected.count:
+        if len(set(found) - {None}) == expected.count:
             return [eligible[at] for at in found if at is not None]
     return None

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.spelling import loose
-from partialcp._native import Array
 from partialcp.io._layout import COLUMNS, Roles
 from partialcp.io._numbers import as_numbers
 from partialcp.io._raw import Cells, Reader
@@ -20,27 +19,24 @@ _SNIFFED_ROWS = 1000
 _ROLES = {loose(role): role for role, column in COLUMNS.items() if not column.usual_names}
 
 
-@contextmanager
-def explained(name: str, guessed: bool) -> Iterator[None]:
-    """Gives the error of a column that holds no numbers a better fix, if its name suggests one."""
-    try:
-        yield
-    except InputError as error:
-        if not guessed or (loose(name) not in _ROLES and name != ".pred_class"):
-            raise
+def with_better_fix(error: InputError, name: str) -> InputError:
+    """Returns the error of a column that holds no numbers, with the fix that its name suggests."""
+    if loose(name) in _ROLES:
+        fix = Message("name it with ", Keyword(_ROLES[loose(name)], name))
+    elif name == ".pred_class":
         fix = Message("pass ", Keyword("class_prefix", ".pred_"))
-        if loose(name) in _ROLES:
-            fix = Message("name it with ", Keyword(_ROLES[loose(name)], name))
-        raise InputError(
-            Message(f"{brief(name)} does not look like a class column; ", fix), error.row
-        ) from None
+    else:
+        return error
+    return InputError(Message(f"{brief(name)} does not look like a class column; ", fix), error.row)
 
 
 def check(matrix: Matrix, logits: bool) -> None:
     """Logits have no sum that would show a column such as `epoch`, so its values must."""
     head = np.stack([column[:_SNIFFED_ROWS] for column in matrix.columns()]).astype(np.float64)
-    if not logits and _sum_to_one(head):
-        return
+    with np.errstate(invalid="ignore"):
+        sums_to_one = np.abs(head.sum(axis=0) - 1) <= 0.02
+    if not logits and sums_to_one.mean() >= 0.5:
+        return  # A row that does not is refused later, with its place.
     whole = (head == np.floor(head)).all(axis=1) & np.isfinite(head).all(axis=1)
     for at, name in enumerate(map(str, matrix.names or ())):
         counts_up = head.shape[1] >= 3 and whole[at] and (np.diff(head[at]) == 1).all()
@@ -56,12 +52,6 @@ def check(matrix: Matrix, logits: bool) -> None:
         problem = Message(f"{brief(name)} {what}; name it with ", fix, " or ")
         fixes = Keyword("ignore", name), ", or list the classes with ", Keyword("classes")
         raise InputError(Message(problem, *fixes))
-
-
-def _sum_to_one(columns: Array) -> bool:
-    """Tells whether most rows do. A row that does not is refused later, with its place."""
-    with np.errstate(invalid="ignore"):
-        return bool(np.mean(np.abs(columns.sum(axis=0) - 1) <= 0.02) >= 0.5)
 
 
 def refuse_other_classes(reopen: Callable[[], Reader], roles: Roles) -> None:

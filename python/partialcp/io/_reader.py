@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from partialcp.io._batch import TableBatch
 from partialcp.io._files import File
 from partialcp.io._formats import reader_of
 from partialcp.io._labels import Labels
-from partialcp.io._layout import Layout, Roles, has_name, resolve
+from partialcp.io._layout import NAMELESS, Layout, Roles, resolve
 from partialcp.io._lines import NOT_DECODED, UNDECODED
 from partialcp.io._raw import Reader
 from partialcp.io._vectors import GroupNames
@@ -64,9 +64,19 @@ class TableReader:
         folders = {key: value for key, value in partition if key not in header.names}
         names = [*header.names, *folders]
         not_classes = {*header.not_classes, *dict(partition)}
-        roles = self._checked_roles(names, not_classes, source)
+        garbled = [name for name in names if UNDECODED in name]
+        try:
+            roles = self.roles(names, not_classes)
+        except InputError as error:
+            raise InputError(NOT_DECODED if garbled else error.problem, place=source) from None
+        if roles.needed(garbled):
+            raise InputError(NOT_DECODED, place=source)
         if self.layout.index_as_ids:
-            levels = [name for name in header.levels if has_name(name) and not roles.needed([name])]
+            levels = [
+                name
+                for name in header.levels
+                if not (NAMELESS.fullmatch(name) or roles.needed([name]))
+            ]
             if levels:
                 roles = roles._replace(columns={"ids": levels, **roles.columns})
 
@@ -78,12 +88,7 @@ class TableReader:
                 may_lack_a_class = False
             if new_columns:
                 names += new_columns
-                late = self._checked_roles(names, not_classes, source).needed(new_columns)
-                if late:
-                    problem = (
-                        f"the rows before this one lack {preview(late)}; give all the same keys"
-                    )
-                    raise InputError(problem, place=new_columns[late[0]])
+                self._refuse_late_columns(names, not_classes, new_columns)
             rows = TableBatch(cells, place, header, roles, self, mass)
             for key in roles.needed(folders):
                 cells[key] = pa.repeat(pa.scalar(folders[key], pa.string()), rows.n_rows)
@@ -100,15 +105,17 @@ class TableReader:
             raise InputError(problem)
         return roles
 
-    def _checked_roles(self, names: list[str], not_classes: Collection[str], source: str) -> Roles:
-        garbled = [name for name in names if UNDECODED in name]
+    def _refuse_late_columns(
+        self, names: list[str], not_classes: Collection[str], new_columns: Mapping[str, str]
+    ) -> None:
+        """Refuses a key that would have had a role, had it been there from the first row."""
         try:
-            roles = self.roles(names, not_classes)
+            late = self.roles(names, not_classes).needed(new_columns)
         except InputError as error:
-            raise InputError(NOT_DECODED if garbled else error.problem, place=source) from None
-        if roles.needed(garbled):
-            raise InputError(NOT_DECODED, place=source)
-        return roles
+            raise InputError(error.problem, place=next(iter(new_columns.values()))) from None
+        if late:
+            problem = f"the rows before this one lack {preview(late)}; give all the same keys"
+            raise InputError(problem, place=new_columns[late[0]])
 
 
 def id_reader(layout: Layout) -> TableReader:

@@ -47,9 +47,19 @@ class TableRows:
         for name in FIELDS:
             value = getattr(given, name)
             if name == "candidates" and isinstance(value, Votes):
-                self.votes = _joinable(value, layout)
+                self.votes = value
             elif value is not None and not isinstance(value, str):
                 self.arrays[name] = _in_order(name, value)
+
+        if self.votes is not None and layout.taxonomy is not None:
+            raise InputError(
+                "these votes are counted already; give the taxonomy to Votes.from_long or "
+                "read_votes"
+            )
+        if self.votes is not None and self.votes._table_join is None and self.votes._ids is None:
+            raise InputError(
+                "these votes have no ids, by which to join a table; use Votes.from_long"
+            )
 
         supplied = {role for role, name in FIELD_OF.items() if name in self.arrays}
         if self.votes is not None or "candidates" in supplied:
@@ -218,16 +228,6 @@ def named_columns(given: Batch) -> dict[str, str]:
     """Returns the fields beside a table that name its columns, by the table's keywords."""
     names = {role: getattr(given, name) for role, name in FIELD_OF.items()}
     return {role: name for role, name in names.items() if isinstance(name, str)}
-
-
-def _joinable(votes: Votes, layout: Layout) -> Votes:
-    if layout.taxonomy is not None:
-        raise InputError(
-            "these votes are counted already; give the taxonomy to read_votes or Votes.from_long"
-        )
-    if votes._table_join is None and votes._ids is None:
-        raise InputError("these votes have no ids, by which to join a table; use Votes.from_long")
-    return votes
 
 
 def _in_order(name: str, values: Any) -> Any:

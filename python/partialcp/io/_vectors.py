@@ -15,15 +15,14 @@ from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
 from partialcp._native import Array
 
-
-def as_vector_column(column: Any) -> pa.Array:
-    return to_column(column, "this must hold text or numbers")
+NOT_A_VECTOR = "this must hold text or numbers"
 
 
 def label_vector(column: Any) -> pa.Array:
     """Returns a vector of labels. NumPy's bytes are text."""
-    is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
-    return as_vector_column(np.char.decode(column, errors="replace") if is_bytes else column)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "S":
+        column = np.char.decode(column, errors="replace")
+    return to_column(column, NOT_A_VECTOR)
 
 
 def map_distinct(column: Any, read: Callable[[str], Any]) -> tuple[Array, list[Any]]:

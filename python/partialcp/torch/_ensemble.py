@@ -86,14 +86,14 @@ class Ensemble(nn.Module):
                 proba = self.blend(proba, mean_outputs(self.shallow, part, "lac"))
             if score != "membership":
                 return proba
-            return self.steadied(mean_outputs(self.members, part, score), proba)
+            return self.shrink_membership(mean_outputs(self.members, part, score), proba)
 
         return np.concatenate([*map(of_part, torch.split(self.normalised(features), _BATCH_ROWS))])
 
     def blend(self, proba: Array, shallow_proba: Array) -> Array:
         return (1 - self.shallow_share) * proba + self.shallow_share * shallow_proba
 
-    def steadied(self, membership: Array, proba: Array) -> Array:
+    def shrink_membership(self, membership: Array, proba: Array) -> Array:
         """Moved towards the membership that the class probabilities imply."""
         if self.companions is None:
             return membership

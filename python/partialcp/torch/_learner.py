@@ -123,7 +123,7 @@ def _choose(
         proba = ensemble.blend(proba, shallow)
     if sets.n_classes <= _MOST_CLASSES_WITH_COMPANIONS:
         ensemble.companions = _companions(ensemble.outputs(features, "lac"), sets.to_mask())
-    membership = ensemble.steadied(outputs(ensemble.members, "membership"), proba)
+    membership = ensemble.shrink_membership(outputs(ensemble.members, "membership"), proba)
     found = {"lac": proba, "membership": membership}
     sizes = held_out.set_sizes(found, candidates, alpha)
     ensemble.best_score = held_out.best_score(sizes)

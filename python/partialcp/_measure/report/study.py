@@ -93,7 +93,7 @@ def study(
     if before.n_rows:
         earlier, max_weight = (
             before.outputs.held(),
-            calibration._rule.keywords().get("max_weight"),
+            calibration._rule.max_weight,
         )
         if share_rows(earlier["confidence"], outputs["confidence"]):
             raise AssumptionError(SAME_ROWS)

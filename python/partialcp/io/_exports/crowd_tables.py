@@ -33,12 +33,14 @@ def drop_rejected(batches: Iterable[TableBatch], left_out: Counter[str]) -> Iter
     """Yields the rows that are votes, and counts the others."""
     seen: dict[bool, list[pa.Array]] = {True: [], False: []}
     for rows in batches:
-        status, reject, assignment = (_text(rows, r) for r in ("status", "reject", "assignment"))
-        if reject is not None:  # A requester rejects by typing a reason into this column.
-            status = pc.if_else(pc.equal(reject, ""), status or "", "rejected")
-        if status is None:
+        if not (rows.roles.columns["status"] or rows.roles.columns["reject"]):
             yield rows
             continue
+        status = _text(rows, "status")
+        reject = _text(rows, "reject")
+        assignment = _text(rows, "assignment")
+        if reject is not None:  # A requester rejects by typing a reason into this column.
+            status = pc.if_else(pc.equal(reject, ""), status or "", "rejected")
         reasons = pc.index_in(pc.utf8_lower(status), pa.array(_NO_VOTES))
         for at, count in enumerate(np.bincount(reasons.drop_null())):
             left_out[f"{_NO_VOTES[at]} assignments"] += int(count)

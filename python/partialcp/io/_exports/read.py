@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from typing import Any
@@ -29,17 +28,14 @@ _AFFIXES = r"^(Answer|responses)\.|\.(labels?|responses)$"
 _COULD_BE_A_TOOLS = ({"data", "annotations"}, {"answer", "label"}, {"answer", "accept"})
 
 
-@dataclass
 class Exports:
     """Holds all exports' answers, since a later file may repeat or overrule an earlier one."""
 
-    layout: Layout
-    answers: list[tuple[Answer, File, str]] = field(default_factory=list)
-    source: str = ""
-
-    @property
-    def label(self) -> str | None:
-        return next(iter(self.layout.named.get("label", ())), None)
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.label = next(iter(layout.named.get("label", ())), None)
+        self.answers: list[tuple[Answer, File, str]] = []
+        self.source = ""
 
     def collect(self, file: File) -> bool:
         """Takes a file's answers if a tool wrote it, and says whether one did."""
