@@ -3,7 +3,7 @@
 from ._audit.audit import Audit
 from ._calibrate.calibrate import calibrate
 from ._calibrate.streams import Calibrator, calibrate_chunks
-from ._certify.result import CertifiedLabels
+from ._certify import CertifiedLabels
 from ._errors import AssumptionError, CalibrationWarning, InputError
 from ._gate.calibrate import calibrate_gate
 from ._gate.gate import Gate, load

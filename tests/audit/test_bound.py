@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 import partialcp as pcp
 from partialcp._audit import job as jobs
-from partialcp._certify.doubts import count_by_cut
+from partialcp._certify import count_by_cut
 from partialcp._verify.answers import SKIPPED, UNASKED
 
 DRAWS, ROWS = 200, 20_000

@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from partialcp._certify.doubts import DoubtCounts, best_labels, count_by_cut
-from partialcp._certify.walk import ErrorBound, walk
+from partialcp._certify import DoubtCounts, ErrorBound, best_labels, count_by_cut, walk
 from partialcp._inputs.matrix import as_matrix
 from partialcp._native import Rows, Scoring
 

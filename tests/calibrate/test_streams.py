@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 import partialcp as pcp
 import samples
 from partialcp import _core
-from partialcp._calibrate.passes import Source, calibrate_source
+from partialcp._calibrate.passes import Source, calibrate_source, total_chunks
 from partialcp._calibrate.settings import make_settings
-from partialcp._calibrate.sources import total_chunks
 from partialcp._calibrate.totals import Request
 from samples import QUANTILE_RULES, SCORES
 

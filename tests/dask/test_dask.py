@@ -131,7 +131,7 @@ def test_a_worker_killed_in_mid_job_changes_nothing(client, folder):
 
 
 def test_no_scheduler_at_the_address(monkeypatch):
-    monkeypatch.setattr("partialcp._cluster.scheduler._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("partialcp._cluster.partitions._CONNECT_SECONDS", 0.3)
     frame().to_parquet("a.parquet")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 import partialcp as pcp
 import samples
-from partialcp._certify.walk import ErrorBound
+from partialcp._certify import ErrorBound
 from partialcp._gate import cuts
 
 pytestmark = pytest.mark.filterwarnings("ignore:the gate accepts nothing")

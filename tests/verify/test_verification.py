@@ -11,7 +11,7 @@ import partialcp as pcp
 import samples
 from partialcp._inputs.batch import Batch
 from partialcp._verify import sample
-from partialcp._verify.start import Starter
+from partialcp._verify.verification import Starter
 from world import ALPHA, World, covers_on_average, uncorrected
 
 lenient = pytest.mark.filterwarnings("ignore::partialcp.CalibrationWarning")

@@ -11,8 +11,7 @@ import numpy as np
 
 from partialcp._audit.guesses import Guesser
 from partialcp._audit.job import AuditJob
-from partialcp._certify.result import CertifiedLabels, class_names
-from partialcp._certify.walk import ErrorBound
+from partialcp._certify import CertifiedLabels, ErrorBound, class_names
 from partialcp._checks import Rate, as_count, as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import is_table

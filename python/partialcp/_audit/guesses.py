@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partialcp import _core
-from partialcp._certify.doubts import best_labels
+from partialcp._certify import best_labels
 from partialcp._errors import InputError
 from partialcp._inputs.annotators import AnnotatorModel
 from partialcp._inputs.batch import Batch, FileBatch, as_chunk

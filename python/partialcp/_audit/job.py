@@ -15,8 +15,7 @@ import numpy as np
 
 from partialcp import _core
 from partialcp._audit.guesses import Guesses
-from partialcp._certify.doubts import DoubtCounts, count_by_cut
-from partialcp._certify.walk import ErrorBound, walk
+from partialcp._certify import DoubtCounts, ErrorBound, count_by_cut, walk
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.ids import smallest_keys
 from partialcp._native import Array

@@ -9,10 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from partialcp._calibrate.narrow import narrow
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, seen_once
 from partialcp._calibrate.ranges import Ranges, fit_ranges, spaced_rows
 from partialcp._calibrate.settings import Settings
-from partialcp._calibrate.sources import seen_once
 from partialcp._calibrate.totals import Request
 from partialcp._errors import (
     ADVICE,

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, in_memory
 from partialcp._calibrate.settings import Options, make_settings
-from partialcp._calibrate.sources import in_memory
 from partialcp._checks import Rate, Rates
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch, RowFields

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from partialcp._calibrate.passes import Source
+from partialcp._calibrate.passes import Source, total_chunks
 from partialcp._calibrate.settings import Settings
-from partialcp._calibrate.sources import total_chunks
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._cluster.joined import joined_table
-from partialcp._cluster.partitions import Partition, as_batches, partition_starts
-from partialcp._cluster.scheduler import connected, task
+from partialcp._cluster.partitions import Partition, as_batches, connected, partition_starts, task
 from partialcp.io._rows import TableRows
 
 _MERGED_AT_ONCE = 8

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from partialcp import _core
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, in_memory
 from partialcp._calibrate.settings import Settings
-from partialcp._calibrate.sources import in_memory
 from partialcp._errors import collected_warnings
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch

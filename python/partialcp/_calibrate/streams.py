@@ -6,9 +6,8 @@ import copy
 import threading
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from partialcp._calibrate.passes import Source, calibrate_source
+from partialcp._calibrate.passes import Chunks, Source, calibrate_source, in_chunks, total_chunks
 from partialcp._calibrate.settings import Options, make_settings
-from partialcp._calibrate.sources import Chunks, in_chunks, total_chunks
 from partialcp._calibrate.totals import Request, Totals
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError

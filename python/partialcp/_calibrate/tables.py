@@ -6,9 +6,8 @@ import logging
 from collections.abc import Collection
 from typing import Any
 
-from partialcp._calibrate.passes import Source, calibrate_source
+from partialcp._calibrate.passes import Source, calibrate_source, in_chunks, seen_once
 from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._calibrate.sources import in_chunks, seen_once
 from partialcp._checks import Rate, Rates, as_flag
 from partialcp._errors import ADVICE, InputError, Keyword, Message
 from partialcp._inputs.batch import Batch

@@ -15,8 +15,8 @@ from partialcp._cluster.partitions import (
     array_partitions,
     require_fixed_order,
     table_partitions,
+    task,
 )
-from partialcp._cluster.scheduler import task
 from partialcp._errors import InputError
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.candidates import own_names

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -14,8 +15,7 @@ import dask
 import numpy as np
 
 from partialcp._cluster import frames
-from partialcp._cluster.scheduler import task
-from partialcp._errors import InputError, brief
+from partialcp._errors import InputError, brief, require
 from partialcp._inputs.arrays import is_a
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.votes import Votes
@@ -26,12 +26,37 @@ from partialcp.io._formats import reader_of
 from partialcp.io._reader import TableReader
 from partialcp.io._table import Table
 
+_LOCAL = ("threads", "processes", "sync", "synchronous", "single-threaded")
+_CONNECT_SECONDS = 10
 # A task of fewer rows costs the scheduler more than it costs a worker.
 _TASK_ROWS = 1 << 21
 # The tasks of Dask's shuffles on disk and between workers, which keep rows as they arrive.
 _SHUFFLE = re.compile("diskshuffle|shuffle-transfer|hash-join-transfer")
 
 _Item = TypeVar("_Item", Batch, TableBatch)
+
+
+def task(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
+    """A delayed `function`. Dask would take its `fixed` arguments apart if it saw them."""
+    delayed: Callable[..., Any] = dask.delayed(partial(function, *fixed), pure=False)
+    return delayed
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """What `dask.compute` takes as its scheduler. An address is connected to for the block."""
+    if not isinstance(scheduler, str) or scheduler in _LOCAL:
+        yield scheduler
+        return
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {scheduler!r} ({error}); check the address"
+        ) from None
+    with client:
+        yield client
 
 
 @dataclass(frozen=True)

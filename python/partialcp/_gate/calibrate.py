@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._calibrate.passes import Source, first_pass
+from partialcp._calibrate.passes import Source, first_pass, in_chunks, in_memory, seen_once
 from partialcp._calibrate.review import warn_of_unlabelled
 from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._calibrate.sources import in_chunks, in_memory, seen_once
-from partialcp._certify.walk import ErrorBound
+from partialcp._certify import ErrorBound
 from partialcp._checks import Rate, one_of
 from partialcp._errors import InputError, Keyword, Message, warn
 from partialcp._gate.cuts import walk_cuts

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from partialcp._certify.doubts import best_labels
-from partialcp._certify.result import CertifiedLabels, accepted_sets, class_names
-from partialcp._certify.walk import ErrorBound
+from partialcp._certify import CertifiedLabels, ErrorBound, accepted_sets, best_labels, class_names
 from partialcp._checks import as_threads, is_full_check
 from partialcp._errors import InputError, Message
 from partialcp._gate.cuts import TradeOff

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._certify.result import CertifiedLabels, accepted_sets
+from partialcp._certify import CertifiedLabels, accepted_sets
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._measure import tables

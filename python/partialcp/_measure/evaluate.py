@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from partialcp._certify.result import CertifiedLabels
+from partialcp._certify import CertifiedLabels
 from partialcp._checks import as_rate, one_of
 from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._gate.gate import Gate

@@ -9,8 +9,7 @@ from typing import Any
 import dask
 
 from partialcp._cluster.joined import joined_table
-from partialcp._cluster.partitions import Partition, as_batches, partition_starts
-from partialcp._cluster.scheduler import connected, task
+from partialcp._cluster.partitions import Partition, as_batches, connected, partition_starts, task
 from partialcp._errors import collected_warnings, warn
 from partialcp._inputs.batch import Batch
 from partialcp._predict.fitted import DrawCounter, Fitted, Predicting

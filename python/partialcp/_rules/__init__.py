@@ -7,14 +7,11 @@ from typing import Any
 
 from partialcp._checks import one_of
 from partialcp._errors import InputError
-from partialcp._rules.any_candidate import AnyCandidate
 from partialcp._rules.debiased import Debiased
-from partialcp._rules.max import Max
-from partialcp._rules.max_by_class import MaxByClass
-from partialcp._rules.panel import Consensus, Majority
+from partialcp._rules.max import AnyCandidate, Max, MaxByClass
 from partialcp._rules.paper import All, Mean, Min, Mix
 from partialcp._rules.rule import Rule
-from partialcp._rules.weighted import Weighted
+from partialcp._rules.weighted import Consensus, Majority, Weighted
 
 #: A variant follows the rule whose name it shares.
 _TABLE: tuple[type[Rule], ...] = (

@@ -1,8 +1,9 @@
-"""Every candidate, with its share of its row's weight."""
+"""The rules on votes, in which each label has its share of a row. Tied labels share it equally."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar
@@ -11,7 +12,7 @@ from partialcp import _core, _native
 from partialcp._checks import as_rate
 from partialcp._errors import InputError
 from partialcp._rules.by_class import ClassRule
-from partialcp._rules.guarantee import Guarantee, Outcome
+from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome
 from partialcp._rules.quantile import Target
 from partialcp._rules.rank import first_true
 from partialcp._rules.rule import Goal, Promised, Scan
@@ -21,6 +22,8 @@ _BY_CLASS = "per_class or class_groups"
 
 @dataclass(frozen=True)
 class Weighted(ClassRule):
+    """Takes every candidate, with its share of its row's weight."""
+
     name = "weighted"
     also_takes = frozenset({"weights"})
     promised: ClassVar[Promised] = "drawn"
@@ -87,3 +90,31 @@ def _passes(lost: int, rows: int, alpha: Fraction, delta: Fraction) -> bool:
     # The margins keep rounding from passing a test that exact arithmetic would fail.
     hoeffding = math.exp(-rows * (divergence - 1e-15))
     return bool(min(hoeffding, math.e * tail) <= float(delta) * (1 - 1e-9))
+
+
+@dataclass(frozen=True)
+class Majority(Weighted):
+    """Takes each item's most-voted label."""
+
+    name: ClassVar[str] = "majority"
+    promised = "panel"
+    exactness: ClassVar[str] = "That bound is exact for any number of rows, with ties broken by lot"
+
+    @classmethod
+    def suits(cls, score: str, keywords: Mapping[str, object]) -> bool:
+        return False  # Only the rows tell whether there are votes.
+
+    def _promise(self, outcome: Outcome) -> Guarantee:
+        return outcome.conditional(
+            outcome.claim(f"the panel's label, chosen by {self.name},", self.delta),
+            f"{self.exactness}. It holds for the true label if the panel is right wherever a "
+            f"set misses the truth; {ASK_AN_EXPERT}",
+        )
+
+
+@dataclass(frozen=True)
+class Consensus(Majority):
+    """Takes each item's most probable label, under a model of how each annotator errs."""
+
+    name = "consensus"
+    exactness = "That bound is approximate, since the annotators' model is fitted on these rows"

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, in_memory
 from partialcp._calibrate.ranges import Bounds, fit_ranges
 from partialcp._calibrate.review import require_among_candidates
 from partialcp._calibrate.settings import Settings
-from partialcp._calibrate.sources import in_memory
 from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp._inputs import set_forms
 from partialcp._inputs.batch import Batch

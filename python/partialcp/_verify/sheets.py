@@ -6,18 +6,20 @@ import hashlib
 import io
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from partialcp._atomic import Location, opened, replacing, shown
-from partialcp._errors import InputError, Message, Wording, brief, warn
-from partialcp._inputs.spelling import loose
+from partialcp._errors import InputError, Message, Wording, brief, preview, warn
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.spelling import Spelling, loose
 from partialcp._native import Array
 from partialcp._verify.answers import SKIPPED, UNASKED, Job
-from partialcp._verify.sheet_labels import SheetLabels, number_in
 from partialcp.io._files import File
 from partialcp.io._lines import encoding_called
 from partialcp.io._outputs import refuse_overwriting
@@ -36,6 +38,9 @@ if TYPE_CHECKING:
 
 #: The lines of each sheet that was given back.
 Sheets = list[list[SheetLine]]
+_SKIP = "?"
+# A comma before three digits may part thousands, so that is no number here.
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
 
 def read_sheets(paths: Iterable[Location], encoding: str | None, items: Items) -> Sheets:
@@ -185,3 +190,61 @@ def _id_key(text: str) -> object:
     text = text.strip().removeprefix("'")
     number = number_in(text)
     return unicodedata.normalize("NFC", text) if number is None else number
+
+
+def number_in(text: str) -> Decimal | None:
+    """Returns the number that a spreadsheet would make of a cell, or None."""
+    text = text.strip()
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+class SheetLabels:
+    """Turns cells into the columns of `classes`, and back.
+
+    A spreadsheet may have taken a label for a number.
+    """
+
+    def __init__(self, classes: Classes) -> None:
+        self._spelling = Spelling(classes.labels)
+        self._by_number: dict[Decimal | None, list[str]] = defaultdict(list)
+        for text in self._spelling.texts:
+            if (number := number_in(text)) is not None:
+                self._by_number[number].append(text)
+
+    def cell(self, column: int) -> str:
+        """Spells an answer. Brackets keep a spreadsheet from making one class of two."""
+        if column < 0:
+            return {SKIPPED: _SKIP, UNASKED: ""}[column]
+        text = self._spelling.texts[column]
+        return f"[{text}]" if len(self._same_number(text)) > 1 else text
+
+    def kept_as_text(self, cells: Iterable[str]) -> set[Decimal | None]:
+        """Returns the numbers that a sheet spells as no spreadsheet would, such as 1.10."""
+        classes = {*self._spelling.texts}.intersection(cell.strip() for cell in cells)
+        numbers = {text: number for text in classes if (number := number_in(text)) is not None}
+        return {number for text, number in numbers.items() if text != f"{number.normalize():f}"}
+
+    def column(self, cell: str, kept_as_text: set[Decimal | None], row: int) -> int:
+        """Returns the column that a cell names, or `SKIPPED`."""
+        text, rivals = cell.strip(), self._same_number(cell)
+        if len(rivals) > 1 and not (text in rivals and number_in(text) in kept_as_text):
+            raise InputError(
+                f"{brief(text)} could be any of the classes {preview(rivals)}, which a spreadsheet "
+                f"takes for one number; write the right one in brackets, as [{rivals[-1]}]",
+                row,
+            )
+        # A label that a spreadsheet would run was written with a quote before it.
+        spellings = cell, cell.removeprefix("'"), text.removeprefix("[").removesuffix("]"), *rivals
+        for spelling in spellings:
+            if (found := self._spelling.find(spelling)) is not None:
+                return found
+        if text == _SKIP:
+            return SKIPPED
+        raise InputError(
+            f"{brief(cell)} is not one of the classes ({preview(self._spelling.texts)}); write one "
+            f"of them, or {_SKIP} to skip the row",
+            row,
+        )
+
+    def _same_number(self, text: str) -> list[str]:
+        return self._by_number.get(number_in(text), [])

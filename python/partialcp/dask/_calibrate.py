@@ -11,7 +11,7 @@ from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.tables import table_for_gate, table_to_calibrate
 from partialcp._checks import Rate, Rates
 from partialcp._cluster.joined import fit_annotators, joined_arrays
-from partialcp._cluster.scheduler import connected
+from partialcp._cluster.partitions import connected
 from partialcp._gate.calibrate import gate_of, gate_settings
 from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_table

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from partialcp._cluster import frames
 from partialcp._cluster.joined import joined_table
-from partialcp._cluster.partitions import Partition, array_partitions, is_array
-from partialcp._cluster.scheduler import task
+from partialcp._cluster.partitions import Partition, array_partitions, is_array, task
 from partialcp._errors import InputError
 from partialcp._gate.gate import Gate
 from partialcp._inputs.batch import Batch, as_chunk

@@ -27,13 +27,13 @@ from partialcp.io._exports.crowd_tables import drop_rejected, tool_columns
 from partialcp.io._exports.read import Exports
 from partialcp.io._files import File, Paths
 from partialcp.io._formats import table_files
+from partialcp.io._json import RecordReader
 from partialcp.io._labels import NAME_THE_CLASSES, NO_ANSWERS, Labels, discover
 from partialcp.io._layout import Layout, Roles, require_few_columns
 from partialcp.io._lines import encoding_called
 from partialcp.io._numbers import is_text
 from partialcp.io._progress import progress_bar
 from partialcp.io._reader import TableReader
-from partialcp.io._records import RecordReader
 
 _USUAL_IDS, _USUAL_ANSWERS, _USUAL_COUNTS = ("id", "ids"), ("label", "labels"), ("counts", "votes")
 _COUNTS_AS_TEXT = r"""^\s*\{\s*["'][^"']*["']\s*:\s*\d"""

@@ -14,11 +14,10 @@ from partialcp.io._columnar import ArrowReader, ParquetReader
 from partialcp.io._csv import CsvReader
 from partialcp.io._excel import ExcelReader
 from partialcp.io._files import File, Paths, expand, refuse_dead_rows
-from partialcp.io._json import json_reader
+from partialcp.io._json import Record, json_reader
 from partialcp.io._layout import Layout, Roles
 from partialcp.io._numpy import NpyReader, NpzReader
 from partialcp.io._raw import Reader
-from partialcp.io._records import Record
 
 
 def _or_gzipped(*suffixes: str) -> list[str]:

@@ -11,24 +11,25 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.json
 
 from partialcp._errors import InputError, brief
 from partialcp._inputs.spelling import loose
-from partialcp.io import _lines, _records
+from partialcp.io import _lines
 from partialcp.io._files import File
 from partialcp.io._layout import USUAL_COLUMNS, Header, Layout, Roles
-from partialcp.io._lines import UNDECODED, Block, at_line
-from partialcp.io._raw import RawBatch, Reader, in_parallel, plain_array
-from partialcp.io._records import Record, RecordReader, cells_of, keys_of
+from partialcp.io._lines import NOT_DECODED, UNDECODED, Block, at_line
+from partialcp.io._raw import Cells, RawBatch, Reader, in_parallel, plain_array
 
 MAX_DOCUMENT = 1 << 28
 _MOST_COMPRESSED = 100
 _SAMPLED_ROWS = 100
+_BATCH_ROWS = 1 << 16
 
 
 def json_reader(file: File, layout: Layout) -> Reader:
@@ -136,7 +137,7 @@ def _having(name: str, blocks: Iterable[Block], file: File) -> Iterator[Record]:
 
 def _options(sample: list[Record], roles: Roles, header: list[str]) -> Any:
     """Makes Arrow fail on any key or type that the sample lacks."""
-    types = {n: _records.as_column([r.fields.get(n) for r in sample]).type for n in header}
+    types = {n: as_column([r.fields.get(n) for r in sample]).type for n in header}
     for name in roles.numbers:  # A probability of 1 or 0 says nothing of the later ones.
         if types[name] in (pa.int64(), pa.list_(pa.int64())):
             types[name] = pa.list_(pa.float64()) if pa.types.is_list(types[name]) else pa.float64()
@@ -183,3 +184,74 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"an object has the key {brief(key)} twice")
     return value
+
+
+class Record(NamedTuple):
+    """A row as Python's values, with the place that an error about it should name."""
+
+    fields: dict[str, Any]
+    place: str
+
+
+class RecordReader:
+    """Holds the records in memory, since any of them may add a column."""
+
+    def __init__(self, records: Iterable[Record], source: str) -> None:
+        self._records = list(records)
+        self._source = source
+        self.header = Header(keys_of(self._records), from_text=True)
+
+    def batches(self, roles: Roles) -> Iterator[RawBatch]:
+        for start in range(0, len(self._records), _BATCH_ROWS):
+            records = self._records[start : start + _BATCH_ROWS]
+            place = partial(_place, self._source, [record.place for record in records])
+            yield RawBatch(cells_of(records, roles, self.header.names), place)
+
+
+def _place(source: str, places: list[str], row: int | None) -> str:
+    return source if row is None else places[row]
+
+
+def keys_of(records: list[Record]) -> list[str]:
+    return [*dict.fromkeys(chain.from_iterable(record.fields for record in records))]
+
+
+def cells_of(records: list[Record], roles: Roles, header: list[str]) -> Cells:
+    cells, ids, numbers = {}, roles.columns.get("ids", ()), set(roles.numbers)
+    for name in roles.needed(header):
+        values = [record.fields.get(name) for record in records]
+        if name in numbers and None in values:
+            problem = "the value is missing; fill it in or drop the row"
+            raise InputError(problem, None, name, records[values.index(None)].place)
+        mixed = name in ids and len({*map(type, values)} - {type(None)}) > 1
+        cells[name] = column = _as_texts(values) if mixed else as_column(values)
+        if "string" in str(column.type) and UNDECODED in json.dumps(values, ensure_ascii=False):
+            row = next(at for at, value in enumerate(values) if "\\uffff" in ascii(value))
+            raise InputError(NOT_DECODED, None, name, records[row].place)
+    return cells
+
+
+def as_column(values: list[Any]) -> pa.Array:
+    """Values of mixed types or shapes become text, which is read as a CSV cell would be."""
+    nested = (value for value in values if isinstance(value, dict | list))
+    if len(shapes := {*map(_shape, nested)}) > 1 or None in shapes:
+        return _as_texts(values)
+    try:
+        return pa.array(values)
+    except OverflowError:
+        unsigned = all(v is None or (type(v) is int and 0 <= v < 2**64) for v in values)
+        return pa.array(values, pa.uint64()) if unsigned else _as_texts(values)
+    except pa.ArrowException:
+        return _as_texts(values)
+
+
+def _shape(value: dict[str, Any] | list[Any]) -> frozenset[str] | None:
+    """Returns an object's keys, and no keys for a list; None if either holds an object."""
+    is_object = isinstance(value, dict)
+    kinds = {*map(type, value.values() if isinstance(value, dict) else value)}
+    return None if dict in kinds else frozenset(value if is_object else ())
+
+
+def _as_texts(values: list[Any]) -> pa.Array:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    return pa.array([v if v is None or isinstance(v, str) else encode(v) for v in values], "string")

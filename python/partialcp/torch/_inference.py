@@ -11,9 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, seen_once
 from partialcp._calibrate.settings import Options, make_settings
-from partialcp._calibrate.sources import seen_once
 from partialcp._checks import Rate, Rates
 from partialcp._errors import InputError
 from partialcp._inputs import set_forms

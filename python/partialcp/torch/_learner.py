@@ -18,8 +18,7 @@ from partialcp._training import held_out
 from partialcp._training.targets import Targets, require_trainable
 from partialcp.torch._data import choose_device
 from partialcp.torch._ensemble import Ensemble, mean_outputs
-from partialcp.torch._stack import Stack
-from partialcp.torch._stack_training import BATCH_ROWS, Architecture, StackTrainer
+from partialcp.torch._stack import BATCH_ROWS, Architecture, Stack, StackTrainer
 from partialcp.torch._train import LOSSES, as_size
 
 _SHALLOW = Architecture(hidden=(128,), membership=False, dropout=0.3, noise=2.0, weight_decay=0.3)

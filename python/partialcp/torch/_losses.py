@@ -12,7 +12,7 @@ from partialcp._errors import InputError
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.votes import Votes
 from partialcp._training.targets import column_targets, require_members
-from partialcp.torch._candidate_rows import CandidateRows
+from partialcp.torch._data import CandidateRows
 
 # Differences and batch sums of logits this large still fit float32.
 _LOGIT_LIMIT = 1e30

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from partialcp._errors import InputError
-from partialcp.torch._candidate_rows import CandidateRows
+from partialcp.torch._data import CandidateRows
 from partialcp.torch._examples import Examples
 from partialcp.torch._inference import evaluating
 from partialcp.torch._losses import CCLoss, OptimisticLoss, ProdenLoss, membership_losses

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partialcp._calibrate.passes import calibrate_source
+from partialcp._calibrate.passes import calibrate_source, in_memory
 from partialcp._calibrate.settings import make_settings
-from partialcp._calibrate.sources import in_memory
 from partialcp._errors import collected_warnings
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.matrix import Matrix

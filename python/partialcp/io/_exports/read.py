@@ -11,15 +11,13 @@ from typing import Any
 
 from partialcp._errors import InputError, Keyword, Message, preview
 from partialcp._inputs.spelling import Spelling, loose
-from partialcp.io._exports.answer import Answer, labels_in
 from partialcp.io._exports.rejections import Verdict, votes_after_rejections
-from partialcp.io._exports.tools import TURK_ANSWERS, adapter_for
+from partialcp.io._exports.tools import TURK_ANSWERS, Answer, adapter_for, labels_in
 from partialcp.io._files import File
 from partialcp.io._formats import reader_of, records_of
-from partialcp.io._json import json_reader
+from partialcp.io._json import Record, json_reader
 from partialcp.io._labels import Labels
 from partialcp.io._layout import Layout
-from partialcp.io._records import Record
 
 #: What the tools call the annotator, so that a user may name it too.
 _ANNOTATORS = {"annotator", "completed_by", "user_id"}

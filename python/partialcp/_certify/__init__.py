@@ -1,1 +1,0 @@
-"""What an audit and a gate share: best labels, cuts, and the walk that certifies a cut."""
