@@ -44,7 +44,7 @@ def generate(n: int, width: int, size: float = 2.3) -> tuple[np.ndarray, np.ndar
 
 
 def cuts(calibration: pcp.Calibration) -> np.ndarray:
-    return calibration._cuts.ravel()
+    return calibration._min_conformities.ravel()
 
 
 def cut(proba: object, candidates: object, threads: int, **options: object) -> float:

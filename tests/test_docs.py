@@ -1,5 +1,6 @@
 """The docs' examples run, their links lead somewhere, and public names are documented."""
 
+import doctest
 import importlib
 import inspect
 import re
@@ -10,7 +11,10 @@ from string import Template
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import torch
 
+import partialcp
 import samples
 import tables
 
@@ -85,16 +89,51 @@ def test_votes_example(capsys):
     assert covered == pytest.approx(90, abs=2)
 
 
-@pytest.mark.parametrize("part", ["", ".io", ".dask", ".torch", ".sklearn", ".experiments"])
-def test_public_names_have_docstrings(part):
-    module = importlib.import_module(f"partialcp{part}")
-    public = {name: getattr(module, name) for name in module.__all__}
+def public_names():
+    """Every public name, and each class's own methods and properties."""
+    public = {}
+    for part in ["", ".io", ".dask", ".torch", ".sklearn", ".experiments"]:
+        module = importlib.import_module(f"partialcp{part}")
+        public |= {f"partialcp{part}.{name}": getattr(module, name) for name in module.__all__}
     for name, owner in list(public.items()):
         for member, value in vars(owner).items() if inspect.isclass(owner) else ():
             if member[0] != "_" and (inspect.isroutine(value) or isinstance(value, property)):
                 public[f"{name}.{member}"] = getattr(owner, member)
-    # A dataclass without a docstring gets its signature as one.
-    bare = [
-        name for name, each in public.items() if (each.__doc__ or f"{name}(").startswith(f"{name}(")
-    ]
-    assert bare == []
+    return public
+
+
+PUBLIC = public_names()
+WITH_EXAMPLES = [name for name, each in PUBLIC.items() if ">>>" in (each.__doc__ or "")]
+
+
+def test_public_names_have_docstrings():
+    for path, each in PUBLIC.items():
+        # A dataclass without a docstring gets its signature as one.
+        signature = f"{path.rpartition('.')[2]}("
+        assert not (each.__doc__ or signature).startswith(signature), path
+
+
+def test_public_functions_have_examples():
+    functions = [name for name, each in PUBLIC.items() if inspect.isfunction(each)]
+    are_no_methods = [name for name in functions if name.rpartition(".")[0] not in PUBLIC]
+    assert len(are_no_methods) > 20
+    assert [name for name in are_no_methods if name not in WITH_EXAMPLES] == []
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_docstring_examples_run(name, folder):
+    names = given_rows() | {"partialcp": partialcp, "np": np, "torch": torch}
+    proba, candidates, labels = names["proba"], names["candidates"], names["labels"]
+    names["calibration"] = partialcp.calibrate(proba, labels)
+    names["gate"] = partialcp.calibrate_gate(proba, labels, error=0.2)
+    cal = pd.read_csv("cal.csv").rename_axis("id")
+    cal.to_csv("labelled.csv")
+    cal.drop(columns="candidates").rename_axis("image").to_parquet("predictions.parquet")
+    animals = cal["candidates"].str.split("|").explode().rename("animal")
+    animals.rename_axis("image").to_csv("answers.csv")
+    Path("data").mkdir()
+    lost = {"data": proba, "target": np.eye(3)[labels].T, "partial_target": candidates.T * 1.0}
+    scipy.io.savemat("data/lost.mat", lost)
+
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0

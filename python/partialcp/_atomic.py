@@ -51,7 +51,8 @@ def locate(path: Location) -> tuple[Any, str]:
 
     if not is_remote(path):
         return fs.LocalFileSystem(), Path(path).absolute().as_posix()
-    if re.search(r":\d*\D", (parts := _URI.split(str(path)))[3]) and "@" in parts[4]:
+    parts = _URI.split(str(path))
+    if re.search(r":\d*\D", parts[3]) and "@" in parts[4]:
         raise InputError("write each / in the secret as %2F", place=shown(path))
     # Spaces and wildcards may be typed as they are, and what is encoded already stays so.
     parts[4] = re.sub(r"%(?![0-9a-fA-F]{2})", "%25", quote(parts[4], safe="/%"))
@@ -86,7 +87,8 @@ def head_of(path: Location) -> bytes:
 
 
 def refuse_replacing_answers(path: Location) -> None:
-    if reason := why_keep(shown(path), head_of(path)):
+    reason = why_keep(shown(path), head_of(path))
+    if reason:
         raise InputError(f"{reason}; name another output", place=shown(path))
 
 

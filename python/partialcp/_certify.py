@@ -29,7 +29,8 @@ from partialcp._rules.rule import Scan
 
 N_CUTS = 200
 # The walk starts where a sample should hold 15% more rows than it needs to pass with two errors.
-_SPARE, _FIRST_ERRORS = Fraction(115, 100), 2
+_SPARE = Fraction(115, 100)
+_FIRST_ERRORS = 2
 
 
 def best_labels(
@@ -43,7 +44,8 @@ def best_labels(
 
     With `to_calibrate`, the column is -1 where a top-k list may hold it only for being the truth.
     """
-    columns, doubts = np.empty(n_rows, np.int32), np.empty(n_rows)
+    columns = np.empty(n_rows, np.int32)
+    doubts = np.empty(n_rows)
     _core.best_labels(rows, scoring, to_calibrate, columns, doubts, threads)
     return columns, doubts
 
@@ -135,7 +137,7 @@ class ErrorBound(NamedTuple):
     def allowed_errors(self, sampled: Array, table_rows: Array | None = None) -> Array:
         """Returns the most errors with which each cut passes, or -1 if it cannot."""
         sizes = [None] * len(sampled) if table_rows is None else table_rows.tolist()
-        return np.array([*map(self._allowed, sampled.tolist(), sizes)], np.int64)
+        return np.array(list(map(self._allowed, sampled.tolist(), sizes)), np.int64)
 
     def first_cut(self, expected: Array, table_rows: Array | None = None) -> int | None:
         """Returns the cut to test first, or None if the sample is too small for any.
@@ -193,7 +195,8 @@ class CertifiedLabels:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        accepted, checked = int(self.accepted.sum()), int(self.checked.sum())
+        accepted = int(self.accepted.sum())
+        checked = int(self.checked.sum())
         return (
             f"<CertifiedLabels: {accepted - checked:,} accepted unseen, {checked:,} checked, "
             f"{len(self) - accepted:,} to review>"

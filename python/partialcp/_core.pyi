@@ -35,7 +35,7 @@ __all__ = [
     "arrow_text_ids",
     "best_labels",
     "binomial_errors",
-    "candidate_fits",
+    "candidate_conformities",
     "canonical",
     "count_doubts",
     "count_guesses",
@@ -93,7 +93,7 @@ class Summary:
     def counts(self) -> list[tuple[int, int]]: ...
     def finite_weights(self) -> list[int]: ...
     def squared_weights(self) -> list[int]: ...
-    def sorted_fits(self, stratum: int) -> NDArray[np.float64]: ...
+    def sorted_conformities(self, stratum: int) -> NDArray[np.float64]: ...
     def anticipate(self, targets: list[tuple[int, int]]) -> None: ...
     def bracket(self, targets: list[tuple[int, int]]) -> Plan: ...
 
@@ -114,14 +114,16 @@ def scan(
     rows: Rows, scoring: Scoring, rule: Rule, plan: Plan, sample: bool, threads: int | None
 ) -> Summary: ...
 def weight_units(max_weight: float) -> int: ...
-def candidate_fits(rows: Rows, scoring: Scoring, threads: int | None) -> NDArray[np.float64]: ...
+def candidate_conformities(
+    rows: Rows, scoring: Scoring, threads: int | None
+) -> NDArray[np.float64]: ...
 def debiased_sums(
-    rows: Rows, scoring: Scoring, cuts: list[float], threads: int | None
+    rows: Rows, scoring: Scoring, min_conformities: list[float], threads: int | None
 ) -> DebiasedSums: ...
 def predict(
     rows: Rows,
     scoring: Scoring,
-    cuts: NDArray[np.float64],
+    min_conformities: NDArray[np.float64],
     per_class: bool,
     allow_empty: bool,
     out: NDArray[np.uint8],
@@ -130,7 +132,7 @@ def predict(
 def predict_ragged(
     rows: Rows,
     scoring: Scoring,
-    cuts: NDArray[np.float64],
+    min_conformities: NDArray[np.float64],
     per_class: bool,
     allow_empty: bool,
     threads: int | None,

@@ -87,7 +87,10 @@ class InputError(ValueError):
         place: str | None = None,
     ) -> None:
         super().__init__(problem, row, column, place)
-        self.problem, self.row, self.column, self.place = problem, row, column, place
+        self.problem = problem
+        self.row = row
+        self.column = column
+        self.place = place
 
     def __str__(self) -> str:
         return str(message_of(self))
@@ -132,12 +135,15 @@ def collected_warnings() -> Iterator[dict[str, None]]:
 
 def warn(message: str) -> None:
     """Warns at the nearest frame outside this package."""
-    if (held := _collected.get()) is not None:
+    held = _collected.get()
+    if held is not None:
         held[message] = None
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] == "partialcp":
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, CalibrationWarning, stacklevel=level)
 
 

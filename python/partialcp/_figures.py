@@ -17,14 +17,19 @@ require("matplotlib", "plot")
 from matplotlib.backend_bases import FigureCanvasBase  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
 
-BLUE, RED, GREEN, GREY, INK = "#2f6690", "#c0392b", "#2b7a4b", "#aab3bb", "#1d252c"
+BLUE = "#2f6690"
+RED = "#c0392b"
+GREEN = "#2b7a4b"
+GREY = "#aab3bb"
+INK = "#1d252c"
 
 
 class NotebookFigure(Figure):
     """Shows in a notebook even where pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
+        image = io.BytesIO()
+        self.savefig(image, format="png")
         return image.getvalue()
 
 

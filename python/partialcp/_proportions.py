@@ -25,7 +25,9 @@ class Proportions(NamedTuple):
         """Returns the two ends of each Clopper-Pearson interval."""
         from scipy.special import betaincinv
 
-        hits, misses, tail = self.hits, self.trials - self.hits, (1 - confidence) / 2
+        hits = self.hits
+        misses = self.trials - self.hits
+        tail = (1 - confidence) / 2
         low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
         return low, np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1)
 
@@ -38,12 +40,15 @@ class Proportions(NamedTuple):
         """
         from scipy.special import betainc
 
-        if not (low := self.values < target).any():
+        low = self.values < target
+        if not low.any():
             return np.ones(len(low))
-        hits, misses = self.hits[low], (self.trials - self.hits)[low]
+        hits = self.hits[low]
+        misses = (self.trials - self.hits)[low]
         n = np.broadcast_to(calibration_rows, low.shape)[low] + 1.0
         # There are at most h hits exactly if coverage is below the (h + 1)-th of as many uniforms.
-        chances, fixed = 1 - betainc(hits + 1, misses, target), np.isinf(n)
+        chances = 1 - betainc(hits + 1, misses, target)
+        fixed = np.isinf(n)
         shapes = np.array([n * target, n * (1 - target), hits + 1, misses])[:, ~fixed]
         distinct, places = np.unique(shapes, axis=1, return_inverse=True)
         chances[~fixed] = _below(*distinct)[places.ravel()]

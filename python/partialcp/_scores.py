@@ -1,7 +1,7 @@
 """What the Python layer knows of each score. The formulas are in the core's `score.rs`.
 
-The core works on *fits*, which are larger where a label fits better. A *cut* is the smallest fit
-that a set admits; a threshold is the same bound on the score's scale, for people only.
+The core works on *conformities*, which are larger where a label fits better. A set admits each
+label from its `min_conformity` up. A threshold is that bound on the score's scale, for people only.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from partialcp._native import Scoring
 
 @dataclass(frozen=True)
 class Kind:
-    #: Whether the score is 1 minus a probability that serves as the fit; else it is minus the fit.
+    #: Whether the score is 1 minus the conformity, which is then a probability; else its negative.
     complements: bool = False
     takes_logits: bool = True
     sums_to_one: bool = True
@@ -50,10 +50,10 @@ class Score:
     #: Whether the outputs are probabilities, whose sum is wrong if a class is left out.
     shows_missing_class: bool
 
-    def threshold(self, cut: float) -> float:
-        return (1.0 if SCORES[self.name].complements else 0.0) - cut
+    def threshold(self, min_conformity: float) -> float:
+        return (1.0 if SCORES[self.name].complements else 0.0) - min_conformity
 
-    def fit(self, threshold: float) -> float:
+    def conformity(self, threshold: float) -> float:
         return self.threshold(threshold)
 
     def native(self, full_check: bool, sum_tolerance: float) -> Scoring:

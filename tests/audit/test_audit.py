@@ -41,7 +41,7 @@ def test_against_a_plain_walk(seed, stop, skipped):
     result = job.record(rows, np.where(unsure, -1, LABELS[rows])).finish()
     checked, sampled = (np.isin(np.arange(4000), each) for each in (rows[~unsure], job.rows))
     errors, accepted = sampled & ~(checked & (best == LABELS)), checked
-    for cut in job._job.cuts[job._job._first :]:
+    for cut in job._job.max_doubts[job._job._first :]:
         size, n, k = ((each & (doubts <= cut)).sum() for each in (True, sampled, errors))
         if hypergeom.cdf(k, size, size // 20 + 1, n) > 0.05:
             break

@@ -34,12 +34,12 @@ def fails(audit, truth, error):
 
 def trust_the_sample(job):
     """Passes a cut whose sampled rows have a low enough share of errors."""
-    job._allowed = (float(job.bound.error) * count_by_cut(job.cuts, job._doubts)).astype(int)
+    job._allowed = (float(job.bound.error) * count_by_cut(job.max_doubts, job._doubts)).astype(int)
 
 
 def take_the_last_that_passes(job):
     """Does not stop at a cut that fails."""
-    passing = count_by_cut(job.cuts, job._doubts[job.answers != job._guessed]) <= job._allowed
+    passing = count_by_cut(job.max_doubts, job._doubts[job.answers != job._guessed]) <= job._allowed
     job._first = max(np.flatnonzero(passing), default=0)
 
 

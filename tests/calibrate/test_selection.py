@@ -48,7 +48,7 @@ def simulated(width):
 
 
 def cut(calibration):
-    return calibration._cuts.item()
+    return calibration._min_conformities.item()
 
 
 @pytest.mark.usefixtures("kernels")

@@ -23,7 +23,7 @@ def test_candidate_fits_are_what_a_scan_sees(kernels, score, logits, width):
     mask = (rng.random(values.shape) < 0.3) | np.eye(width, dtype=bool)[rng.integers(0, width, 700)]
     rows = Rows(values, mask.view(np.uint8), None, None, Draws(1, False, 5, None, None))
     scoring = Scoring(score, 0.1, 1, logits, False, 1e-3)
-    fits = _core.candidate_fits(rows, scoring, None)
+    fits = _core.candidate_conformities(rows, scoring, None)
     starts = np.cumsum(mask.sum(axis=1)) - mask.sum(axis=1)
     for rule, expected in [
         ("all", fits),
@@ -31,7 +31,7 @@ def test_candidate_fits_are_what_a_scan_sees(kernels, score, logits, width):
         ("min", np.maximum.reduceat(fits, starts)),
     ]:
         plan = _core.Plan.first("everything", 1)
-        seen = _core.scan(rows, scoring, Rule(rule), plan, False, None).sorted_fits(0)
+        seen = _core.scan(rows, scoring, Rule(rule), plan, False, None).sorted_conformities(0)
         assert seen.tobytes() == np.sort(expected).tobytes()
 
 
@@ -63,7 +63,7 @@ def test_rows_with_small_keys_have_uniform_draws(seeds, predicting):
     n = 40_000
     draws = Draws(seeds[0], predicting, 0, None, None)
     rows = Rows(np.ones((n, 1)), np.ones((n, 1), np.uint8), None, None, draws)
-    u = 1 - _core.candidate_fits(rows, Scoring("aps", 0, 0, False, False, 1e-3), None)
+    u = 1 - _core.candidate_conformities(rows, Scoring("aps", 0, 0, False, False, 1e-3), None)
     chosen, _ = _core.smallest_keys(seeds[1], 0, n, None, ALL // 10)
     assert np.histogram(u[chosen], 4, (0, 1))[0] == pytest.approx([1000] * 4, abs=130)
 
@@ -95,6 +95,6 @@ def test_arrow_strings_have_the_ids_of_texts(texts):
 def test_an_error_carries_its_mends_as_keywords():
     rows = Rows(np.array([[2.5, 0]]), np.ones((1, 2), np.uint8), None, None, None)
     with pytest.raises(pcp.InputError, match=r'logits=True, .* score="precomputed"') as caught:
-        _core.candidate_fits(rows, Scoring("lac", 0, 0, False, False, 1e-3), None)
+        _core.candidate_conformities(rows, Scoring("lac", 0, 0, False, False, 1e-3), None)
     mends = [part for part in caught.value.problem.parts if isinstance(part, Keyword)]
     assert mends == [Keyword("logits", True), Keyword("score", "precomputed")]

@@ -33,7 +33,7 @@ def cases(draw):
     scoring = Scoring(rng.choice(SCORES), 0.01, 1, logits, False, 1e-3)
     mask = rng.random(values.shape) < 2 / width
     mask[range(n), rng.integers(0, width, n)] = True
-    fits = _core.candidate_fits(rows, scoring, None).reshape(values.shape)
+    fits = _core.candidate_conformities(rows, scoring, None).reshape(values.shape)
     sets = mask.view(np.uint8)
     sets = sets if rng.integers(2) else Ragged(*_core.to_offsets(sets), width)
     return rng, rows._replace(candidates=sets), scoring, mask, fits
@@ -111,7 +111,7 @@ def test_sets(case, kind, narrowed):
     _core.predict(*arguments, True, (found := np.full(fits.size, 7, np.uint8)), None)
     assert np.array_equal(found, expected.ravel())
 
-    lac = _core.candidate_fits(
+    lac = _core.candidate_conformities(
         rows._replace(candidates=np.ones(fits.shape, np.uint8)),
         scoring if scoring.name == "membership" else scoring._replace(name="lac"),
         None,

@@ -29,7 +29,7 @@ def example(seed, k, n_rows=40, n_classes=9):
 
 def every_fit(values, shape, name, draws=None):
     rows = Rows(values, np.ones(shape, np.uint8), None, None, draws)
-    return _core.candidate_fits(rows, scoring(name), None).reshape(shape)
+    return _core.candidate_conformities(rows, scoring(name), None).reshape(shape)
 
 
 @given(st.integers(0, 99), st.integers(2, 9), st.sampled_from(SCORES))
@@ -127,7 +127,9 @@ def test_sets_cover_though_the_server_added_the_true_token(length):
 
     def coverage(may_leak, level):
         rows = Rows(listed._replace(may_leak=may_leak), Ragged(labels, None, 30), None, None, None)
-        cut = np.sort(_core.candidate_fits(rows, scoring("lac"), None))[-int(level * 20_001) - 1]
+        cut = np.sort(_core.candidate_conformities(rows, scoring("lac"), None))[
+            -int(level * 20_001) - 1
+        ]
         rows, sets = Rows(new, None, None, None, None), np.empty((20_000, 30), np.uint8)
         _core.predict(rows, scoring("lac"), np.array([cut]), False, True, sets.ravel(), None)
         return sets[range(20_000), truth].mean()

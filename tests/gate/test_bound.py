@@ -161,7 +161,7 @@ def test_against_mapie(seed):
         [wrong_if_answered],
         [0.25],
         confidence_level=1 - DELTA,
-        list_predict_params=1 - found.cuts[found.first :],
+        list_predict_params=1 - found.max_doubts[found.first :],
     ).calibrate(proba[:200], labels[:200])
     passed = control_fwer(np.ravel(controller.p_values), DELTA, "fixed_sequence")
     assert found.certified == found.first + max(passed)

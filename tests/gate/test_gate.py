@@ -69,15 +69,15 @@ def test_against_a_plain_walk(data, error, kind):
     ordered = np.sort(data.proba.astype(float), axis=1)
     doubts = ordered[:, :-1].sum(axis=1) / ordered.sum(axis=1)
     pilot = in_pilot(doubts, right)
-    for at in range(found.first, len(found.cuts)):
-        tested = ~pilot & (doubts <= found.cuts[at])
+    for at in range(found.first, len(found.max_doubts)):
+        tested = ~pilot & (doubts <= found.max_doubts[at])
         if binom.cdf((~right[tested]).sum(), tested.sum(), error) > 0.3:
             break
         certified = at
     assert found.certified == certified
     assert (decided.labels == best).all()
     assert (
-        decided.accepted == (doubts <= (-1 if certified is None else found.cuts[certified]))
+        decided.accepted == (doubts <= (-1 if certified is None else found.max_doubts[certified]))
     ).all()
 
 
@@ -102,7 +102,7 @@ def test_only_the_pilot_chooses_the_cuts(monkeypatch):
     proba, _, labels = samples.simulate(np.random.default_rng(1), 3500)
     ours = pcp.calibrate_gate(PROBA, LABELS, 0.15)._trade_off
     theirs = pcp.calibrate_gate(np.r_[PROBA[:500], proba], np.r_[LABELS[:500], labels], 0.15)
-    assert ours.cuts.tolist() == theirs._trade_off.cuts.tolist()
+    assert ours.cuts.tolist() == theirs._trade_off.max_doubts.tolist()
     assert ours.first == theirs._trade_off.first
 
 

@@ -256,7 +256,7 @@ def test_debiased(model, monkeypatch):
     def passed_by_the_mean_alone(evidence, level, delta):
         return int(np.argmin(evidence._g >= float(level) * evidence._u))
 
-    monkeypatch.setattr("partialcp._rules.debiased.GroupSums.passed_cuts", passed_by_the_mean_alone)
+    monkeypatch.setattr("partialcp._rules.debiased.GroupSums.n_passed", passed_by_the_mean_alone)
     assert not covers_with_probability(world.coverages(calibrate, 700, 150), 0.1)
 
 

@@ -26,7 +26,8 @@ from partialcp._native import Array, Rows
 from partialcp._scores import make_score
 
 # The annotators' model is fitted on at most so many probabilities, or so many rows if that is more.
-_FITTED_CELLS, _FITTED_ROWS = 1 << 20, 2000
+_FITTED_CELLS = 1 << 20
+_FITTED_ROWS = 2000
 
 
 class Guesses(NamedTuple):

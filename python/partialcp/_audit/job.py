@@ -35,7 +35,8 @@ class _Digest:
 
     def add(self, part: Guesses) -> None:
         added = _core.digest_guesses(part.first_row, part.columns, part.doubts)
-        self.guesses, self.ids = (self.guesses + added) % 2**64, (self.ids + part.ids_hash) % 2**64
+        self.guesses = (self.guesses + added) % 2**64
+        self.ids = (self.ids + part.ids_hash) % 2**64
         self.n_rows += len(part.columns)
 
 
@@ -56,22 +57,32 @@ class AuditJob(Job):
         self, table: Callable[[], Iterable[Guesses]], bound: ErrorBound, budget: int, seed: int
     ) -> None:
         """Reads the `table` twice: for its cuts, and for the sampled rows' guesses."""
-        self._table, self.bound, self._budget, self._seed = table, bound, budget, seed
-        self._digest, counts = _Digest(), DoubtCounts()
+        self._table = table
+        self.bound = bound
+        self._budget = budget
+        self._seed = seed
+        self._digest = _Digest()
+        counts = DoubtCounts()
         for part in table():
             self._digest.add(part)
             counts.add(part.doubts)
-        if not (n_rows := self._digest.n_rows):
+        n_rows = self._digest.n_rows
+        if not n_rows:
             raise InputError("there are no rows to audit; check the filter that gave them")
-        self.n_rows, size = n_rows, min(budget, n_rows)
-        self.cuts, self.table_rows = counts.cuts()
+        self.n_rows = n_rows
+        size = min(budget, n_rows)
+        self.max_doubts, self.table_rows = counts.cuts()
         self._first = self._first_cut(size)
         super().__init__(draw(seed, self._digest.guesses, n_rows, size), part.classes)
-        self._guessed, self._doubts = np.empty(size, np.int32), np.empty(size)
+        self._guessed = np.empty(size, np.int32)
+        self._doubts = np.empty(size)
         for part in self.parts():
             places, rows = self._sampled_in(part)
-            self._guessed[places], self._doubts[places] = part.columns[rows], part.doubts[rows]
-        self._allowed = bound.allowed_errors(count_by_cut(self.cuts, self._doubts), self.table_rows)
+            self._guessed[places] = part.columns[rows]
+            self._doubts[places] = part.doubts[rows]
+        self._allowed = bound.allowed_errors(
+            count_by_cut(self.max_doubts, self._doubts), self.table_rows
+        )
 
     def _first_cut(self, size: int) -> int:
         first = self.bound.first_cut(size * (self.table_rows / self.n_rows), self.table_rows)
@@ -86,7 +97,7 @@ class AuditJob(Job):
                 "the budget"
             )
             raise InputError(Message(problem, least, advice))
-        return len(self.cuts) - 1 if first is None else first
+        return len(self.max_doubts) - 1 if first is None else first
 
     def parts(self) -> Iterable[Guesses]:
         """Makes a further pass, which fails at its end if the guesses have changed."""
@@ -109,13 +120,15 @@ class AuditJob(Job):
         To see what answers could still gain, name those of the two that are `hoped_right`.
         """
         wrong = (self.answers != self._guessed) & ~np.isin(self.answers, hoped_right)
-        return walk(count_by_cut(self.cuts, self._doubts[wrong]), self._allowed, self._first)
+        return walk(count_by_cut(self.max_doubts, self._doubts[wrong]), self._allowed, self._first)
 
     def _largest_doubt(self, *hoped_right: int) -> float:
-        return -1.0 if (cut := self._walked(*hoped_right)) is None else float(self.cuts[cut])
+        cut = self._walked(*hoped_right)
+        return -1.0 if cut is None else float(self.max_doubts[cut])
 
     def open_rows(self) -> Array:
-        now, best = self._largest_doubt(), self._largest_doubt(UNASKED)
+        now = self._largest_doubt()
+        best = self._largest_doubt(UNASKED)
         rows = np.flatnonzero((self.answers == UNASKED) & (self._doubts <= best) & (now < best))
         return rows[np.argsort(self._doubts[rows], kind="stable")]
 
@@ -123,27 +136,34 @@ class AuditJob(Job):
         """Returns the rows' columns and confidence, and whether each is accepted and checked."""
         places, rows = self._sampled_in(part)
         answers = self.answers[places]
-        rows, answers = rows[answers >= 0], answers[answers >= 0]
-        columns, confidence = part.columns.copy(), 1 - part.doubts
-        accepted, checked = part.doubts <= self._largest_doubt(), np.zeros(len(columns), bool)
-        columns[rows], confidence[rows], accepted[rows], checked[rows] = answers, 1, True, True
+        rows = rows[answers >= 0]
+        answers = answers[answers >= 0]
+        columns = part.columns.copy()
+        confidence = 1 - part.doubts
+        accepted = part.doubts <= self._largest_doubt()
+        checked = np.zeros(len(columns), bool)
+        columns[rows] = answers
+        confidence[rows] = 1
+        accepted[rows] = True
+        checked[rows] = True
         return columns, confidence, accepted, checked
 
     def _above(self, cut: int | None) -> tuple[int, int]:
         """Returns how many rows a cut accepts, and how many of those nobody checked."""
         if cut is None:
             return 0, 0
-        n_checked = int(((self.answers >= 0) & (self._doubts <= self.cuts[cut])).sum())
+        n_checked = int(((self.answers >= 0) & (self._doubts <= self.max_doubts[cut])).sum())
         return int(self.table_rows[cut]), int(self.table_rows[cut]) - n_checked
 
     def guarantee(self) -> Guarantee:
-        (n_above, n_unseen), (error, delta) = self._above(self._walked()), self.bound
+        (n_above, n_unseen) = self._above(self._walked())
+        (error, delta) = self.bound
         n_checked = int((self.answers >= 0).sum())
         if not n_unseen:
             reason = f"the sample's errors and skipped rows cannot show {percent(error)} or less"
             if n_above or len(self.open_rows()):
                 reason = "all sure rows were checked" if n_above else "too few rows are checked yet"
-            checked = " The checked labels are right if the expert is." * bool(n_checked)
+            checked = " The checked labels are right if the expert is." if n_checked else ""
             return Guarantee("proven", f"no label is accepted unseen, since {reason}.{checked}")
         unseen = min(Fraction(math.ceil(10_000 * error * n_above / n_unseen), 10_000), Fraction(1))
         return Guarantee(
@@ -158,12 +178,15 @@ class AuditJob(Job):
         """Draws the certified cuts, and any further ones whose sampled rows were all asked for."""
         from partialcp._figures import trade_off
 
-        wrong, unasked = self.answers != self._guessed, self.answers == UNASKED
-        n_known, cut = (count_by_cut(self.cuts, self._doubts[unasked]) == 0).sum(), self._walked()
+        wrong = self.answers != self._guessed
+        unasked = self.answers == UNASKED
+        n_known = (count_by_cut(self.max_doubts, self._doubts[unasked]) == 0).sum()
+        cut = self._walked()
         shown = slice(n_known if cut is None else max(n_known, cut + 1))
-        sampled = count_by_cut(self.cuts, self._doubts)[shown]
-        errors = count_by_cut(self.cuts, self._doubts[wrong])[shown]
-        shares, (error, delta) = self.table_rows[shown] / self.n_rows, map(float, self.bound)
+        sampled = count_by_cut(self.max_doubts, self._doubts)[shown]
+        errors = count_by_cut(self.max_doubts, self._doubts[wrong])[shown]
+        shares = self.table_rows[shown] / self.n_rows
+        (error, delta) = map(float, self.bound)
         return trade_off(shares, sampled, errors, error, delta, cut)
 
     def identities(self) -> list[dict[str, str]]:
@@ -173,7 +196,8 @@ class AuditJob(Job):
         return [identity | {"data": hashlib.sha256(data.encode()).hexdigest()}]
 
     def progress(self) -> dict[str, Any]:
-        now, best = self._above(self._walked())[1], self._above(self._walked(UNASKED))[1]
+        now = self._above(self._walked())[1]
+        best = self._above(self._walked(UNASKED))[1]
         counts = self.counts()
         return {
             "n_rows": self.n_rows,
@@ -185,7 +209,8 @@ class AuditJob(Job):
         }
 
     def __str__(self) -> str:
-        progress, n_unseen = self.progress(), self._above(self._walked())[1]
+        progress = self.progress()
+        n_unseen = self._above(self._walked())[1]
         text = (
             "rows       {n_rows:,}\n"
             "checked    {checked:,}, with {corrected:,} corrected, {skipped:,} skipped and at most "
@@ -193,7 +218,8 @@ class AuditJob(Job):
             "accepted   {n_unseen:,} unseen: {accepted_share:.1%} now, and {best_share:.1%} "
             "at best\nto review  {n_open:,}"
         ).format(n_unseen=n_unseen, n_open=self.n_rows - n_unseen - progress["checked"], **progress)
-        if (if_decided := self._walked(UNASKED, SKIPPED)) != self._walked(UNASKED):
+        if_decided = self._walked(UNASKED, SKIPPED)
+        if if_decided != self._walked(UNASKED):
             share = self._above(if_decided)[1] / self.n_rows
             text += (
                 f"\nSkipped rows count as errors. Deciding them could accept {share:.1%} unseen."

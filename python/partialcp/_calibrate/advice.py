@@ -10,7 +10,7 @@ import numpy as np
 
 from partialcp._calibrate.narrow import narrow
 from partialcp._calibrate.passes import calibrate_source, seen_once
-from partialcp._calibrate.ranges import Ranges, fit_ranges, spaced_rows
+from partialcp._calibrate.ranges import Ranges, conformity_ranges, spaced_rows
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import Request
 from partialcp._errors import (
@@ -76,7 +76,7 @@ def _verifying(prepared: Prepared, settings: Settings) -> Message | None:
     chosen = spaced_rows(matrix)
     rows = take_rows(scan.rows, matrix, chosen)
     codes = np.zeros(len(chosen), np.uint32) if rows.groups is None else rows.groups.codes
-    worst, best = fit_ranges(rows._replace(groups=None), scan.scoring)
+    worst, best = conformity_ranges(rows._replace(groups=None), scan.scoring)
     bounds = Ranges(worst, best, codes, rows.sample_weight).bounds(
         len(scan.groups or [None]), settings
     )

@@ -14,7 +14,9 @@ from partialcp._native import Array
 from partialcp._rules.rule import Scan
 from partialcp._scores import Score
 
-_SAMPLED_ROWS, _FEWEST_SAMPLED, _SAMPLED_CELLS = 8192, 512, 1 << 22
+_SAMPLED_ROWS = 8192
+_FEWEST_SAMPLED = 512
+_SAMPLED_CELLS = 1 << 22
 _BINS = 20
 
 
@@ -100,14 +102,17 @@ def _differing_in(
     # Bins hold equal shares of a group's sample, whichever side each row is on.
     ranks = np.searchsorted(np.sort(values), values)
     codes = np.broadcast_to(codes, ranks.shape).astype(np.int64)
-    order = np.sort(keys := codes * len(ranks) + ranks)
+    keys = codes * len(ranks) + ranks
+    order = np.sort(keys)
     below = np.searchsorted(order, keys) - np.searchsorted(order, keys - ranks)
     cells = (codes * 2 + sample.sides) * _BINS + below * _BINS // np.bincount(codes)[codes]
     counts = np.bincount(cells, minlength=len(names) * 2 * _BINS).reshape(-1, 2, _BINS)
     kept, left_out = counts.cumsum(axis=2).swapaxes(0, 1)
-    n, m = kept[:, -1:], left_out[:, -1:]
+    n = kept[:, -1:]
+    m = left_out[:, -1:]
     # Were the sides alike, each excess would be hypergeometric, and Serfling's bound hold.
-    excess, spread = (kept * m - left_out * n) / (n + m), (n * m + np.minimum(n, m)) / (n + m)
+    excess = (kept * m - left_out * n) / (n + m)
+    spread = (n * m + np.minimum(n, m)) / (n + m)
     # How many more of all the rows lie below each cut than the kept ones suggest.
     worth = sample.totals / np.maximum(np.bincount(sample.sides, minlength=2), 1)
     shift = (left_out - kept * m / np.maximum(n, 1)) * worth[1] * (n > 0)
@@ -115,7 +120,8 @@ def _differing_in(
     excess, spread, shift, rows = (np.vstack([each, each.sum(axis=0)]) for each in columns)
     clear = 2 * excess**2 > spread * math.log(2 * excess.size / false_alarms)
     differs = (clear & (abs(shift) > tolerance * rows)).any(axis=1)
-    return [names[at] for at in np.flatnonzero(differs[:-1])] or [None] * int(differs[-1])
+    groups = [names[at] for at in np.flatnonzero(differs[:-1])]
+    return [None] if differs[-1] and not groups else groups
 
 
 def _confidences(outputs: Array, score: Score) -> Array:

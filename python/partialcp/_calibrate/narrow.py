@@ -209,7 +209,7 @@ def _weighing_the_worst(scan: Scan, chosen: Array) -> Rows:
     """Gives each chosen row's whole weight to its worst class, since any may be the one drawn."""
     taken = take_rows(scan.rows._replace(weights=None), scan.given.matrix, chosen)
     try:
-        conformities = _core.candidate_fits(taken, scan.scoring, None)
+        conformities = _core.candidate_conformities(taken, scan.scoring, None)
     except InputError:
         return scan.rows  # The pass finds the bad row, and knows its place.
     worst = conformities.reshape(len(chosen), -1).argmin(axis=1)
@@ -313,11 +313,14 @@ def _is_a_vector_of_numbers(value: Any) -> bool:
 
 def _with_weights_aligned(batch: Batch, classes: Classes) -> Batch:
     """Orders the weights' columns as the mask's, where the probabilities have no names."""
-    if classes.names or not (mask := frame_columns(batch.candidates)) or not mask[0]:
+    mask = None if classes.names else frame_columns(batch.candidates)
+    if not mask or not mask[0]:
         return batch
-    if not (frame := frame_columns(batch.weights)) or classes.find(mask[0][0]) is not None:
+    frame = frame_columns(batch.weights)
+    if not frame or classes.find(mask[0][0]) is not None:
         return batch
-    named, weights = Classes(len(mask[0]), as_names(mask[0])), as_matrix(batch.weights, "weights")
+    named = Classes(len(mask[0]), as_names(mask[0]))
+    weights = as_matrix(batch.weights, "weights")
     if not any(named.find(name) is not None for name in frame[0] or ()):
         return batch
     return replace(batch, weights=named.reordered(weights.dense(), weights.names, "weights"))

@@ -65,7 +65,7 @@ def calibrate_source(source: Source, settings: Settings) -> list[Calibration]:
         return later.summary
 
     passes = Passes(totals.summary, totals.classes, totals.groups or [None], repeat, findings)
-    cuts, rows = settings.rule.solve(passes, settings.goal)
+    min_conformities, rows = settings.rule.solve(passes, settings.goal)
     if findings.unlabelled:
         warn_of_unlabelled(totals, rows, settings)
     if settings.rule.max_weight is not None:
@@ -78,10 +78,10 @@ def calibrate_source(source: Source, settings: Settings) -> list[Calibration]:
     if totals.groups:
         order = group_order(totals.groups)
         groups = tuple(totals.groups[code] for code in order)
-        cuts = cuts[order]
+        min_conformities = min_conformities[order]
     references = None
     if settings.p_values:
-        references = [totals.summary.sorted_fits(code) for code in order]
+        references = [totals.summary.sorted_conformities(code) for code in order]
     return [
         Calibration._of(
             _alpha=alpha,
@@ -91,7 +91,7 @@ def calibrate_source(source: Source, settings: Settings) -> list[Calibration]:
             _findings=findings,
             _groups=groups,
             _rows=tuple(rows[code] for code in order),
-            _cuts=cuts[:, index],
+            _min_conformities=min_conformities[:, index],
             _references=references,
         )
         for index, alpha in enumerate(settings.goal.alphas)

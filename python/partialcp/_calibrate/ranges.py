@@ -22,12 +22,13 @@ from partialcp._predict.fitted import Predicting
 from partialcp._rules.findings import Findings
 from partialcp._scores import make_score
 
-_MEASURED_CELLS, _FEWEST_MEASURED = 1 << 17, 200
+_MEASURED_CELLS = 1 << 17
+_FEWEST_MEASURED = 200
 _AS_GIVEN = make_score("precomputed", False, None, None, False, None)
 
 
 class Ranges(NamedTuple):
-    """The fits of each row's worst and best candidate, between which the true label's lies."""
+    """The conformities of each row's worst and best candidate. The true label's lies between."""
 
     worst: Array
     best: Array
@@ -35,49 +36,51 @@ class Ranges(NamedTuple):
     codes: Array
     sample_weight: Array | None
 
-    def cuts(self, fits: Array, n_groups: int, settings: Settings) -> Array:
-        """Returns each group's cut, if these were the true labels' fits."""
+    def min_conformities(self, conformities: Array, n_groups: int, settings: Settings) -> Array:
+        """Returns each group's threshold, if these were the true labels' conformities."""
         goal = settings.goal._replace(score=_AS_GIVEN)
         plain = replace(settings, goal=goal, classes=None, p_values=False, fills_unlabelled=False)
-        labels = np.zeros(len(fits), np.int32)
-        batch = Batch(-fits[:, None], labels, groups=self.codes, sample_weight=self.sample_weight)
-        cuts = np.full(n_groups, -np.inf)
-        if len(fits):
+        labels = np.zeros(len(conformities), np.int32)
+        batch = Batch(
+            -conformities[:, None], labels, groups=self.codes, sample_weight=self.sample_weight
+        )
+        min_conformities = np.full(n_groups, -np.inf)
+        if len(conformities):
             with collected_warnings():
                 found = calibrate_source(in_memory(batch, plain), plain)[0]
-            cuts[np.array(found._groups)] = found._cuts[:, 0]
-        return cuts
+            min_conformities[np.array(found._groups)] = found._min_conformities[:, 0]
+        return min_conformities
 
     def bounds(self, n_groups: int, settings: Settings) -> Bounds:
-        safe = self.cuts(self.worst, n_groups, settings)
-        optimistic = self.cuts(self.best, n_groups, settings)
-        # Once a group's two cuts meet, no label can move them.
+        safe = self.min_conformities(self.worst, n_groups, settings)
+        optimistic = self.min_conformities(self.best, n_groups, settings)
+        # Once a group's two thresholds meet, no label can move them.
         is_open = (self.worst < self.best) & (safe < optimistic)[self.codes]
         is_open &= (self.worst < optimistic[self.codes]) & (self.best > safe[self.codes])
         return Bounds(safe, optimistic, is_open)
 
 
 class Bounds(NamedTuple):
-    #: By group: the cuts of `max` and of `min`. The true labels' cut lies between.
+    #: By group: the thresholds of `max` and of `min`. The true labels' threshold lies between.
     safe: Array
     optimistic: Array
-    #: By row: whether its label can change the cut.
+    #: By row: whether its label can change the threshold.
     is_open: Array
 
     def mean_sizes(self, matrix: Matrix, codes: Array, settings: Settings) -> tuple[float, float]:
-        """Returns these rows' mean set size under the safe cuts, and under the optimistic ones."""
+        """Returns these rows' mean set size under the safe thresholds, and the optimistic."""
         rows = spaced_rows(matrix)
         batch = Batch(matrix.take(rows)._replace(names=None), groups=codes[rows])
 
-        def mean_size(cuts: Array) -> float:
+        def mean_size(min_conformities: Array) -> float:
             calibration = Calibration._of(
                 _rule=settings.rule,
                 _score=settings.goal.score,
                 _classes=Classes(matrix.n_columns),
                 _findings=Findings(False),
-                _groups=tuple(range(len(cuts))),
-                _rows=(1,) * len(cuts),
-                _cuts=cuts[:, None],
+                _groups=tuple(range(len(min_conformities))),
+                _rows=(1,) * len(min_conformities),
+                _min_conformities=min_conformities[:, None],
             )
             with collected_warnings():
                 return float(calibration._predict(batch, Predicting()).sizes.mean())
@@ -93,8 +96,8 @@ def spaced_rows(matrix: Matrix) -> Array:
     return np.arange(0, matrix.n_rows, max(step, 1))
 
 
-def fit_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
-    """Returns the fit of each row's worst candidate, and of its best."""
-    fits = _core.candidate_fits(rows, scoring, None)
+def conformity_ranges(rows: Rows, scoring: Scoring) -> tuple[Array, Array]:
+    """Returns the conformity of each row's worst candidate, and of its best."""
+    conformities = _core.candidate_conformities(rows, scoring, None)
     starts = set_forms.offsets_of(set_forms.sizes_of(sets_of(rows)))[:-1]
-    return np.minimum.reduceat(fits, starts), np.maximum.reduceat(fits, starts)
+    return np.minimum.reduceat(conformities, starts), np.maximum.reduceat(conformities, starts)

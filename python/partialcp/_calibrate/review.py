@@ -63,7 +63,8 @@ def differences(totals: Totals, settings: Settings) -> list[Hashable]:
 
 
 def _require_random_sample(totals: Totals, settings: Settings) -> None:
-    if groups := differences(totals, settings):
+    groups = differences(totals, settings)
+    if groups:
         chosen = "verified" if totals.findings.verified_alone else "annotated"
         problem = (
             f"the {chosen} rows{in_groups(groups)} are not a random sample: the model's confidence "
@@ -85,10 +86,8 @@ def require_among_candidates(
     Both counts are by group, under the key None without groups. `rows` counts all that calibrate,
     verified or not. `fix` says how to go on.
     """
-    refuted, bound = (
-        [group for group, count in outside.items() if count],
-        float(rule.miss_rate or 0),
-    )
+    refuted = [group for group, count in outside.items() if count]
+    bound = float(rule.miss_rate or 0)
     reason = "so the other rows' candidates may lack the truth too"
     if bound:
         from scipy.special import betainc
@@ -108,12 +107,14 @@ def require_among_candidates(
 
 def warn_of_unlabelled(totals: Totals, rows: list[int], settings: Settings) -> None:
     """Warns where a group's rows without a label are more than the misses that it may have."""
-    alpha, counts = min(settings.goal.alphas), totals.count("unlabelled")
+    alpha = min(settings.goal.alphas)
+    counts = totals.count("unlabelled")
     slack = alpha - (settings.rule.miss_rate or 0)
     sized = zip(totals.groups or [None], rows, strict=True)
-    if crowded := {g: n for g, n in sized if counts[g] and counts[g] + 1 > slack * (n + 1)}:
+    crowded = {g: n for g, n in sized if counts[g] and counts[g] + 1 > slack * (n + 1)}
+    if crowded:
         warn(
             f"{sum(counts[group] for group in crowded):,} of {sum(crowded.values()):,} rows"
-            f"{in_groups([*crowded])} have no label, which is too many for "
+            f"{in_groups(list(crowded))} have no label, which is too many for "
             f"alpha={float(alpha):g}: they decide the threshold; label some, or raise alpha"
         )

@@ -124,12 +124,15 @@ def make_settings(alpha: Rate | Rates, **options: Any) -> Settings:
 
 
 def _make(alpha: Any, **given: Any) -> Settings:
-    if unknown := given.keys() - KEYWORDS.keys():
+    unknown = given.keys() - KEYWORDS.keys()
+    if unknown:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     many = isinstance(alpha, list | tuple) or np.ndim(alpha) > 0
-    if not (alphas := tuple(as_rate(each, "alpha") for each in (alpha if many else [alpha]))):
+    alphas = tuple(as_rate(each, "alpha") for each in (alpha if many else [alpha]))
+    if not alphas:
         raise InputError("alpha is an empty list; give at least one value, such as 0.1")
-    options, for_the_rule = {}, {}
+    options = {}
+    for_the_rule = {}
     for name, about in KEYWORDS.items():
         value = given.get(name, about.default)
         if about.kind is bool:
@@ -145,14 +148,18 @@ def _make(alpha: Any, **given: Any) -> Settings:
     if options["verified_at_random"]:
         rule = rule.without_miss_rate()
     of_score = (options[n] for n in ("score", "logits", "penalty", "k_reg", "randomized", "seed"))
-    rule.check(goal := Goal(alphas, make_score(*of_score)))
+    goal = Goal(alphas, make_score(*of_score))
+    rule.check(goal)
     if options["p_values"] and (options["delta"] or rule.miss_rate or rule.weighs_rows):
         raise InputError(
             "p-values would not agree with sets that use delta, miss_rate or sample_weight; "
             "drop one or the other"
         )
-    if (fills := options["unlabelled"] == "any") and (reason := rule.why_labels_are_needed):
-        raise InputError(f"{reason}; drop unlabelled")
+    fills = options["unlabelled"] == "any"
+    if fills:
+        reason = rule.why_labels_are_needed
+        if reason:
+            raise InputError(f"{reason}; drop unlabelled")
     return Settings(
         rule=rule,
         goal=goal,

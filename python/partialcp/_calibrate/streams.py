@@ -42,6 +42,11 @@ def calibrate_chunks(
 
     Raises:
         InputError: For bad input, or if the rows change between passes.
+
+    Examples:
+        >>> chunks = [(proba[:500], candidates[:500]), (proba[500:], candidates[500:])]
+        >>> partialcp.calibrate_chunks(lambda: chunks) == partialcp.calibrate(proba, candidates)
+        True
     """
     settings = make_settings(alpha, **options)
     if not callable(source):
@@ -58,6 +63,12 @@ class Calibrator(Generic[_Result]):
     It takes the keywords of `calibrate`, and keeps 8 bytes per row: for `all` 8 per candidate,
     for the rules on votes or by class up to 16 per candidate, and for `debiased` nothing. It
     pickles, so workers can each fill one and send it back to be merged.
+
+    Examples:
+        >>> first = partialcp.Calibrator().update(proba[:500], candidates[:500])
+        >>> second = partialcp.Calibrator().update(proba[500:], candidates[500:])
+        >>> first.merge(second).finish().n_rows
+        1000
     """
 
     __module__ = "partialcp"

@@ -97,7 +97,8 @@ class Totals:
         self.warnings = tuple(dict.fromkeys([*self.warnings, *warnings]))[:_MOST_WARNINGS]
 
     def give_warnings(self) -> None:
-        held, self.warnings = self.warnings, ()
+        held = self.warnings
+        self.warnings = ()
         for message in held:
             warn(message)
 

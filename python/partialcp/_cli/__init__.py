@@ -80,11 +80,13 @@ def main() -> None:
     # OpenBLAS's idle threads would spin for a tenth of a second once NumPy has started them.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.disable()  # Imports make many objects, and no garbage.
-    if (name := "".join(sys.argv[1:2])) in _COMMANDS:
+    name = "".join(sys.argv[1:2])
+    if name in _COMMANDS:
         _imported(name)
         if not any(argument.startswith("--scheduler") for argument in sys.argv):
             # At its first array PyArrow tries to import pandas, which would double the start.
-            sys.meta_path.insert(0, finder := _NoPandas())
+            finder = _NoPandas()
+            sys.meta_path.insert(0, finder)
             import_module("pyarrow").array([])
             sys.meta_path.remove(finder)
     gc.freeze()

@@ -12,7 +12,7 @@ from partialcp._cli._options import (
     ColumnFlags,
     Data,
     Json,
-    Model,
+    ModelFile,
     OutputFlags,
     RunFlags,
     SheetFlags,
@@ -49,7 +49,7 @@ def audit(
     seed: Annotated[int, Option(metavar="N", help="The seed of the sample.")] = 0,
     outputs: OutputFlags,
     columns: ColumnFlags,
-    model: Model = None,
+    model: ModelFile = None,
     running: RunFlags,
     json: Json = False,
 ) -> None:

@@ -18,7 +18,7 @@ from partialcp._cli._options import (
     Data,
     Json,
     MethodFlags,
-    Model,
+    ModelFile,
     RunFlags,
     Scheduler,
     TrueLabels,
@@ -42,7 +42,7 @@ def calibrate(
     truth: TrueLabels = None,
     method: MethodFlags,
     columns: CalibrationColumnFlags,
-    model: Model = None,
+    model: ModelFile = None,
     scheduler: Scheduler = None,
     running: RunFlags,
     json: Json = False,
@@ -80,7 +80,8 @@ def calibrate(
 def _summary(calibration: Calibration) -> dict[str, Any]:
     names = ("threshold", "n_rows", "rule", "alpha", "score", "classes")
     summary = {name: getattr(calibration, name) for name in names}
-    if None not in (thresholds := calibration.thresholds):
+    thresholds = calibration.thresholds
+    if None not in thresholds:
         summary["thresholds"] = [{"of": key, "threshold": t} for key, t in thresholds.items()]
     return summary | {"guarantee": asdict(calibration.guarantee)}
 

@@ -69,7 +69,10 @@ class Option:
         min: int | None = None,
         section: Section = Section.MAIN,
     ) -> None:
-        self.flags, self.help, self.metavar, self.min = flags, help, metavar, min
+        self.flags = flags
+        self.help = help
+        self.metavar = metavar
+        self.min = min
         self.section = section
 
 
@@ -120,11 +123,16 @@ class Command(click.Command):
 
     def __init__(self, function: Callable[..., None]) -> None:
         super().__init__(function.__name__, help=function.__doc__, callback=self._run)
-        self._function, self._groups, self._about = function, {}, {}
+        self._function = function
+        self._groups = {}
+        self._about = {}
         for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-            hints, defaults = {name: parameter.annotation}, {name: parameter.default}
-            if isinstance(group := parameter.annotation, type) and dataclasses.is_dataclass(group):
-                hints, self._groups[name] = get_type_hints(group, include_extras=True), group
+            hints = {name: parameter.annotation}
+            defaults = {name: parameter.default}
+            group = parameter.annotation
+            if isinstance(group, type) and dataclasses.is_dataclass(group):
+                hints = get_type_hints(group, include_extras=True)
+                self._groups[name] = group
                 defaults = {field.name: field.default for field in dataclasses.fields(group)}
             for key, default in defaults.items():
                 kind, about = get_args(hints[key])
@@ -145,7 +153,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Refuses a repeated flag that takes one value, of which the parser would keep the last."""
-        *_, given = self.make_parser(ctx).parse_args([*args])
+        *_, given = self.make_parser(ctx).parse_args(list(args))
         for parameter, count in Counter(given).items():
             if count > 1 and not parameter.multiple:
                 ctx.fail(f"{parameter.opts[0]} is given {count} times; give it once.")
@@ -256,7 +264,7 @@ def print_json(result: dict[str, Any]) -> None:
         if isinstance(value, dict):
             return {key: strict(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
-            return [*map(strict, value)]
+            return list(map(strict, value))
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(strict(result), default=str))

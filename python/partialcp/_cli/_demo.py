@@ -16,8 +16,12 @@ from partialcp._cli._command import Option, print_json
 from partialcp._cli._options import Json
 from partialcp._measure.tables import comparison_notes, comparison_table
 
-_SPLITS, _VERIFIED, _AUDITED, _ERROR = 20, 200, 500, 0.02
-_N_ANNOTATORS, _VOTES_A_ROW = 30, 3
+_SPLITS = 20
+_VERIFIED = 200
+_AUDITED = 500
+_ERROR = 0.02
+_N_ANNOTATORS = 30
+_VOTES_A_ROW = 3
 _NAMES = ["top", "trouser", "pullover", "dress", "coat"]
 _NAMES += ["sandal", "shirt", "sneaker", "bag", "boot"]
 _INTRODUCTION = (
@@ -43,10 +47,12 @@ def sample(name: str) -> dict[str, Any]:
 
 def _simulated_votes(rows: dict[str, Any]) -> partialcp.Votes:
     """Lets annotators of mixed skill name the truth, or else a candidate, or else any class."""
-    rng, truth = np.random.default_rng(0), rows["cal_labels"]
+    rng = np.random.default_rng(0)
+    truth = rows["cal_labels"]
     items = np.arange(len(truth)).repeat(_VOTES_A_ROW)
     panels = rng.random((len(truth), _N_ANNOTATORS)).argsort()[:, :_VOTES_A_ROW].ravel()
-    skill, luck = rng.uniform(0.5, 0.95, _N_ANNOTATORS)[panels], rng.random(len(items))
+    skill = rng.uniform(0.5, 0.95, _N_ANNOTATORS)[panels]
+    luck = rng.random(len(items))
     noise = rng.random((len(items), len(_NAMES)))
     guesses = (noise + rows["cal_candidates"][items] * (luck < (1 + skill) / 2)[:, None]).argmax(1)
     answers = {"id": items, "label": np.where(luck < skill, truth[items], guesses), "by": panels}
@@ -64,14 +70,15 @@ def _sets(
     rows: dict[str, Any], ways: dict[str, Callable[[NDArray[Any]], Any]]
 ) -> list[dict[str, Any]]:
     """Measures each way to calibrate, over splits of the rows into halves."""
-    proba, truth, results = rows["cal_proba"], rows["cal_labels"], []
+    proba = rows["cal_proba"]
+    truth = rows["cal_labels"]
+    results = []
     for name, calibrate in ways.items():
         figures = []
         for seed in range(_SPLITS):
             old, new = np.array_split(np.random.default_rng(seed).permutation(len(proba)), 2)
-            found = partialcp.evaluate(
-                (calibration := calibrate(old)).predict(proba[new]), truth[new]
-            )
+            calibration = calibrate(old)
+            found = partialcp.evaluate(calibration.predict(proba[new]), truth[new])
             figures.append([found.mean_size, found.coverage])
         size, coverage = np.mean(np.array(figures), axis=0).tolist()
         status = calibration.guarantee.status
@@ -80,7 +87,8 @@ def _sets(
 
 
 def _audits(rows: dict[str, Any], votes: partialcp.Votes) -> Iterator[dict[str, Any]]:
-    proba, truth = rows["cal_proba"], rows["cal_labels"]
+    proba = rows["cal_proba"]
+    truth = rows["cal_labels"]
     for name, given in {"the model alone": None, "the model and the votes": votes}.items():
         figures = []
         for seed in range(_SPLITS):
@@ -171,7 +179,8 @@ def demo(
 ) -> None:
     """See what partialcp does, on a sample of FashionMNIST."""
     rows = sample("instance")
-    n_rows, n_tested = len(rows["cal_proba"]), len(rows["test_proba"])
+    n_rows = len(rows["cal_proba"])
+    n_tested = len(rows["test_proba"])
     if report is not None:
         _report(rows).save(report)
     found = (

@@ -15,7 +15,7 @@ from partialcp._cli._options import (
     ColumnFlags,
     Data,
     Json,
-    Model,
+    ModelFile,
     RunFlags,
     Saved,
     Seed,
@@ -71,7 +71,7 @@ def evaluate(
     allow_empty: AllowEmpty = True,
     seed: Seed = None,
     columns: ColumnFlags,
-    model: Model = None,
+    model: ModelFile = None,
     running: RunFlags,
     json: Json = False,
 ) -> None:

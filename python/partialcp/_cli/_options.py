@@ -35,7 +35,9 @@ _running = partial(option, Section.RUNNING)
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or globs.")]
 Saved = Annotated[str, Argument(metavar="CALIBRATION", help="A file that calibrate or gate saved.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Model = Annotated[Path | None, _outputs("FILE", "A model from train; DATA then holds features.")]
+ModelFile = Annotated[
+    Path | None, _outputs("FILE", "A model from train; DATA then holds features.")
+]
 Scheduler = Annotated[str | None, _running("ADDRESS", "Run on this Dask scheduler's cluster.")]
 AllowEmpty = Annotated[bool, Option(help="Without it, an empty set gets its best label.")]
 Alpha = Annotated[float, Option(metavar="RATE", help="The share of rows whose set may miss.")]
@@ -68,7 +70,9 @@ def _column_flags(roles: Iterable[str]) -> list[tuple[str, Any, None]]:
     for column in (COLUMNS[role] for role in COLUMNS if role in roles):
         repeatable = column.keyword == "ids"
         usual = "".join(f", if not `{name}`" for name in column.usual_names[:1])
-        help = f"{column.help}{usual}.{' Repeatable.' * repeatable}"
+        help = f"{column.help}{usual}."
+        if repeatable:
+            help += " Repeatable."
         kind = (list[str] if repeatable else str) | None
         flags.append((column.keyword, Annotated[kind, _column(help, flag(column.keyword))], None))
     return flags
@@ -250,7 +254,8 @@ _SECTIONS = {"Guarantee": Section.GUARANTEE, "Labels": Section.GUARANTEE}
 
 def _method_flag(keyword: str) -> tuple[str, Any, object]:
     """The name, annotation and default of a keyword's flag."""
-    about, rules = KEYWORDS[keyword], takers(keyword)
+    about = KEYWORDS[keyword]
+    rules = takers(keyword)
     help = about.help
     if about.kind is dict:
         help += " A JSON object, or a table with the columns class and group."
@@ -258,7 +263,8 @@ def _method_flag(keyword: str) -> tuple[str, Any, object]:
         help += f" Rules: {', '.join(rules)}."
     metavar = "|".join(about.choices) or METAVARS.get(about.kind)
     if len(about.choices) > 2:
-        metavar, help = "NAME", f"{help} One of {', '.join(about.choices)}."
+        metavar = "NAME"
+        help = f"{help} One of {', '.join(about.choices)}."
     about_flag = option(_SECTIONS.get(about.purpose, Section.SCORE), metavar, help, flag(keyword))
     kind = str if about.kind in (list, dict) else about.kind
     default = about.default

@@ -15,7 +15,7 @@ from partialcp._cli._options import (
     Data,
     Json,
     MethodFlags,
-    Model,
+    ModelFile,
     RunFlags,
     SheetFlags,
     has_suffix,
@@ -48,7 +48,7 @@ def verify(
     ] = None,
     method: MethodFlags,
     columns: CalibrationColumnFlags,
-    model: Model = None,
+    model: ModelFile = None,
     running: RunFlags,
     json: Json = False,
 ) -> None:

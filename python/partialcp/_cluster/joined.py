@@ -32,7 +32,8 @@ from partialcp.io._rows import CHANGED_WHILE_READ, TableRows
 
 def joined_arrays(proba: Any, scheduler: Any, **fields: Any) -> list[Partition[Batch]]:
     """As `array_partitions`, where the candidates may be votes with ids."""
-    votes, ids = fields["candidates"], fields["ids"]
+    votes = fields["candidates"]
+    ids = fields["ids"]
     if not isinstance(votes, Votes) or votes._ids is None or ids is None:
         return array_partitions(proba, scheduler, **fields)
     require_fixed_order(proba, votes)

@@ -102,7 +102,8 @@ def array_partitions(proba: Any, scheduler: Any, **fields: Any) -> list[Partitio
     if proba.ndim != 2:
         raise InputError(f"proba must be a matrix of rows by classes, but has shape {proba.shape}")
     require_fixed_order(proba, *(each for each in fields.values() if each is not None))
-    sizes = (proba := _sized(proba, scheduler)).chunks[0]
+    proba = _sized(proba, scheduler)
+    sizes = proba.chunks[0]
     given = {name: each for name, each in {"proba": proba, **fields}.items() if each is not None}
     for name, votes in given.items():
         if isinstance(votes, Votes) and votes._ids is not None and "ids" in given:
@@ -150,8 +151,8 @@ def _blocks(name: str, given: Any, sizes: tuple[int, ...], scheduler: Any) -> li
         rows = given.iloc if in_pandas else given
         ends = pairwise([0, *accumulate(sizes)])
         return [dask.delayed(rows[start:end], traverse=False) for start, end in ends]
-    blocks = [*given.rechunk((sizes, -1)[: given.ndim]).to_delayed(False).ravel()]
-    return blocks if header is None else [*map(task(frames.with_header, header), blocks)]
+    blocks = list(given.rechunk((sizes, -1)[: given.ndim]).to_delayed(False).ravel())
+    return blocks if header is None else list(map(task(frames.with_header, header), blocks))
 
 
 def _read_blocks(names: list[str], *blocks: Any) -> Iterator[Batch]:

@@ -117,6 +117,6 @@ def gate_of(source: Source, settings: Settings) -> Gate:
         _findings=findings,
         _groups=None,
         _rows=(n_rows,),
-        _cuts=np.full((1, 1), min_confidence),
+        _min_conformities=np.full((1, 1), min_confidence),
     )
     return gate

@@ -31,7 +31,7 @@ class TradeOff(NamedTuple):
     """What calibration saw at each cut, from the surest rows to all of them."""
 
     #: The largest doubt that each cut accepts.
-    cuts: Array
+    max_doubts: Array
     #: The share of all the given rows that it accepts.
     shares: Array
     #: The calibrating rows that it accepts, and the errors among them.
@@ -44,7 +44,7 @@ class TradeOff(NamedTuple):
     @property
     def max_doubt(self) -> float:
         """The largest doubt that is accepted, or -1."""
-        return -1.0 if self.certified is None else float(self.cuts[self.certified])
+        return -1.0 if self.certified is None else float(self.max_doubts[self.certified])
 
     def why_nothing(self, bound: ErrorBound, rule: Rule, findings: Findings) -> Message:
         """Says why no cut was certified, and how to go on."""
@@ -83,12 +83,15 @@ def walk_cuts(
         pilot = _Pilot(np.zeros_like(right), np.zeros_like(wrong), unused)
         bins, first = pilot.cuts(bound, n_labelled, use_pilot_errors)
     elif tied is not None:
-        bins, first = np.unique([tied, len(everyone) - 1]), 0
+        bins = np.unique([tied, len(everyone) - 1])
+        first = 0
     else:
         pilot = _Pilot(*draw_pilot(right, wrong), unused)
-        right, wrong = right - pilot.right, wrong - pilot.wrong
+        right = right - pilot.right
+        wrong = wrong - pilot.wrong
         bins, first = pilot.cuts(bound, right.sum() + wrong.sum(), use_pilot_errors)
-    rows, errors = (right + wrong).cumsum()[bins], wrong.cumsum()[bins]
+    rows = (right + wrong).cumsum()[bins]
+    errors = wrong.cumsum()[bins]
     certified = walk(errors, bound.allowed_errors(rows), first)
     shares = everyone.cumsum()[bins] / everyone.sum()
     return TradeOff(_core.gate_edges()[bins], shares, rows, errors, first, certified)

@@ -50,7 +50,7 @@ class Gate:
     @property
     def threshold(self) -> float:
         """The least confidence that is accepted, rounded; inf if nothing is."""
-        return float(self._calibration._cuts[0, 0])
+        return float(self._calibration._min_conformities[0, 0])
 
     @property
     def accepted_share(self) -> float:
@@ -143,21 +143,27 @@ class Gate:
         _FORMAT.write(path, self.__getstate__())
 
     def __getstate__(self) -> dict[str, Any]:
-        curve = {name: np.array(each).tolist() for name, each in self._trade_off._asdict().items()}
+        found = self._trade_off
         return {
             "format": _FORMAT.name,
             "version": _FORMAT.version,
             "calibration": saved.to_state(self._calibration),
-            **curve | {"cuts": [cut.hex() for cut in curve["cuts"]]},
+            "cuts": [max_doubt.hex() for max_doubt in found.max_doubts.tolist()],
+            "shares": found.shares.tolist(),
+            "rows": found.rows.tolist(),
+            "errors": found.errors.tolist(),
+            "first": int(found.first),
+            "certified": None if found.certified is None else int(found.certified),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _FORMAT.check_version(state)
         try:
-            cuts = [*map(float.fromhex, state["cuts"])]
+            cuts = list(map(float.fromhex, state["cuts"]))
             shares, rows, errors = np.array([state[n] for n in ("shares", "rows", "errors")], float)
-            first, certified = state["first"], state["certified"]
-            if len(cuts) != len(rows) or not {first, certified or 0} <= {*range(len(cuts))}:
+            first = state["first"]
+            certified = state["certified"]
+            if len(cuts) != len(rows) or not {first, certified or 0} <= set(range(len(cuts))):
                 raise ValueError("the cuts do not match the counts")
             counts = rows.astype(np.int64), errors.astype(np.int64)
             self._trade_off = TradeOff(np.array(cuts), shares, *counts, first, certified)
@@ -210,6 +216,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises:
         InputError: If the file is damaged, or from a newer release.
+
+    Examples:
+        >>> calibration.save("cal.json")
+        >>> partialcp.load("cal.json") == calibration
+        True
     """
     return saved.FORMAT.read(path, _parse)
 
@@ -220,25 +231,33 @@ def _parse(data: bytes) -> Calibration | Gate:
         is_gate = _FORMAT.name.encode() in data and json.loads(data).get("format") == _FORMAT.name
     if not is_gate:
         return Calibration._from_state(saved.FORMAT.parse(data))
-    (gate := Gate.__new__(Gate)).__setstate__(_FORMAT.parse(data))
+    gate = Gate.__new__(Gate)
+    gate.__setstate__(_FORMAT.parse(data))
     return gate
 
 
 def _guarantee(calibration: Calibration, trade_off: TradeOff) -> Guarantee:
-    rule, found = calibration._rule, calibration._findings
+    rule = calibration._rule
+    found = calibration._findings
     bound = ErrorBound(calibration._alpha, rule.keywords()["delta"])
-    wrong, trust, conditions = "wrong", " and every candidate set holds the truth.", []
+    wrong = "wrong"
+    trust = " and every candidate set holds the truth."
+    conditions = []
     if found.verified_alone:
         trust = " and those to verify were a random sample, of a size fixed beforehand."
     elif rule.promised == "any":
-        wrong, trust = "not an acceptable answer", ""
-        conditions = ["Any label with a vote counts as acceptable."] * found.votes
+        wrong = "not an acceptable answer"
+        trust = ""
+        if found.votes:
+            conditions = ["Any label with a vote counts as acceptable."]
     elif found.precise:
         trust = " and their labels are right."
     elif rule.promised == "panel":
-        wrong, trust = f"not the panel's one label, chosen by {rule.name}", ""
+        wrong = f"not the panel's one label, chosen by {rule.name}"
+        trust = ""
         approximate = "That is approximate, since the annotators' model is fitted on these rows."
-        conditions = [approximate] * (rule.name == "consensus")
+        if rule.name == "consensus":
+            conditions = [approximate]
         conditions += [f"It holds for the true label if the panel is right; {ASK_AN_EXPERT}."]
     elif found.votes:
         conditions = [f"Votes do not promise to hold the truth; {ASK_AN_EXPERT}."]
@@ -250,6 +269,6 @@ def _guarantee(calibration: Calibration, trade_off: TradeOff) -> Guarantee:
     status: Status = "conditional" if conditions else "proven"
     if trade_off.certified is None:
         return Guarantee(status, Message(trade_off.why_nothing(bound, rule, found), "."))
-    outcome = Outcome(bound.error, calibration._score, calibration._cuts, False, found)
+    outcome = Outcome(bound.error, calibration._score, calibration._min_conformities, False, found)
     promise = Guarantee(status, " ".join([claim, *conditions]))
     return outcome.qualified(promise, sum(calibration._rows))

@@ -48,7 +48,8 @@ class AnnotatorModel(NamedTuple):
         self, votes: Votes, prior: Any = None, *, logits: bool = False, threads: int | None = None
     ) -> Best:
         """Labels these rows. An annotator who is new to the model counts as an average one."""
-        cells, names = votes._aligned(self.classes)._matrix, votes._annotators
+        cells = votes._aligned(self.classes)._matrix
+        names = votes._annotators
         if self.annotators is None:
             cells = cells.by_label()
         elif cells.annotators is not None and not names.equals(self.annotators):

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from partialcp._errors import InputError, brief
 from partialcp._native import Array
 
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_SINGLE = np.dtype(np.float32)
+_DOUBLE = np.dtype(np.float64)
 
 
 def is_a(value: object, module: str, *types: str) -> bool:
@@ -96,7 +97,8 @@ def as_array(value: Any, what: str) -> Array:
     """Returns an array of any type and shape. What is masked or null becomes NaN or None."""
     if type(value) is np.ndarray:
         return value
-    if is_a(value := unwrapped(value), "torch", "Tensor"):
+    value = unwrapped(value)
+    if is_a(value, "torch", "Tensor"):
         tensor = value.detach().cpu().to_dense()
         lacks_numpy_type = tensor.is_floating_point() and tensor.element_size() < 4
         return np.asarray((tensor.float() if lacks_numpy_type else tensor).numpy(force=True))
@@ -164,14 +166,16 @@ def frame_of_rows(rows: Any) -> Any:
 
 def frame_columns(value: Any) -> tuple[tuple[Hashable, ...] | None, list[Array]] | None:
     """Returns the names and columns of a frame or of records. Default names count as none."""
-    if is_a(value := unwrapped(value), "pandas", "DataFrame"):
+    value = unwrapped(value)
+    if is_a(value, "pandas", "DataFrame"):
         names = tuple(value.columns.tolist())
         unnamed = is_a(value.columns, "pandas", "RangeIndex") and names == tuple(range(len(names)))
         return (None if unnamed else names), [column.to_numpy() for _, column in value.items()]
     if type(value) is np.ndarray:
         fields = value.dtype.names if value.ndim == 1 else None
         return (fields, [value[name] for name in fields]) if fields else None
-    if (table := as_table(value)) is None:
+    table = as_table(value)
+    if table is None:
         return None
     table = table.drop_columns(index_columns(table))
     names = tuple(table.column_names)
@@ -186,7 +190,8 @@ def as_table(value: Any) -> Any:
         return value.to_arrow()
     if is_a(value, "pyarrow", "Table", "RecordBatch"):
         return value
-    if is_a(records := as_arrow(value), "pyarrow", "StructArray"):
+    records = as_arrow(value)
+    if is_a(records, "pyarrow", "StructArray"):
         names = [field.name for field in records.type]
         return sys.modules["pyarrow"].table(records.flatten(), names)
     return None

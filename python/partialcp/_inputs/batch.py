@@ -51,6 +51,11 @@ class Batch:
     """A chunk of rows: probabilities, candidates and optional per-row fields.
 
     `calibrate_chunks` takes these. Each field is as in `calibrate`.
+
+    Examples:
+        >>> chunks = [partialcp.Batch(proba, candidates, groups=sites)]
+        >>> list(partialcp.calibrate_chunks(lambda: chunks).thresholds)
+        [0, 1]
     """
 
     __module__ = "partialcp"

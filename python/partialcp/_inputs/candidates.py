@@ -129,7 +129,8 @@ def repeats_labels(value: Any, sets: object) -> bool:
         return False
     if isinstance(value, LabelSets | Votes | Iterator):
         return False
-    if (arrow := as_arrow(value)) is not None:
+    arrow = as_arrow(value)
+    if arrow is not None:
         return len(arrow.flatten()) > len(sets.indices)
     sizes = set_forms.sizes_of(sets).tolist()
     return any(_is_ordered(row) and len(row) > size for row, size in zip(value, sizes, strict=True))

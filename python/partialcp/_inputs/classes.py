@@ -52,7 +52,8 @@ def as_names(classes: Any, what: str = "classes") -> Names:
         for name in names:
             if not isinstance(name, Hashable) or is_missing(name):
                 raise InputError(f"{brief(name)} in {what} is not a label; use text or numbers")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise InputError(f"{what} repeats {preview(repeated)}; give each column its own label")
     return names
 
@@ -95,7 +96,7 @@ class Classes:
         if named.matches_any(columns) or matrix.by_name_only:
             return named
         # `p_cat, p_dog` still say which class each column is. Any other header is renamed.
-        stems = _without_affixes([*map(as_text, columns)])
+        stems = _without_affixes(list(map(as_text, columns)))
         if any(map(str.isdigit, stems)) or not named.matches_any(stems):
             return cls(named.count, names, columns)
         order = named.order(stems, "proba") or range(named.count)
@@ -120,7 +121,8 @@ class Classes:
 
     def find(self, label: object) -> int | None:
         """Returns the column of a label, also where one side spells a number as text."""
-        if not isinstance(label := plain(label), Hashable) or is_missing(label):
+        label = plain(label)
+        if not isinstance(label, Hashable) or is_missing(label):
             return None
         if self.names is None and isinstance(label, int):
             return int(label) if 0 <= label < self.count else None
@@ -133,7 +135,8 @@ class Classes:
 
     def find_column(self, name: object) -> int | None:
         """Returns the class that a column's name means, in any case and spacing."""
-        if (found := self.find(name)) is not None or not isinstance(name, str):
+        found = self.find(name)
+        if found is not None or not isinstance(name, str):
             return found
         return self._spelling.find(name)
 
@@ -141,7 +144,8 @@ class Classes:
         return any(self.find_column(name) is not None for name in names)
 
     def column_of(self, label: object, row: int | None) -> int:
-        if (found := self.find(label)) is None:
+        found = self.find(label)
+        if found is None:
             raise self.unknown(label, row)
         return found
 
@@ -161,7 +165,8 @@ class Classes:
 
     def encode(self, labels: Any, what: str) -> NDArray[np.int32]:
         """Returns the column of each label in a vector."""
-        arrow = as_arrow(labels := unwrapped(labels))
+        labels = unwrapped(labels)
+        arrow = as_arrow(labels)
         if arrow is None or (str(arrow.type).startswith(("int", "uint")) and not arrow.null_count):
             labels = as_vector(labels if arrow is None else arrow.to_numpy(), what)
             if labels.dtype.kind in "iu" and self.numbered:
@@ -195,13 +200,13 @@ class Classes:
             return None
         spellings = [self] if self.columns is None else [self, Classes(self.count, self.columns)]
         for classes in spellings:
-            found = [*map(classes.find_column, names)]
+            found = list(map(classes.find_column, names))
             if len(names) == self.count == len(set(found) - {None}):
                 order = np.argsort(np.array(found)).tolist()
                 return None if order == sorted(order) else order
         if self.names is None:
             return None
-        present = {*map(self.find_column, names)}
+        present = set(map(self.find_column, names))
         missing = [name for at, name in enumerate(self.names) if at not in present]
         extra = [name for name in names if self.find_column(name) is None]
         faults = [f"lacks {preview(missing)}"] if missing else []
@@ -213,7 +218,8 @@ class Classes:
 
     def reordered(self, values: Array, names: Names | None, what: str) -> Array:
         """Returns an array whose columns have these names, in the order of the classes."""
-        return values if (order := self.order(names, what)) is None else values[:, order]
+        order = self.order(names, what)
+        return values if order is None else values[:, order]
 
     def align(self, matrix: Matrix, what: str) -> Matrix:
         """Returns the matrix with its columns in the order of these classes."""
@@ -241,7 +247,8 @@ class Classes:
 
 def _without_affixes(texts: list[str]) -> tuple[str, ...]:
     """Drops the words that all the texts start or end with."""
-    start, end = _shared_words(texts), _shared_words([text[::-1] for text in texts])
+    start = _shared_words(texts)
+    end = _shared_words([text[::-1] for text in texts])
     return tuple(text[start : len(text) - end] for text in texts)
 
 

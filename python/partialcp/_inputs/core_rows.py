@@ -138,7 +138,8 @@ def take_rows(rows: Rows, matrix: Matrix, kept: Array) -> Rows:
         require_rows(matrix.n_rows, len(values), what)
         return values[kept]
 
-    draws, groups = rows.draws, rows.groups
+    draws = rows.draws
+    groups = rows.groups
     if draws is not None:
         positions = kept.astype(np.uint64) + np.uint64(draws.first_row)
         ids = positions if draws.ids is None else take(draws.ids, "ids")

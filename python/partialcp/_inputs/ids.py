@@ -26,7 +26,8 @@ NO_BOUND = 2**64 - 1
 #: Up to this many rows, every repeat is seen; beyond, those of a share of the ids.
 _SAMPLED_IDS = 4096
 #: Label Studio keeps an uploaded file in its project's folder, and puts a random tag on its name.
-_UPLOADS, _UPLOAD_PATTERN = "/data/upload/", r"^/data/upload/\d+/[0-9a-f]{8}-"
+_UPLOADS = "/data/upload/"
+_UPLOAD_PATTERN = r"^/data/upload/\d+/[0-9a-f]{8}-"
 
 
 def id_column(values: Any, what: str = "ids", *, trim: bool = False) -> Any:
@@ -47,13 +48,15 @@ def id_column(values: Any, what: str = "ids", *, trim: bool = False) -> Any:
     if column.null_count:
         is_present &= column.is_valid().to_numpy(zero_copy_only=False)
     buffers = np.packbits(is_present, bitorder="little"), offsets, data
-    return pa.Array.from_buffers(column.type, len(column), [*map(pa.py_buffer, buffers)])
+    return pa.Array.from_buffers(column.type, len(column), list(map(pa.py_buffer, buffers)))
 
 
 def _integers_or_text(values: Any, what: str) -> Any:
     import pyarrow as pa
 
-    if (column := as_arrow(values := unwrapped(values))) is not None:
+    values = unwrapped(values)
+    column = as_arrow(values)
+    if column is not None:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if pa.types.is_integer(column.type):
@@ -164,8 +167,10 @@ def as_ids(values: Any, *, skip_missing: bool = False) -> NDArray[np.uint64]:
 
 def first_repeat(ids: Any) -> tuple[int, int] | None:
     """Returns the first two rows that share an id, or None. Missing ids repeat nothing."""
-    firsts = first_rows(column.drop_null() if (column := id_column(ids)).null_count else column)
-    if (repeat := _core.first_repeat(firsts)) is None:
+    column = id_column(ids)
+    firsts = first_rows(column.drop_null() if column.null_count else column)
+    repeat = _core.first_repeat(firsts)
+    if repeat is None:
         return None
     rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
     return int(rows[firsts[repeat]]), int(rows[repeat])
@@ -173,7 +178,9 @@ def first_repeat(ids: Any) -> tuple[int, int] | None:
 
 def require_distinct(ids: Any) -> None:
     """Refuses rows in memory that share an id."""
-    if rows := first_repeat(column := id_column(ids)):
+    column = id_column(ids)
+    rows = first_repeat(column)
+    if rows:
         id = brief(column[rows[0]].as_py())
         raise _not_separate(f"rows {rows[0]} and {rows[1]} share the id {id}")
 
@@ -219,7 +226,8 @@ class IdSample(NamedTuple):
 
     def require_distinct(self) -> None:
         """Refuses a stream in which a repeat was seen."""
-        if share := self.repeated_share:
+        share = self.repeated_share
+        if share:
             raise _not_separate(f"about {100 * share:.2g}% of the rows have an earlier row's id")
 
 

@@ -144,7 +144,8 @@ def _present(parts: Iterable[Any]) -> Iterator[Any]:
     first_row = 0
     for part in parts:
         try:
-            require_present(ids := id_column(part), "the predictions' ids")
+            ids = id_column(part)
+            require_present(ids, "the predictions' ids")
         except InputError as error:
             row = None if error.row is None else first_row + error.row
             raise InputError(error.problem, row) from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from itertools import islice
 from typing import Any, overload
 
 import numpy as np
@@ -27,6 +26,11 @@ class LabelSets:
     it was built from where it can, so leave those unchanged. Indexing gives one row's labels, or
     a `LabelSets` for a slice or an array of rows. Sets that come from a pandas frame or series
     keep its `index`, by which they are paired with other inputs.
+
+    Examples:
+        >>> sets = partialcp.LabelSets.from_lists([["cat"], ["dog", "cat"]], classes=["cat", "dog"])
+        >>> sets.to_mask().tolist()
+        [[True, False], [True, True]]
     """
 
     __module__ = "partialcp"
@@ -147,7 +151,8 @@ class LabelSets:
         import pyarrow as pa
 
         indices, offsets = self.to_offsets()
-        if (names := self._classes.names) is None:
+        names = self._classes.names
+        if names is None:
             return pa.LargeListArray.from_arrays(offsets, indices)
         labels = label_array(names)
         if labels.type == pa.string():
@@ -219,7 +224,8 @@ class LabelSets:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LabelSets):
             return NotImplemented
-        ours, theirs = self.to_offsets(), other.to_offsets()
+        ours = self.to_offsets()
+        theirs = other.to_offsets()
         same_rows = np.array_equal(ours[0], theirs[0]) and np.array_equal(ours[1], theirs[1])
         return self.classes == other.classes and same_rows
 
@@ -243,7 +249,9 @@ class LabelSets:
         self._classes = Classes(count, names)
 
     def __repr__(self) -> str:
-        shown = ", ".join([*map(repr, islice(self[:5], 5)), *["..."] * (len(self) > 5)])
+        shown = ", ".join(map(repr, self[:5]))
+        if len(self) > 5:
+            shown += ", ..."
         return f"<LabelSets: {len(self):,} rows, {self.n_classes:,} classes: {shown}>"
 
 

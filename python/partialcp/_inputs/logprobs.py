@@ -32,7 +32,8 @@ class NamedProbabilities(np.ndarray[Any, Any]):
     origin: Matrix | None = None
 
     def __getitem__(self, key: Any) -> Any:
-        part, columns = super().__getitem__(key), key[1:] if isinstance(key, tuple) else ()
+        part = super().__getitem__(key)
+        columns = key[1:] if isinstance(key, tuple) else ()
         whole_rows = all(each is ... or repr(each) == repr(slice(None)) for each in columns)
         if whole_rows and np.ndim(part) == 2 and self.origin is not None:
             other = self.origin.of_whole_tokens
@@ -73,12 +74,18 @@ def from_logprobs(
 
     Raises:
         InputError: If most rows give the classes almost no mass, or do not tell them apart.
+
+    Examples:
+        >>> rows = [{"yes": -0.1, "no": -2.4}, {"no": -0.2, "yes": -1.7}]
+        >>> np.asarray(partialcp.from_logprobs(rows, ["yes", "no"])).round(1).tolist()
+        [[0.9, 0.1], [0.2, 0.8]]
     """
-    classes, mass = Classes.named(classes), TokenMass()
+    classes = Classes.named(classes)
+    mass = TokenMass()
     matrix = logprobs_matrix(rows, classes, k, as_flag(whole_tokens, "whole_tokens"), mass)
     mass.require_answers(classes)
     if is_a(rows, "pandas", "Series"):
-        frame = sys.modules["pandas"].DataFrame(matrix.values, rows.index, [*classes.labels])
+        frame = sys.modules["pandas"].DataFrame(matrix.values, rows.index, list(classes.labels))
         frame.attrs.update(n_tokens=matrix.n_tokens, whole_tokens=matrix.whole_tokens)
         return frame
     proba = matrix.dense().view(NamedProbabilities)
@@ -138,7 +145,8 @@ def _require_one_position(tokens: Tokens) -> None:
     """Refuses numbers that cannot be the log-probabilities of one position's tokens."""
     positive = np.flatnonzero(tokens.logprobs > _ROUNDING)
     if len(positive):
-        number, row = tokens.logprobs[positive[0]], int(tokens.rows[positive[0]])
+        number = tokens.logprobs[positive[0]]
+        row = int(tokens.rows[positive[0]])
         raise InputError(f"{number:g} is not a log-probability; give natural logarithms", row)
     totals = np.bincount(tokens.rows, np.exp(tokens.logprobs))
     heavy = np.flatnonzero(totals > _MOST_MASS)
@@ -153,7 +161,8 @@ def _require_one_position(tokens: Tokens) -> None:
 
 def _best_tokens(tokens: Tokens, n_rows: int, k: int | None) -> tuple[Tokens, int | None]:
     """Returns each row's best `k` tokens, and that number."""
-    rows, ranks = tokens.rows, tokens.ranks
+    rows = tokens.rows
+    ranks = tokens.ranks
     sizes = np.bincount(rows, minlength=n_rows)
     k = _count_tokens(sizes, rows, ranks, None if k is None else as_count(k, "k", 1))
     # vLLM lists an added token first, so of two that tie, the later one counts.
@@ -164,12 +173,15 @@ def _best_tokens(tokens: Tokens, n_rows: int, k: int | None) -> tuple[Tokens, in
 
 def _count_tokens(sizes: Array, rows: Array, ranks: Array, k: int | None) -> int | None:
     """Returns how many of each row's best tokens count, so that an added one never does."""
-    if not len(lengths := sizes[sizes > 0]):
+    lengths = sizes[sizes > 0]
+    if not len(lengths):
         return k
-    ranked, added = not np.isnan(ranks).any(), ranks > sizes[rows]
+    ranked = not np.isnan(ranks).any()
+    added = ranks > sizes[rows]
     # An added token of rank k + 1 looks like one of the best, but other rows give it away.
     own_lengths = lengths - np.bincount(rows[added], minlength=len(sizes))[sizes > 0]
-    shortest, longest = max(int(own_lengths.min()), 1), int(lengths.max())
+    shortest = max(int(own_lengths.min()), 1)
+    longest = int(lengths.max())
     if k is None:
         if shortest < longest and not ranked:
             problem = f"rows list from {shortest} to {longest} tokens, as when a server adds the "

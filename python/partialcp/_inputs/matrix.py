@@ -24,7 +24,9 @@ from partialcp._inputs.arrays import (
 from partialcp._inputs.spelling import natural_order
 from partialcp._native import Array, Half, TopK, Values
 
-_HALF, _SINGLE, _DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+_HALF = np.dtype(np.float16)
+_SINGLE = np.dtype(np.float32)
+_DOUBLE = np.dtype(np.float64)
 # NumPy has no bfloat16, so a `Matrix` holds its bits.
 _BFLOAT_BITS = np.dtype(np.uint16)
 
@@ -194,7 +196,8 @@ def _arrow_rows(lists: Any, what: str) -> Array:
     else:
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         width = int(lengths[0]) if len(lengths) else 0
-        if len(uneven := np.flatnonzero((lengths != width) | (lengths == 0))):
+        uneven = np.flatnonzero((lengths != width) | (lengths == 0))
+        if len(uneven):
             row = int(uneven[0])
             problem = f"{what} has {lengths[row]} values here"
             problem += f" but {width} in earlier rows" if row else ""
@@ -219,7 +222,8 @@ def named_scores(rows: Any) -> tuple[tuple[Any, ...], Array] | None:
         raise InputError(f"each row has the score of one label alone; {_EVERY_CLASS}")
     if not _has_fields(column, "labels", "scores") or not is_arrow_list(_field(column, "labels")):
         return None
-    labels, scores = _field(column, "labels"), _field(column, "scores")
+    labels = _field(column, "labels")
+    scores = _field(column, "scores")
     if not is_arrow_list(scores) or not np.array_equal(_sizes(labels), _sizes(scores)):
         raise InputError("each row must have one of its scores for each of its labels")
     return _by_name(_sizes(labels), labels.flatten(), scores.flatten())
@@ -227,13 +231,15 @@ def named_scores(rows: Any) -> tuple[tuple[Any, ...], Array] | None:
 
 def _as_records(rows: Any) -> Any:
     """Returns an Arrow array, if the rows may be records or lists of them."""
-    if (arrow := as_arrow(rows)) is not None:
+    arrow = as_arrow(rows)
+    if arrow is not None:
         return arrow
     is_arrow_table = is_a(rows, "pyarrow", "Table", "RecordBatch")
     if is_arrow_table or is_a(rows, "polars", "DataFrame") or is_a(rows, "pandas", "DataFrame"):
-        if not {"labels", "scores"} <= {*(rows.column_names if is_arrow_table else rows.columns)}:
+        if not {"labels", "scores"} <= set(rows.column_names if is_arrow_table else rows.columns):
             return None
-        if (table := as_table(rows)) is not None:
+        table = as_table(rows)
+        if table is not None:
             return as_arrow(table.select(["labels", "scores"]).to_struct_array())
         rows = rows[["labels", "scores"]].to_dict("records")
     if not (isinstance(rows, list | tuple) or is_a(rows, "pandas", "Series")):
@@ -247,7 +253,7 @@ def _as_records(rows: Any) -> Any:
 
 
 def _has_fields(column: Any, *names: str) -> bool:
-    return is_a(column, "pyarrow", "StructArray") and {*names} <= {f.name for f in column.type}
+    return is_a(column, "pyarrow", "StructArray") and set(names) <= {f.name for f in column.type}
 
 
 def _field(records: Any, name: str) -> Any:

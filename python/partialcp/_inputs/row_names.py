@@ -19,8 +19,10 @@ def row_names(value: Any) -> Any:
         return value.__partialcp_index__()
     if is_a(value, "narwhals", "DataFrame", "Series") or is_a(value, "xarray", "DataArray"):
         value = unwrapped(value)
-    if is_a(value, "pyarrow", "Table") and (names := index_columns(as_table(value))):
-        value = value.select(names).to_pandas()
+    if is_a(value, "pyarrow", "Table"):
+        names = index_columns(as_table(value))
+        if names:
+            value = value.select(names).to_pandas()
     return value.index if is_a(value, "pandas", "DataFrame", "Series") else None
 
 
@@ -45,9 +47,11 @@ def align_rows(**parts: Any) -> dict[str, Any]:
         return parts
     if leader in names_chosen and "ids" in names_chosen:
         ids = _in_order_of(indexes[leader], ids, leader, "ids")
-        parts, names_chosen["ids"] = parts | {"ids": ids}, indexes[leader]
+        parts = parts | {"ids": ids}
+        names_chosen["ids"] = indexes[leader]
     id_names = as_index(as_vector(ids, "ids")) if ids is not None and np.ndim(ids) == 1 else None
-    aligned, by_position = dict(parts), {}
+    aligned = dict(parts)
+    by_position = {}
     for what, index in names_chosen.items():
         if _follows_ids(index, id_names, [indexes.get(leader), names_chosen.get("ids")]):
             if what == leader or not (index.equals(id_names) or _names_items(index)):
@@ -118,12 +122,14 @@ def _is_reordering(ours: Any, theirs: Any) -> bool:
 
 
 def _in_order_of(order: Any, part: Any, leader: str, what: str) -> Any:
-    if (index := row_names(part)).equals(order):
+    index = row_names(part)
+    if index.equals(order):
         return part
     if not (index.is_unique and _is_reordering(order, index)):
         raise _unpaired(leader, order, what, index)
     places = index.get_indexer(order)
-    return part.take(places) if hasattr(part := unwrapped(part), "take") else part[places]
+    part = unwrapped(part)
+    return part.take(places) if hasattr(part, "take") else part[places]
 
 
 def _require_same_order(first: str, ours: Any, second: str, theirs: Any) -> None:

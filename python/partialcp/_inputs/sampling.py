@@ -25,20 +25,23 @@ class FirstRows:
 
     def __init__(self, quota: Callable[[int], int]) -> None:
         self._quota = quota
-        self._quotas, self._bounds = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+        self._quotas = np.zeros(0, np.int64)
+        self._bounds = np.zeros(0, np.uint64)
         self._parts: list[SampledColumns] = []
         self._n_sorted = self._n_added = 0
 
     def offer(self, keys: Array, codes: Array, gather: Callable[[Array], SampledColumns]) -> None:
         """Considers more rows. `gather` gives the columns of the few that may be kept."""
-        if new := [*map(self._quota, range(len(self._quotas), int(codes.max(initial=0)) + 1))]:
+        new = list(map(self._quota, range(len(self._quotas), int(codes.max(initial=0)) + 1)))
+        if new:
             self._quotas = np.append(self._quotas, new)
             self._bounds = np.append(self._bounds, np.full(len(new), NO_BOUND, np.uint64))
         for start in range(0, len(keys), _BLOCK):
             block = slice(start, start + _BLOCK)
             bounds = self._bounds[codes[block]] if len(self._bounds) > 1 else self._bounds[0]
             rows = start + np.flatnonzero(keys[block] <= bounds)
-            if len(rows := rows[self._first(keys[rows], codes[rows])]):
+            rows = rows[self._first(keys[rows], codes[rows])]
+            if len(rows):
                 self._parts.append({"keys": keys[rows], "codes": codes[rows], **gather(rows)})
                 self._n_added += len(rows)
             # Sorting only when the rows have doubled keeps a large quota from costing its square.
@@ -47,13 +50,16 @@ class FirstRows:
 
     def held(self) -> SampledColumns:
         """Returns the kept rows by group and key: `keys`, `codes`, and all that was gathered."""
-        if not (parts := self._parts):
+        parts = self._parts
+        if not parts:
             return {}
         names = [name for name in parts[0] if all(name in part for part in parts)]
         columns = {name: _stacked([part[name] for part in parts]) for name in names}
         kept = self._first(columns["keys"], columns["codes"])
         held = {name: column[kept] for name, column in columns.items()}
-        self._parts, self._n_sorted, self._n_added = [held], len(kept), 0
+        self._parts = [held]
+        self._n_sorted = len(kept)
+        self._n_added = 0
         counts = np.bincount(held["codes"], minlength=len(self._quotas))
         full = counts == self._quotas
         self._bounds[full] = np.where(counts, held["keys"][np.cumsum(counts) - 1], 0)[full]
@@ -99,6 +105,7 @@ def _stacked(parts: list[Any]) -> Any:
 
 def places_in_group(codes: Array) -> Array:
     """Returns each row's place among the rows of its group, counted from 0."""
-    order, places = np.argsort(codes, kind="stable"), np.empty(len(codes), np.int64)
+    order = np.argsort(codes, kind="stable")
+    places = np.empty(len(codes), np.int64)
     places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
     return places

@@ -22,14 +22,15 @@ def row_keys(features: Any) -> Array:
         keys = np.zeros(cells.shape[0], np.uint64)
         np.add.at(keys, cells.row, _cell_keys(cells.data, cells.col))
         return keys
-    if frame := frame_columns(features):
+    frame = frame_columns(features)
+    if frame:
         features = np.column_stack(frame[1])
     rows = np.asarray(features, object if isinstance(features, list | tuple) else None)
     rows = rows.reshape(len(rows), -1)
     try:
         numbers = rows if rows.dtype.kind in "biuf" else rows.astype(float)
     except (TypeError, ValueError):
-        return np.asarray(_core.text_ids([*map(repr, rows.tolist())]))
+        return np.asarray(_core.text_ids(list(map(repr, rows.tolist()))))
     blocks = np.array_split(numbers, 1 + numbers.size // _BLOCK_CELLS)
     columns = np.arange(numbers.shape[1])
     return np.concatenate([_cell_keys(block, columns).sum(axis=1) for block in blocks])
@@ -51,7 +52,8 @@ class Overlap:
 
     def __init__(self, trained: Array) -> None:
         self._keys, counts = np.unique(trained, return_counts=True)
-        self._n_single, self._n_repeated = int((counts == 1).sum()), int(counts[counts > 1].sum())
+        self._n_single = int((counts == 1).sum())
+        self._n_repeated = int(counts[counts > 1].sum())
         self._n_rows = self._n_seen = 0
 
     def add(self, features: Any) -> Overlap:

@@ -82,7 +82,8 @@ def take(sets: Sets, rows: slice | Array) -> Sets:
     indices, offsets, n_classes = sets
     if offsets is None:
         return Ragged(readable(indices[rows], indices.dtype), None, n_classes)
-    starts, ends = offsets[:-1][rows], offsets[1:][rows]
+    starts = offsets[:-1][rows]
+    ends = offsets[1:][rows]
     taken = offsets_of(ends - starts)
     places = np.repeat(starts - taken[:-1], ends - starts) + np.arange(taken[-1])
     return Ragged(indices[places], taken, n_classes)
@@ -93,9 +94,9 @@ def concatenated(parts: list[Sets]) -> Sets:
     if all(repeats_one_row(part) and np.array_equal(part[0], parts[0][0]) for part in parts):
         return np.broadcast_to(parts[0][0], (sum(map(len, parts)), width(parts[0])))
     if not any(isinstance(part, Ragged) for part in parts):
-        return np.concatenate([*map(np.asarray, parts)])
+        return np.concatenate(list(map(np.asarray, parts)))
     ragged = [p if isinstance(p, Ragged) else Ragged(*_core.to_offsets(p), width(p)) for p in parts]
-    sizes = np.concatenate([*map(sizes_of, ragged)])
+    sizes = np.concatenate(list(map(sizes_of, ragged)))
     indices = np.concatenate([part.indices for part in ragged])
     return Ragged(indices, offsets_of(sizes), ragged[0].n_classes)
 
@@ -132,7 +133,9 @@ def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
     if is_sparse(matrix) and matrix.ndim == 2:
         return _from_sparse(matrix.tocsr(), what), None
     names = None
-    if (frame := frame_columns(matrix := unwrapped(matrix))) and frame[1]:
+    matrix = unwrapped(matrix)
+    frame = frame_columns(matrix)
+    if frame and frame[1]:
         names = frame[0] and as_names(frame[0], f"the header of {what}")
         matrix = np.stack(frame[1], axis=1)
     array = as_array(matrix, what)
@@ -141,7 +144,8 @@ def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
     if array.dtype.kind == "b":
         return array.view(np.uint8), names
     if array.dtype.kind in "iu" and array.itemsize == 1:
-        if (cells := array.view(np.uint8)).max(initial=0) <= 1:
+        cells = array.view(np.uint8)
+        if cells.max(initial=0) <= 1:
             return cells, names
     elif array.dtype.kind not in "iuf":
         try:
@@ -163,12 +167,14 @@ def from_matrix(matrix: Any, what: str) -> tuple[Sets, Names | None]:
 def _from_sparse(matrix: Any, what: str) -> Ragged:
     # Counts above 1 are repeated entries that SciPy has added up.
     entries = matrix.data if matrix.dtype.kind == "b" else as_floats(matrix.data, what)
-    if entries.dtype.kind == "f" and len(bad := np.flatnonzero(entries != abs(entries.round()))):
-        raise InputError(
-            f"a mask holds only 0 and 1, but {what} holds {entries[bad[0]]}; pass `matrix > 0`",
-            row_at(matrix.indptr, int(bad[0])),
-            int(matrix.indices[bad[0]]),
-        )
+    if entries.dtype.kind == "f":
+        bad = np.flatnonzero(entries != abs(entries.round()))
+        if len(bad):
+            raise InputError(
+                f"a mask holds only 0 and 1, but {what} holds {entries[bad[0]]}; pass `matrix > 0`",
+                row_at(matrix.indptr, int(bad[0])),
+                int(matrix.indices[bad[0]]),
+            )
     if not entries.all():
         matrix = matrix.copy()
         matrix.eliminate_zeros()
@@ -176,7 +182,8 @@ def _from_sparse(matrix: Any, what: str) -> Ragged:
 
 
 def from_offsets(indices: Any, offsets: Any, n_classes: int) -> Ragged:
-    indices, offsets = _integers(indices, "indices"), _integers(offsets, "offsets")
+    indices = _integers(indices, "indices")
+    offsets = _integers(offsets, "offsets")
     offsets = readable(offsets, np.int64)
     if indices.dtype != np.int32:
         # Narrowing would wrap a huge index around to a valid one.
@@ -245,7 +252,9 @@ def has_collections(cells: Any) -> bool:
 
 
 def from_lists(lists: Any, classes: Classes, what: str) -> Ragged:
-    if (arrow := as_arrow(lists := unwrapped(lists))) is not None:
+    lists = unwrapped(lists)
+    arrow = as_arrow(lists)
+    if arrow is not None:
         if is_arrow_list(arrow):
             return from_flat_labels(arrow.flatten(), arrow_offsets(arrow), classes, what)
         lists = arrow.to_pylist()

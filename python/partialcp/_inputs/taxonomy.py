@@ -44,11 +44,12 @@ class Taxonomy:
         indices = np.array([leaf for found in reach for leaf in sorted(found)], np.int32)
         #: The classes beneath each node.
         self.beneath = Ragged(
-            indices, set_forms.offsets_of(np.array([*map(len, reach)])), leaves.count
+            indices, set_forms.offsets_of(np.array(list(map(len, reach)))), leaves.count
         )
 
     def _node(self, label: Hashable, parent: Hashable) -> int:
-        if (node := self.nodes.find(label)) is None:
+        node = self.nodes.find(label)
+        if node is None:
             raise InputError(
                 f"the taxonomy puts {brief(label)} beneath {brief(parent)}, but it is neither a "
                 f"coarse label nor one of the classes ({preview(self.leaves.labels)}); correct it"
@@ -67,7 +68,8 @@ def _flattened(children: Any) -> dict[Hashable, list[Any]]:
     if not isinstance(children, Mapping):
         raise InputError(f"a taxonomy maps each coarse label to finer ones, not {brief(children)}")
     below: dict[Hashable, list[Any]] = {}
-    open_branches, seen = [children], {id(children)}
+    open_branches = [children]
+    seen = {id(children)}
     for branch in open_branches:
         for parent, finer in branch.items():
             if isinstance(finer, Mapping) and id(finer) not in seen:

@@ -15,14 +15,16 @@ from partialcp._inputs.spelling import Spelling, loose
 from partialcp._native import Array
 
 #: In place of a column: the token begins no class, or does not tell which.
-NO_CLASS, UNCLEAR = -1, -2
+NO_CLASS = -1
+UNCLEAR = -2
 
 #: How byte-level and SentencePiece vocabularies write a leading space.
 _SPACE_MARKS = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}\N{LOWER ONE EIGHTH BLOCK}"
 #: A row whose classes have less mass than this, together, does not answer.
 _LEAST_MASS = 0.01
 #: From so many rows it is no chance that all, or that most, lack an answer.
-_SOME_ROWS, _MANY_ROWS = 8, 32
+_SOME_ROWS = 8
+_MANY_ROWS = 32
 _SHOWN_TOKENS = 5
 
 

@@ -57,15 +57,17 @@ class Tokens(NamedTuple):
 
 def read_tokens(column: Any) -> tuple[int, Tokens]:
     """Returns the number of rows, and the tokens that have a log-probability."""
-    column, parts = unwrapped(column), []
+    column = unwrapped(column)
+    parts = []
     is_table = isinstance(column, Mapping) or hasattr(column, "columns")
     if is_table or isinstance(column, str) or not hasattr(column, "__iter__"):
         raise InputError(f"rows must be a list or one column, not a {type(column).__name__}")
-    if (arrow := as_arrow(column)) is not None:
+    arrow = as_arrow(column)
+    if arrow is not None:
         with suppress(pa.ArrowException, KeyError):  # Python reads the rest, or names the fault.
-            parts = [*_of_arrow(arrow, np.arange(len(arrow)))]
+            parts = list(_of_arrow(arrow, np.arange(len(arrow))))
     if not parts:
-        column = [*column] if arrow is None else arrow.to_pylist()
+        column = list(column) if arrow is None else arrow.to_pylist()
         parts = [_of_python(column)]
     rows, texts, spelt, logprobs, ranks = zip(*parts, strict=True)
     tokens = Tokens(
@@ -91,14 +93,16 @@ def _describes_a_token(fields: Collection[str]) -> bool:
 
 def _of_arrow(column: pa.Array, rows: Array) -> Iterator[Tokens]:
     """Yields nothing for a type that it does not know."""
-    if pa.types.is_map(kind := column.type):
+    kind = column.type
+    if pa.types.is_map(kind):
         column = column.cast(pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type})))
     if is_arrow_list(column):
         yield from _of_arrow_lists(column, rows)
         return
     fields = _children(column)
     nested = [name for name, values in fields.items() if values.type.num_fields]
-    if wrapper := _first_of(_WRAPPERS, nested):
+    wrapper = _first_of(_WRAPPERS, nested)
+    if wrapper:
         yield from _of_arrow(fields[wrapper], rows)
         return
     # Parquet stores mappings as a field for each token that any row has.
@@ -111,7 +115,7 @@ def _of_arrow_lists(lists: pa.Array, rows: Array) -> Iterator[Tokens]:
     items = lists.flatten()
     rows = np.repeat(rows, np.diff(arrow_offsets(lists)))
     fields = _children(items)
-    if [*fields] == ["key", "value"]:
+    if list(fields) == ["key", "value"]:
         yield _arrow_entries(rows, *fields.values())
     elif _describes_a_token(fields):
         yield _arrow_entries(rows, None, items)
@@ -120,7 +124,8 @@ def _of_arrow_lists(lists: pa.Array, rows: Array) -> Iterator[Tokens]:
         if "type" in fields:
             places = np.flatnonzero(pc.not_equal(fields["type"], "reasoning").fill_null(True))
         firsts = places[np.diff(rows[places], prepend=-1) != 0]
-        if not (first_items := items.take(firsts)).null_count:
+        first_items = items.take(firsts)
+        if not first_items.null_count:
             yield from _of_arrow(first_items, rows[firsts])
 
 
@@ -135,7 +140,8 @@ def _arrow_entries(rows: Array, keys: pa.Array | None, values: pa.Array) -> Toke
         return np.asarray(pc.add(column, 0.0).to_numpy(zero_copy_only=False))
 
     fields = _children(values) or {"logprob": values}
-    token, number = _first_of(_TOKEN_FIELDS, fields), _first_of(_NUMBER_FIELDS, fields)
+    token = _first_of(_TOKEN_FIELDS, fields)
+    number = _first_of(_NUMBER_FIELDS, fields)
     texts = fields[token] if token else keys
     if texts is None or number is None:
         raise KeyError("token")
@@ -252,9 +258,11 @@ def _entry(key: Any, value: Any) -> _Entry:
 
 
 def _described(key: Any, fields: Mapping[Any, Any]) -> _Entry:
-    token_field, number_field = _first_of(_TOKEN_FIELDS, fields), _first_of(_NUMBER_FIELDS, fields)
+    token_field = _first_of(_TOKEN_FIELDS, fields)
+    number_field = _first_of(_NUMBER_FIELDS, fields)
     token = fields[token_field] if token_field else key
-    number, rank = fields[number_field], fields.get("rank")
+    number = fields[number_field]
+    rank = fields.get("rank")
     listed = fields.get("bytes")
     spelt = bytes(map(int, listed)) if isinstance(listed, list | np.ndarray) else b""
     if number_field == "prob" and number is not None:

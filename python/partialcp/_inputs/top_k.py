@@ -30,6 +30,12 @@ class TopK:
         k: How many you asked the server for. Some servers add the true token to the best `k`, and
             counting it would leak the label. Without `k`, or if some row is shorter, calibration
             allows for that, and sets are larger.
+
+    Examples:
+        >>> best = np.argsort(-proba)[:, :2]
+        >>> top = partialcp.TopK(best, np.log(np.take_along_axis(proba, best, 1)), n_classes=3, k=2)
+        >>> partialcp.calibrate(top, labels, alpha=0.2).n_rows
+        1000
     """
 
     __module__ = "partialcp"
@@ -41,11 +47,13 @@ class TopK:
         self._index = row_names(indices)
         listed = _padded(indices, -1, "indices")
         values = as_matrix(_padded(logprobs, -np.inf, "logprobs"), "logprobs")
-        if (listed := as_array(listed, "indices")).dtype.kind not in "iu":
+        listed = as_array(listed, "indices")
+        if listed.dtype.kind not in "iu":
             raise InputError(
                 f"indices must hold whole numbers, not {listed.dtype}; they come first"
             )
-        if listed.shape != (shape := (values.n_rows, values.n_columns)):
+        shape = (values.n_rows, values.n_columns)
+        if listed.shape != shape:
             raise InputError(
                 f"indices has shape {listed.shape} but logprobs {shape}; give one each"
             )

@@ -66,12 +66,14 @@ def first_row_of(codes: Array, code: int) -> int:
 
 def distinct_values(values: Any, what: str) -> tuple[Array, list[Hashable]]:
     """Works as `factorize` does, but allows missing values."""
-    if is_a(getattr(values := unwrapped(values), "dtype", None), "pandas", "CategoricalDtype"):
+    values = unwrapped(values)
+    if is_a(getattr(values, "dtype", None), "pandas", "CategoricalDtype"):
         categorical = getattr(values, "array", values)
         codes, used = distinct_values(categorical.codes, what)
         names = [*categorical.categories.tolist(), None]
         return codes, [names[cast(int, code)] for code in used]
-    if (arrow := as_arrow(values)) is not None and not is_arrow_list(arrow):
+    arrow = as_arrow(values)
+    if arrow is not None and not is_arrow_list(arrow):
         if hasattr(arrow, "dictionary"):
             # A dictionary may hold unused or repeated values.
             used = arrow.indices.dictionary_encode(null_encoding="encode")
@@ -100,7 +102,7 @@ def distinct_values(values: Any, what: str) -> tuple[Array, list[Hashable]]:
     # Objects were told apart by identity, and tensors hash by it too.
     found = array[firsts].tolist()
     if not set(map(type, found)) <= {str, int, float}:
-        found = [*map(plain, found)]
+        found = list(map(plain, found))
     try:
         return _merged(codes, found)
     except TypeError:
@@ -141,7 +143,7 @@ def label_array(labels: Sequence[Any]) -> Any:
     import pyarrow as pa
 
     one_type = len(set(map(type, labels))) == 1
-    return pa.array(labels if one_type else [*map(as_text, labels)])
+    return pa.array(labels if one_type else list(map(as_text, labels)))
 
 
 def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
@@ -150,7 +152,8 @@ def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
 
 def as_draws(values: Any) -> NDArray[np.float64]:
     draws = as_numbers(values, "draws")
-    if len(bad := np.flatnonzero(~((draws >= 0) & (draws <= 1)))):
+    bad = np.flatnonzero(~((draws >= 0) & (draws <= 1)))
+    if len(bad):
         problem = f"the draw {draws[bad[0]]} is not in [0, 1]; pass one uniform number per row"
         raise InputError(problem, int(bad[0]))
     return draws

@@ -37,7 +37,8 @@ class VoteMatrix(NamedTuple):
         offsets = self.offsets[rows.start : rows.stop + 1]
         cells = slice(offsets[0], offsets[-1])
         annotators = None if self.annotators is None else self.annotators[cells]
-        values, indices = self.values[cells], self.indices[cells]
+        values = self.values[cells]
+        indices = self.indices[cells]
         return VoteMatrix(values, indices, offsets - offsets[0], self.n_classes, annotators)
 
     def shared_among(self, targets: Ragged) -> VoteMatrix:

@@ -34,9 +34,12 @@ def from_long(
     """Returns the answers, and the type of their ids."""
     who = None if annotator is None else _column(table, annotator)
     columns = align_rows(id=_column(table, id), label=_column(table, label), annotator=who)
-    ids, answers, who = id_column(columns["id"], brief(id)), columns["label"], columns["annotator"]
+    ids = id_column(columns["id"], brief(id))
+    answers = columns["label"]
+    who = columns["annotator"]
     require_present(ids, brief(id))
-    if lengths := {len(column) for column in (answers, who) if column is not None} - {len(ids)}:
+    lengths = {len(column) for column in (answers, who) if column is not None} - {len(ids)}
+    if lengths:
         raise InputError(f"got {len(ids)} ids but {lengths.pop()} answers; give one of each a row")
     listed, labels = _listed(answers, abstain)
     refuse_counts(listed, labels, n_classes)
@@ -52,7 +55,8 @@ def from_lists(lists: Any, abstain: Any) -> tuple[VoteMatrix, Classes]:
         raise InputError("this is a data frame; pass one column of lists, or use Votes.from_wide")
     lists = lists if hasattr(lists, "__len__") else list(lists)
     (indices, offsets, _), labels = _listed(lists, abstain)
-    items = np.arange(n_items := len(lists), dtype=np.int32)
+    n_items = len(lists)
+    items = np.arange(n_items, dtype=np.int32)
     items = items if offsets is None else np.repeat(items, np.diff(offsets))
     return tally([Answers(items, indices)], n_items, labels.count), labels
 
@@ -67,9 +71,11 @@ def from_wide(matrix: Any, abstain: Any) -> tuple[VoteMatrix, Classes, Any]:
         if columns:
             alike = len({column.dtype for column in columns}) == 1
             matrix = np.stack(columns, axis=1, dtype=None if alike else object)
-        if (matrix := as_array(matrix, "the votes")).ndim != 2:
+        matrix = as_array(matrix, "the votes")
+        if matrix.ndim != 2:
             raise InputError(f"votes must be a matrix of items by annotators, not {matrix.shape}")
-        cells, sizes = matrix.ravel(), np.full(len(matrix), matrix.shape[1])
+        cells = matrix.ravel()
+        sizes = np.full(len(matrix), matrix.shape[1])
     (indices, offsets, _), labels = _listed(cells, abstain)
     items = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     who = (
@@ -81,19 +87,25 @@ def from_wide(matrix: Any, abstain: Any) -> tuple[VoteMatrix, Classes, Any]:
 
 def from_counts(counts: Any) -> tuple[VoteMatrix, Classes, bool]:
     """Returns the votes, their labels, and whether those were a matrix's columns."""
-    if is_a(maps := as_arrow(counts), "pyarrow", "MapArray"):
+    maps = as_arrow(counts)
+    if is_a(maps, "pyarrow", "MapArray"):
         counts = [dict(pairs or ()) for pairs in maps.to_pylist()]
     listed = isinstance(counts, list | tuple) or getattr(counts, "dtype", None) == np.dtype(object)
     if listed and any(isinstance(row, Mapping) for row in counts):
         return *_from_mappings(counts), False
     if is_sparse(counts):
-        counts, names = counts.tocoo(), None
-        items, indices, values = counts.row, counts.col, counts.data
+        counts = counts.tocoo()
+        names = None
+        items = counts.row
+        indices = counts.col
+        values = counts.data
     else:
         matrix = as_matrix(counts, "the counts")
         names = matrix.names and as_names(matrix.names, "the header of the counts")
         # A pivot table has NaN where nobody voted.
-        counts = np.where(np.isnan(dense := matrix.dense()), 0, dense) if names else matrix.dense()
+        counts = matrix.dense()
+        if names:
+            counts = np.where(np.isnan(counts), 0, counts)
         items, indices = np.nonzero(counts)
         values = counts[items, indices]
     labels = Classes(counts.shape[1], names)
@@ -106,20 +118,21 @@ def _from_mappings(rows: Any) -> tuple[VoteMatrix, Classes]:
         if not isinstance(row, Mapping):
             problem = f"{brief(row)} is not a mapping of labels to counts, as others are"
             raise InputError(problem, at)
-    items = np.repeat(np.arange(len(rows)), [*map(len, rows)])
+    items = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     given = [0 if count is None else count for row in rows for count in row.values()]
     try:
         values = as_numbers(given, "the counts")
     except InputError as error:
         raise InputError(error.problem, error.row and int(items[error.row])) from None
-    indices, labels = _encoded([*chain(*rows)], None)
+    indices, labels = _encoded(list(chain(*rows)), None)
     return _weighed(items, indices, values, len(rows), labels), labels
 
 
 def _weighed(
     items: Array, indices: Array, values: Array, n_items: int, labels: Classes
 ) -> VoteMatrix:
-    if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
+    bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
+    if len(bad):
         problem = f"{values[bad[0]]:g} is not a count; counts must be finite and at least 0"
         raise InputError(problem, int(items[bad[0]]), labels.labels[indices[bad[0]]])
     answers = Answers(
@@ -130,9 +143,12 @@ def _weighed(
 
 def refuse_counts(answers: Ragged, labels: Classes, n_classes: int | None) -> None:
     """Refuses lists such as `[0, 0, 1]`, which could be labels or a number for each class."""
-    if answers.offsets is None or not len(sizes := np.diff(answers.offsets)):
+    if answers.offsets is None or len(answers.offsets) < 2:
         return
-    if (width := n_classes or int(sizes[0])) < 2 or not (full := sizes == width).any():
+    sizes = np.diff(answers.offsets)
+    width = n_classes or int(sizes[0])
+    full = sizes == width
+    if width < 2 or not full.any():
         return
     numbers = np.array(
         [*(int(t) if t.isdecimal() else -1 for t in map(as_text, labels.labels)), -1]

@@ -69,6 +69,12 @@ class Votes:
     predictions that do not name them.
 
     A selection such as `votes[:500]` shares the annotators' model of the table that it came from.
+
+    Examples:
+        >>> answers = {"id": ["a", "a", "b"], "label": ["cat", "dog", "dog"]}
+        >>> votes = partialcp.Votes.from_long(answers)
+        >>> votes.ids, votes.classes, votes.to_counts().tolist()
+        (['a', 'b'], ['cat', 'dog'], [[1, 1], [0, 1]])
     """
 
     __module__ = "partialcp"

@@ -55,13 +55,15 @@ class GateEvaluation:
     def __str__(self) -> str:
         lines = {"rows": f"{self.n_rows:,}", "accepted": f"{self.accepted_share:.2%}"}
         for name, title in _TITLES.items():
-            if interval := getattr(self, f"{name}_interval"):
+            interval = getattr(self, f"{name}_interval")
+            if interval:
                 lines[title] = f"{getattr(self, name):.4f} (interval {tables.figures(*interval)})"
         return tables.listing(lines)
 
 
 def as_label_sets(result: CertifiedLabels) -> LabelSets:
-    names, count = tuple(result.classes), len(result.classes)
+    names = tuple(result.classes)
+    count = len(result.classes)
     classes = Classes(count, None if names == tuple(range(count)) else names)
     columns = classes.encode(result.labels, "the labels")
     return accepted_sets(columns, result.accepted, classes, result.index)
@@ -95,7 +97,8 @@ def status_of(errors: GateEvaluation, calibration: Calibration, tally: Tally) ->
     of_panel = None
     if calibration._rule.promised == "panel" and not tally.has_another_panel(calibration._findings):
         of_panel = errors.panel_error_interval
-    if intervals := [each for each in (errors.error_interval, of_panel) if each]:
+    intervals = [each for each in (errors.error_interval, of_panel) if each]
+    if intervals:
         if any(low > calibration._alpha for low, _ in intervals):
             return "short"
     elif at_most := errors.candidate_error_interval:

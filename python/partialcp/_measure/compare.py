@@ -229,10 +229,11 @@ def _measure_table(
 
 def measured(calibration: Calibration, evaluation: Evaluation) -> dict[str, Any]:
     """Returns a row of a comparison."""
+    other_rates = {name: getattr(evaluation, name) for name in _OTHER_RATES}
     return {
         **{name: getattr(calibration, name) for name in ("rule", "alpha", "threshold")},
         **{name: getattr(evaluation, name) for name in _MEASURES},
-        **{name: rate for name in _OTHER_RATES if (rate := getattr(evaluation, name)) is not None},
+        **{name: rate for name, rate in other_rates.items() if rate is not None},
         "status": calibration.guarantee.status,
         "guarantee": calibration.guarantee.text,
     }

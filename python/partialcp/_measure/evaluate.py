@@ -99,10 +99,12 @@ def evaluate(
     measured = make_rule(rule, class_groups=class_groups)
     if one_of(cover, ("truth", "any"), "cover") == "any":
         measured = make_rule("max", cover=cover, class_groups=class_groups)
-    tally, chunks = Tally(measured, verified_at_random, threads), iter([sets])
+    tally = Tally(measured, verified_at_random, threads)
+    chunks = iter([sets])
     fields = {"labels": labels, "candidates": candidates, "groups": groups, "ids": ids}
     if isinstance(sets, Iterator):
-        fields, chunks = {"candidates": shared_votes(candidates, labels, groups, ids)}, sets
+        fields = {"candidates": shared_votes(candidates, labels, groups, ids)}
+        chunks = sets
     of_gate = False
     for chunk in chunks:
         given = dict.fromkeys(_PER_ROW) | fields
@@ -150,7 +152,8 @@ def batch_of(fields: Mapping[str, Any]) -> Batch:
 def _as_label_sets(sets: Any) -> LabelSets:
     if isinstance(sets, CertifiedLabels):
         return as_label_sets(sets)
-    if isinstance(sets := unwrapped(sets), list | tuple):
+    sets = unwrapped(sets)
+    if isinstance(sets, list | tuple):
         raise InputError(
             "sets is a list; wrap it with LabelSets.from_lists or LabelSets.from_mask, or for "
             "chunks pass iter(chunks)"
@@ -166,7 +169,7 @@ def _fields_of(chunk: Any) -> dict[str, Any]:
         return dict(zip(_PER_ROW, chunk, strict=False))
     if not isinstance(chunk, Mapping | tuple):
         return {"sets": chunk}
-    if isinstance(chunk, Mapping) and "sets" in chunk and chunk.keys() <= {*_PER_ROW}:
+    if isinstance(chunk, Mapping) and "sets" in chunk and chunk.keys() <= set(_PER_ROW):
         return dict(chunk)
     raise InputError(
         f"a chunk must be a tuple (sets, labels, candidates) or a dict of {', '.join(_PER_ROW)}, "

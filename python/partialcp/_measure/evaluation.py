@@ -179,13 +179,14 @@ class Evaluation:
             "singletons": f"{self.singleton_share:.2%}",
         }
         for name, title in ESTIMATES.items():
-            if interval := getattr(self, f"{name}_interval"):
+            interval = getattr(self, f"{name}_interval")
+            if interval:
                 lines[title] = f"{getattr(self, name):.4f} (interval {figures(*interval)})"
         if self.coverage_lower is not None:
-            doubt = ", only if the votes hold the truth" * (self.panel_coverage is not None)
+            doubt = ", only if the votes hold the truth" if self.panel_coverage is not None else ""
             lines["coverage bounds"] = figures(self.coverage_lower, self.coverage_upper) + doubt
         if 0 < self.n_labelled < self.n_rows:
-            picked = "which estimate coverage only if " * (self.coverage is None)
+            picked = "which estimate coverage only if " if self.coverage is None else ""
             lines["labelled"] = f"{self.n_labelled:,} rows, {picked}verified at random"
         if self.n_left_out:
             lacking = "annotation" if self.any_coverage is None else "acceptable answer"
@@ -193,9 +194,10 @@ class Evaluation:
         return lines
 
     def _repr_html_(self) -> str:
-        parts = [tables.html_table([*self._lines().items()], heading=False)]
+        parts = [tables.html_table(list(self._lines().items()), heading=False)]
         for kind in BREAKDOWNS:
-            title, slices = f"By {kind.replace('_', ' ')}", slices_by(self, kind)
+            title = f"By {kind.replace('_', ' ')}"
+            slices = slices_by(self, kind)
             if len(slices) > _SHOWN_IN_NOTEBOOK:
                 title += f": the lowest {_SHOWN_IN_NOTEBOOK} of {len(slices):,}"
                 slices = dict(sorted(slices.items(), key=_at_best)[:_SHOWN_IN_NOTEBOOK])
@@ -207,7 +209,8 @@ class Evaluation:
 
 def summarise(tally: Tally, confidence: float = 0.95) -> Evaluation:
     tally.check_whole()
-    [whole], rows = _measured(tally.slices("overall"), confidence), tally.total("rows")
+    [whole] = _measured(tally.slices("overall"), confidence)
+    rows = tally.total("rows")
     empty, singletons = tally.column("size", "rows")[:2].tolist()
     made = Evaluation(
         **vars(whole),
@@ -232,7 +235,8 @@ def _measured(slices: Slices, confidence: float) -> list[Slice]:
 
     columns = {"n_rows": slices.rows.tolist(), "mean_size": known(slices.mean_size)}
     for name in slices.rates.keys() & Slice.__annotations__:
-        columns[name] = values = known((rates := slices.rates[name]).values)
+        rates = slices.rates[name]
+        columns[name] = values = known(rates.values)
         if name in ESTIMATES:
             ends = zip(values, *(end.tolist() for end in rates.intervals(confidence)), strict=True)
             columns[f"{name}_interval"] = [None if v is None else (lo, hi) for v, lo, hi in ends]

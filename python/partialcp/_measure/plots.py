@@ -11,7 +11,7 @@ _LINES = {"proven": "-", "conditional": "--", "none": ":"}
 
 
 def colour(rule: str) -> str:
-    return f"C{[*RULES].index(rule)}"
+    return f"C{list(RULES).index(rule)}"
 
 
 def against_alpha(rows: list[dict[str, Any]]) -> NotebookFigure:
@@ -27,7 +27,8 @@ def against_alpha(rows: list[dict[str, Any]]) -> NotebookFigure:
         if labelled:
             coverage.plot(curve["alpha"], curve["coverage"], **style)
         elif curve["coverage_lower"][0] is not None:
-            low, high = curve["coverage_lower"], curve["coverage_upper"]
+            low = curve["coverage_lower"]
+            high = curve["coverage_upper"]
             coverage.plot(curve["alpha"], low, curve["alpha"], high, **style)
             coverage.fill_between(curve["alpha"], low, high, color=colour(rule), alpha=0.08)
     alphas = sorted({row["alpha"] for row in rows})

@@ -23,7 +23,7 @@ ESTIMATES = {
 # Spaces and joiners that some scripts need.
 _HARMLESS = "\xa0\u200c\u200d\u3000"
 
-Cells = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 
 
 def printable(key: object) -> str:
@@ -36,18 +36,18 @@ def figures(*values: float | None) -> str:
     return " to ".join(f"{value:.4f}" for value in values if value is not None) or "-"
 
 
-def filled_columns(columns: Sequence[tuple[str, Sequence[str]]]) -> Cells:
+def filled_columns(columns: Sequence[tuple[str, Sequence[str]]]) -> TextRows:
     """Turns titled columns into a heading and rows, without the columns that hold only dashes."""
     first, *others = ([title, *cells] for title, cells in columns)
-    return [*zip(first, *(each for each in others if {*each[1:]} - {"-"}), strict=True)]
+    return list(zip(first, *(each for each in others if set(each[1:]) - {"-"}), strict=True))
 
 
-def text_table(cells: Cells) -> str:
+def text_table(cells: TextRows) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def html_table(cells: Cells, heading: bool = True) -> str:
+def html_table(cells: TextRows, heading: bool = True) -> str:
     def line(row: Sequence[str], tag: str) -> str:
         return "".join(f'<{tag} style="text-align: left">{html.escape(c)}</{tag}>' for c in row)
 
@@ -60,10 +60,10 @@ def listing(lines: Mapping[str, str]) -> str:
     return "\n".join(f"{name:<17}{value}" for name, value in lines.items())
 
 
-def slice_cells(kind: str, slices: dict[Hashable, Slice]) -> Cells:
-    rows = [*map(vars, slices.values())]
+def slice_cells(kind: str, slices: dict[Hashable, Slice]) -> TextRows:
+    rows = list(map(vars, slices.values()))
     columns = [
-        (kind.replace("_", " "), [*map(printable, slices)]),
+        (kind.replace("_", " "), list(map(printable, slices))),
         ("rows", [f"{row['n_rows']:,}" for row in rows]),
         ("mean size", [figures(row["mean_size"]) for row in rows]),
     ]
@@ -106,7 +106,8 @@ def comparison_notes(rows: list[dict[str, Any]]) -> str:
 def comparison_advice(rows: list[dict[str, Any]]) -> Message | None:
     """Says what verifying rows could gain at the first alpha, if it is much."""
     sizes = {row["rule"]: row["mean_size"] for row in rows if row["alpha"] == rows[0]["alpha"]}
-    now, best = sizes.get("max"), sizes.get("min")
+    now = sizes.get("max")
+    best = sizes.get("min")
     # Where `min` has a proof of its own, as for any answer, there is nothing to verify.
     min_is_unproved = any(row["rule"] == "min" and row["status"] == "none" for row in rows)
     # Votes may lack the truth, so `min` is no limit, and a panel gains as much without an expert.

@@ -76,14 +76,17 @@ class Tally:
 
     def add(self, sets: LabelSets, facts: RowFacts) -> None:
         """Counts a converted batch. Its errors place a row within the batch."""
-        given, voted = {*facts.given()}, facts.panel is not None
+        given = set(facts.given())
+        voted = facts.panel is not None
         if self._counts and (given, voted) != (self.given, self.voted):
             differing = " or ".join(sorted(given ^ self.given)) or "votes"
             raise InputError(f"only some files or chunks have {differing}; make them alike")
         if self._counts and facts.model != self.model:
             raise InputError("consensus needs one Votes for all rows, not a table in each chunk")
         self.model = facts.model
-        self.given, self.voted, self.classes = given, voted, self.classes or sets._classes
+        self.given = given
+        self.voted = voted
+        self.classes = self.classes or sets._classes
         groups = [self._groups.setdefault(name, len(self._groups)) for name in facts.group_names]
         for kind, columns in self._count(sets._aligned(self.classes, "sets"), facts).items():
             totals = self._counts.setdefault(kind.removeprefix("by_"), {})
@@ -147,7 +150,8 @@ class Tally:
 
     def check_whole(self) -> None:
         """Refuses what only all the batches together can show."""
-        if not (rows := self.total("rows")):
+        rows = self.total("rows")
+        if not rows:
             raise InputError("there are no rows to evaluate; check the filter or the path")
         if self.verified_at_random and not self.total("labelled"):
             fix = Keyword("verified_at_random", True)
@@ -167,22 +171,26 @@ class Tally:
         covered if its set would hold any answer.
         """
         assert self.classes is not None
-        keys: Sequence[Hashable] = [*self._groups] if kind == "group" else self.classes.labels
+        keys: Sequence[Hashable] = list(self._groups) if kind == "group" else self.classes.labels
         counts = self._counts.get(kind, {})
         grouping = self.rule.class_groups and self.rule.grouping(self.classes)
         if kind == "class_group" and grouping:
             # A row with several candidates in a group counts for each, which only widens bounds.
-            keys, by_class = grouping.names, self._counts["class"].items()
+            keys = grouping.names
+            by_class = self._counts["class"].items()
             counts = {n: np.bincount(grouping.codes, c).astype(np.int64) for n, c in by_class}
         if not counts:
             return Slices([], np.zeros(0, int), np.zeros(0), {})
         if kind in ("class", "class_group"):
-            rows, rates = counts["labelled"] + counts["sole"], self._class_rates(counts)
+            rows = counts["labelled"] + counts["sole"]
+            rates = self._class_rates(counts)
             sizes = ratio(counts["size"], counts["labelled"] * self.labels_estimate)
             present = np.flatnonzero(rows + counts["shared"] + counts["share"])
         else:
-            rows, rates = counts["rows"], self._row_rates(counts, with_abstentions)
-            sizes, present = ratio(counts["size"], rows), np.flatnonzero(rows)
+            rows = counts["rows"]
+            rates = self._row_rates(counts, with_abstentions)
+            sizes = ratio(counts["size"], rows)
+            present = np.flatnonzero(rows)
             keys = keys if kind == "group" else range(len(rows))
         if self.labels_estimate:
             rates = {"coverage": Proportions(counts["covered"], counts["labelled"])} | rates
@@ -198,7 +206,8 @@ class Tally:
     def _row_rates(
         self, counts: Mapping[str, Array], with_abstentions: bool
     ) -> dict[str, Proportions]:
-        has_candidates, labelled = "candidates" in self.given, self.total("labelled")
+        has_candidates = "candidates" in self.given
+        labelled = self.total("labelled")
         if self.covers_any:
             answers = Proportions(counts["any_touched"], counts["any_bounded"])
             return {"any_coverage": answers} if has_candidates else {}
@@ -214,12 +223,16 @@ class Tally:
             return rates
         if has_candidates and labelled == self.total("rows"):
             # Labels on all rows would narrow both bounds to `coverage`, which says nothing new.
-            lower, upper = counts["candidates_contained"], counts["candidates_touched"]
+            lower = counts["candidates_contained"]
+            upper = counts["candidates_touched"]
             rows = counts["voted"] + counts["abstained"] if self.voted else counts["rows"]
         elif has_candidates:
-            lower, upper, rows = counts["contained"], counts["touched"], counts["bounded"]
+            lower = counts["contained"]
+            upper = counts["touched"]
+            rows = counts["bounded"]
         elif 0 < labelled < self.total("rows"):
-            lower, rows = counts["covered"], counts["rows"]
+            lower = counts["covered"]
+            rows = counts["rows"]
             upper = lower + rows - counts["labelled"]
         else:
             return rates
@@ -235,11 +248,14 @@ class Tally:
             return rates
         # A row that may be of the class counts against one bound if its set lacks the class, and
         # for the other if its set holds it.
-        hits, rows = counts["covered"] + counts["sole_covered"], counts["labelled"] + counts["sole"]
-        held, lacking = counts["shared_covered"], counts["shared"] - counts["shared_covered"]
+        hits = counts["covered"] + counts["sole_covered"]
+        rows = counts["labelled"] + counts["sole"]
+        held = counts["shared_covered"]
+        lacking = counts["shared"] - counts["shared_covered"]
         if "candidates" not in self.given:
             held = lacking = np.full(len(rows), unlabelled)
-        lower, upper = Proportions(hits, rows + lacking), Proportions(hits + held, rows + held)
+        lower = Proportions(hits, rows + lacking)
+        upper = Proportions(hits + held, rows + held)
         # With no row that must be of the class, a bound may rest on none: all are alike then.
         lower = Proportions(*np.where(lower.trials > 0, lower, upper))
         return rates | _bounds(lower, Proportions(*np.where(upper.trials > 0, upper, lower)))

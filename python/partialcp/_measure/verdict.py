@@ -14,7 +14,9 @@ from partialcp._proportions import Proportions
 from partialcp._rules.rule import FALSE_ALARMS
 
 #: How the chance of a false alarm is shared: the promise, the other slices, and a shift.
-PROMISE, OTHER_SLICES, SHIFT = 1 / 2, 1 / 4, 1 / 4
+PROMISE = 1 / 2
+OTHER_SLICES = 1 / 4
+SHIFT = 1 / 4
 
 #: Stands for an estimate where there are only the two bounds on coverage.
 BOUNDS = "bounds"
@@ -66,8 +68,13 @@ class Verdict(NamedTuple):
 
     @property
     def alarms(self) -> tuple[str, ...]:
-        low = dict.fromkeys(t.kind for t in self.tests if t.kind != "overall" and t.low.any())
-        return (*["candidates"] * self.refuted, *["promise"] * (self.status == "short"), *low)
+        alarms: list[str] = []
+        if self.refuted:
+            alarms.append("candidates")
+        if self.status == "short":
+            alarms.append("promise")
+        alarms += [test.kind for test in self.tests if test.kind != "overall" and test.low.any()]
+        return tuple(dict.fromkeys(alarms))
 
 
 def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
@@ -106,9 +113,9 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
         rates = estimate, at_worst, at_best
         tests.append(SliceTest(kind, slices, promised[kind], *rates, testable, low, doubtful))
     least = [t.at_worst.intervals(confidence)[0][0] for t in tests if t.kind == "overall"]
-    samples = ["labelled"] * tally.labels_estimate + ["bounded"] * (
-        tally.voted and not tally.covers_any
-    )
+    samples = ["labelled"] if tally.labels_estimate else []
+    if tally.voted and not tally.covers_any:
+        samples.append("bounded")
     selected = bool(tests) and any(_is_selected(tally, sample, alpha) for sample in samples)
     vague = min(least, default=1) < 1 - 2 * alpha
     return Verdict(tests, vague, _is_refuted(calibration, tally), selected)
@@ -116,7 +123,8 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
 
 def _estimates(calibration: Calibration, tally: Tally, slices: Slices) -> list[str]:
     """Lists what to test: what is promised of votes, if anything, and then the true label."""
-    rule, found = calibration._rule, calibration._findings
+    rule = calibration._rule
+    found = calibration._findings
     if rule.promised == "any":
         return [name for name in slices.rates if name == "any_coverage"]
     of_votes = {"drawn": "vote_coverage", "panel": "panel_coverage"}.get(rule.promised)
@@ -128,16 +136,20 @@ def _estimates(calibration: Calibration, tally: Tally, slices: Slices) -> list[s
     names = [name for name in (of_votes, "coverage") if name in slices.rates]
     # Votes never promised to hold the truth, and nor do candidates that calibration distrusted.
     distrusted = tally.voted or (found.verified_alone and "candidates" in tally.given)
-    return names or [BOUNDS] * ("coverage_upper" in slices.rates and not distrusted)
+    if not names and "coverage_upper" in slices.rates and not distrusted:
+        return [BOUNDS]
+    return names
 
 
 def _is_refuted(calibration: Calibration, tally: Tally) -> bool:
-    found, outside = calibration._findings, tally.outside
+    found = calibration._findings
+    outside = tally.outside
     if not outside or found.precise or found.verified_alone:
         return False
     if found.votes or tally.voted:
         return not tally.labels_estimate  # Random labels decide whether votes may stand in.
-    if bound := calibration._rule.miss_rate:
+    bound = calibration._rule.miss_rate
+    if bound:
         rows = tally.total("labelled" if tally.labels_estimate else "rows")
         inside = Proportions(np.array([rows - outside]), np.array([rows]))
         return bool(inside.shortfall(float(1 - bound), np.inf)[0] < FALSE_ALARMS)
@@ -159,17 +171,16 @@ def _calibration_rows(
     """Returns how many calibration rows each slice's threshold rests on."""
     if calibration._rule.delta and calibration._groups is None:
         return np.inf  # The promise is then of this very threshold.
-    alpha, n_rows = float(calibration._alpha), sum(calibration._rows)
+    alpha = float(calibration._alpha)
+    n_rows = sum(calibration._rows)
     worth = (calibration._findings.effective_rows or n_rows) / n_rows
     if calibration._rule.weighs_rows:
         # The rows that miss may be the heavy ones, and coverage then varies up to this much more.
         worth *= min(alpha, 1 - alpha) / max(alpha, 1 - alpha)
     rows: Array | float = worth * n_rows
     if calibration._groups is not None:
-        groups, known = (
-            tally.slices("group"),
-            Classes(len(calibration._groups), calibration._groups),
-        )
+        groups = tally.slices("group")
+        known = Classes(len(calibration._groups), calibration._groups)
         # A new group's sets hold every class, whatever the calibration rows were.
         places = map(known.find, groups.keys)
         of_groups = worth * np.array(

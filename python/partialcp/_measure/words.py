@@ -62,7 +62,8 @@ def explain(
     of_votes_alone = estimates and not estimates & {"coverage", "any_coverage", BOUNDS}
     if verdict.refuted:
         headline = f"The labels refute the {'votes' if tally.voted else 'candidates'}"
-        headline += f", and fall short of the {aim}" * (verdict.status == "short")
+        if verdict.status == "short":
+            headline += f", and fall short of the {aim}"
     elif verdict.status == "agrees" and of_votes_alone:
         headline += " on votes"
     elif [test.low[0] for test in verdict.overall] == [False, True]:
@@ -124,7 +125,7 @@ def _outside(tally: Tally) -> str:
 
 def _measured(test: SliceTest, tally: Tally, level: float) -> str:
     if test.estimate == BOUNDS:
-        trust = ", if the candidates hold the truth" * ("candidates" in tally.given)
+        trust = ", if the candidates hold the truth" if "candidates" in tally.given else ""
         between = rate_of(test, 0, "and")
         return f"Coverage is between {between}, whatever the missing labels are{trust}."
     held = _HELD[test.estimate].format(rate_of(test, 0), test.at_best.trials[0])
@@ -133,10 +134,8 @@ def _measured(test: SliceTest, tally: Tally, level: float) -> str:
 
 
 def _against_target(test: SliceTest, calibration: Calibration) -> str:
-    target, bounded = (
-        f"the target of {float(100 * (1 - calibration._alpha)):g}%",
-        test.estimate == BOUNDS,
-    )
+    target = f"the target of {float(100 * (1 - calibration._alpha)):g}%"
+    bounded = test.estimate == BOUNDS
     delta = calibration._groups is None and calibration._rule.delta
     luck = f"the luck of these rows{'' if delta else ' and of the calibration rows'} explains"
     if test.low[0]:
@@ -156,7 +155,8 @@ def _against_target(test: SliceTest, calibration: Calibration) -> str:
 def _caveats(calibration: Calibration, tally: Tally) -> list[str]:
     if tally.covers_any:
         return []
-    labelled, notes = tally.total("labelled"), []
+    labelled = tally.total("labelled")
+    notes = []
     if 0 < labelled < tally.total("rows"):
         notes.append(
             "The labelled rows must be a random sample."
@@ -178,15 +178,18 @@ def _low_slices(verdict: Verdict) -> list[str]:
     """Writes a sentence for each test in which some slices are significantly below the target."""
     sentences = []
     for test in sorted(verdict.tests, key=lambda test: not test.promised):
-        if test.kind == "overall" or not (n_low := int(test.low.sum())):
+        n_low = int(test.low.sum())
+        if test.kind == "overall" or not n_low:
             continue
         named = ", ".join(
             f"{short_name(test.slices.keys[at])} ({rate_of(test, at)})"
             for at in worst_first(test)[: min(n_low, _NAMED_SLICES)]
         )
-        more = f" and {n_low - _NAMED_SLICES:,} more" * (n_low > _NAMED_SLICES)
+        more = f" and {n_low - _NAMED_SLICES:,} more" if n_low > _NAMED_SLICES else ""
         share = f"{n_low:,} of {counted(int(test.testable.sum()), test.kind)}"
-        rate = f" for “{TITLES[test.estimate]}”" * (test.estimate not in ("coverage", BOUNDS))
+        rate = (
+            f" for “{TITLES[test.estimate]}”" if test.estimate not in ("coverage", BOUNDS) else ""
+        )
         scope = f"No rate is promised by {NOUNS[test.kind]}."
         scope = "The target applies to each." if test.promised else scope
         sentences.append(f"Below the target{rate} in {share}: {named}{more}. {scope}")

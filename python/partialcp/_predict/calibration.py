@@ -56,9 +56,9 @@ class Calibration:
     _groups: tuple[Hashable, ...] | None
     #: The number of rows in each group.
     _rows: tuple[int, ...]
-    #: The smallest admitted fit: one row per group, with one column, or one per class.
-    _cuts: Array
-    #: For p-values: each group's calibration fits, rising.
+    #: The smallest admitted conformity: one row per group, with one column, or one per class.
+    _min_conformities: Array
+    #: For p-values: each group's calibration conformities, rising.
     _references: list[Array] | None
     #: For a randomised score.
     _drawn: DrawCounter
@@ -72,7 +72,7 @@ class Calibration:
 
         It is for people: prediction compares the exact probability behind it.
         """
-        return self._score.threshold(float(self._cuts.min()))
+        return self._score.threshold(float(self._min_conformities.min()))
 
     @property
     def thresholds(self) -> dict[Any, float]:
@@ -82,11 +82,13 @@ class Calibration:
         """
         codes, names = self._rule.grouping(self._classes) or ([0], [None])
         thresholds = {}
-        for group, cuts in zip(self._groups or [None], self._cuts.tolist(), strict=True):
-            for code, cut in zip(codes, cuts, strict=True):
+        for group, min_conformities in zip(
+            self._groups or [None], self._min_conformities.tolist(), strict=True
+        ):
+            for code, min_conformity in zip(codes, min_conformities, strict=True):
                 name = names[code]
                 key = name if group is None else group if name is None else (group, name)
-                thresholds[key] = self._score.threshold(cut)
+                thresholds[key] = self._score.threshold(min_conformity)
         return thresholds
 
     @property
@@ -135,7 +137,9 @@ class Calibration:
     def guarantee(self) -> Guarantee:
         """What the sets promise, and under which conditions."""
         has_groups = self._groups is not None
-        outcome = Outcome(self._alpha, self._score, self._cuts, has_groups, self._findings)
+        outcome = Outcome(
+            self._alpha, self._score, self._min_conformities, has_groups, self._findings
+        )
         return outcome.qualified(self._rule.guarantee(outcome), self.n_rows)
 
     @overload
@@ -207,6 +211,11 @@ class Calibration:
         """Returns each label's conformal p-value: the set at any `alpha` is `p_values > alpha`.
 
         Calibrate with `p_values=True` first. The arguments are those of `predict`.
+
+        Examples:
+            >>> kept = partialcp.calibrate(proba, candidates, alpha=0.1, p_values=True)
+            >>> np.array_equal(kept.p_values(test_proba) > 0.1, kept.predict(test_proba).to_mask())
+            True
         """
         if self._references is None:
             raise InputError("p-values need every row's value; calibrate with p_values=True")
@@ -301,18 +310,18 @@ class Calibration:
         rows, scoring, codes = self._core_rows(prepared, options.seed, options.check)
         n_rows = prepared.matrix.n_rows
         n_classes = self._classes.count
-        cuts = self._cuts
+        min_conformities = self._min_conformities
         if codes is not None:
-            of_new_group = np.full(cuts.shape[1], -math.inf)
-            cuts = np.vstack([cuts, of_new_group])[codes]
+            of_new_group = np.full(min_conformities.shape[1], -math.inf)
+            min_conformities = np.vstack([min_conformities, of_new_group])[codes]
 
         # A label costs 4 bytes in a list, and a class 1 in a mask.
         is_wide = self._findings.top_k or n_classes >= _RAGGED_FROM
-        admits_all = is_wide and rows.candidates is None and (cuts == -math.inf).all()
+        admits_all = is_wide and rows.candidates is None and (min_conformities == -math.inf).all()
         if admits_all:  # The rows are only checked.
-            cuts = -cuts
+            min_conformities = -min_conformities
             allow_empty = True
-        arguments = rows, scoring, cuts.flatten(), self._rule.by_class, allow_empty
+        arguments = rows, scoring, min_conformities.flatten(), self._rule.by_class, allow_empty
         sets: Sets
         try:
             if is_wide:

@@ -61,14 +61,16 @@ class DrawCounter:
 
     def __init__(self, start: int | None = 0) -> None:
         self.count = secrets.randbits(62) if start is None else start
-        self._process, self._lock = os.getpid(), threading.Lock()
+        self._process = os.getpid()
+        self._lock = threading.Lock()
 
     def reserve(self, n_rows: int) -> int:
         """Returns the position of the first of `n_rows` unused draws."""
         if self._process != os.getpid():
             vars(self).update(vars(DrawCounter(None)))
         with self._lock:
-            first, self.count = self.count, self.count + n_rows
+            first = self.count
+            self.count = self.count + n_rows
         return first
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -43,7 +43,8 @@ def write(path: str | os.PathLike[str], calibration: Calibration) -> None:
 
 def require_savable(calibration: Calibration) -> None:
     """Refuses labels that JSON cannot hold, and more kept values than a file may."""
-    classes, pairs = calibration._classes, calibration._rule.class_groups
+    classes = calibration._classes
+    pairs = calibration._rule.class_groups
     for label in chain(
         classes.labels, classes.columns or (), calibration._groups or (), *pairs or ()
     ):
@@ -51,17 +52,19 @@ def require_savable(calibration: Calibration) -> None:
             isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
         ):
             raise InputError(f"the label {brief(label)} cannot be saved; use text or numbers")
-    if sum(fits.nbytes for fits in calibration._references or ()) * 4 // 3 > sealed.MAX_BYTES:
+    if (
+        sum(conformities.nbytes for conformities in calibration._references or ()) * 4 // 3
+        > sealed.MAX_BYTES
+    ):
         raise InputError("a saved calibration is limited to 1 GiB; drop p_values=True")
 
 
 def to_state(calibration: Calibration) -> dict[str, Any]:
-    keywords, score, classes = (
-        calibration._rule.keywords(),
-        calibration._score,
-        calibration._classes,
-    )
-    found, pairs = calibration._findings, keywords.get("class_groups")
+    keywords = calibration._rule.keywords()
+    score = calibration._score
+    classes = calibration._classes
+    found = calibration._findings
+    pairs = keywords.get("class_groups")
     findings = found._asdict() | {"effective_rows": _encode_number(found.effective_rows)}
     return {
         "format": FORMAT.name,
@@ -70,7 +73,7 @@ def to_state(calibration: Calibration) -> dict[str, Any]:
         "rule": calibration._rule.name,
         **{n: _encode_number(keywords.get(n)) for n in ("mu", "delta", "miss_rate", "max_weight")},
         "per_class": keywords.get("per_class", False),
-        "class_groups": pairs and [*map(list, pairs)],
+        "class_groups": pairs and list(map(list, pairs)),
         "cover": keywords.get("cover"),
         "score": score.name,
         "logits": score.logits,
@@ -84,8 +87,12 @@ def to_state(calibration: Calibration) -> dict[str, Any]:
         "columns": classes.columns and list(classes.columns),
         "groups": calibration._groups and list(calibration._groups),
         "rows": list(calibration._rows),
-        "cuts": [[cut.hex() for cut in cuts] for cuts in calibration._cuts.tolist()],
-        "fits": calibration._references and [*map(_encode_fits, calibration._references)],
+        "cuts": [
+            [min_conformity.hex() for min_conformity in min_conformities]
+            for min_conformities in calibration._min_conformities.tolist()
+        ],
+        "fits": calibration._references
+        and list(map(_encode_conformities, calibration._references)),
     }
 
 
@@ -132,16 +139,19 @@ def _fields(state: dict[str, Any]) -> dict[str, Any]:
         cover=state["cover"],
         max_weight=optional("max_weight", float.fromhex),
     )
-    penalty, seed = optional("penalty", float.fromhex), optional("seed", int)
+    penalty = optional("penalty", float.fromhex)
+    seed = optional("seed", int)
     score = make_score(state["score"], state["logits"], penalty, state["k_reg"], False, seed)
     count = as_count(state["n_classes"], "n_classes", 1)
     classes = Classes(count, optional("classes", as_names), optional("columns", as_names))
     groups: Names | None = optional("groups", as_names)
     rows = tuple(as_count(count, "rows", 1) for count in state["rows"])
-    cuts = np.array([[*map(float.fromhex, cuts)] for cuts in state["cuts"]])
-    references = optional("fits", lambda texts: [*map(_decode_fits, texts)])
+    min_conformities = np.array(
+        [list(map(float.fromhex, min_conformities)) for min_conformities in state["cuts"]]
+    )
+    references = optional("fits", lambda texts: list(map(_decode_conformities, texts)))
     shape = (1 if groups is None else len(groups), count if rule.grouping(classes) else 1)
-    if cuts.shape != shape or len(rows) != shape[0] or np.isnan(cuts).any():
+    if min_conformities.shape != shape or len(rows) != shape[0] or np.isnan(min_conformities).any():
         raise ValueError("its thresholds do not match its groups and classes")
     if classes.columns is not None and len(classes.columns) != count:
         raise ValueError("its columns do not match its classes")
@@ -156,7 +166,7 @@ def _fields(state: dict[str, Any]) -> dict[str, Any]:
         "_findings": findings,
         "_groups": groups,
         "_rows": rows,
-        "_cuts": cuts,
+        "_min_conformities": min_conformities,
         "_references": references,
     }
 
@@ -197,12 +207,12 @@ def _fraction(text: str) -> Fraction:
     return Fraction(text)
 
 
-def _encode_fits(fits: Array) -> str:
-    return base64.b64encode(fits.astype("<f8").tobytes()).decode()
+def _encode_conformities(conformities: Array) -> str:
+    return base64.b64encode(conformities.astype("<f8").tobytes()).decode()
 
 
-def _decode_fits(text: str) -> Array:
-    fits = np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64)
-    if np.isnan(fits).any() or (fits[1:] < fits[:-1]).any():
+def _decode_conformities(text: str) -> Array:
+    conformities = np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64)
+    if np.isnan(conformities).any() or (conformities[1:] < conformities[:-1]).any():
         raise ValueError("its kept values are out of order")
-    return fits
+    return conformities

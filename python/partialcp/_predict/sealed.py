@@ -33,7 +33,8 @@ class Format(NamedTuple):
     ) -> None:
         """`checked` is as in `replacing`."""
         text = json.dumps(state | {"sha256": checksum(state)}, indent=2, ensure_ascii=False)
-        if len(data := f"{text}\n".encode(errors="backslashreplace")) > MAX_BYTES:
+        data = f"{text}\n".encode(errors="backslashreplace")
+        if len(data) > MAX_BYTES:
             raise InputError(f"a saved {self.noun} is limited to 1 GiB")
         with replacing(path, checked=checked) as temporary:
             temporary.write_bytes(data)
@@ -42,7 +43,8 @@ class Format(NamedTuple):
         """Errors from `use` get the file as their place."""
         try:
             with opened(path) as file:
-                if (size := _size(file)) > MAX_BYTES:
+                size = _size(file)
+                if size > MAX_BYTES:
                     problem = f"this is larger than any saved {self.noun} (1 GiB); check the path"
                     raise InputError(problem)
                 return use(file.read(size))
@@ -66,7 +68,8 @@ class Format(NamedTuple):
     def check_version(self, state: Any) -> None:
         if not isinstance(state, dict) or state.get("format") != self.name:
             raise self.damaged(f'it lacks "format": "{self.name}"')
-        if type(version := state.get("version")) is not int or version < 1:
+        version = state.get("version")
+        if type(version) is not int or version < 1:
             raise self.damaged(f"its version is {brief(version)}")
         if version > self.version:
             raise InputError(

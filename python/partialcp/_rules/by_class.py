@@ -34,7 +34,7 @@ class ClassRule(QuantileRule):
             raise InputError(
                 "class_groups must map each class to its group, as dict(zip(classes, groups)) does"
             )
-        given = [*self.class_groups.items()]
+        given = list(self.class_groups.items())
         labels = as_names([label for label, _ in given], "class_groups")
         codes, names = factorize([group for _, group in given], "class_groups")
         pairs = zip(labels, (names[code] for code in codes), strict=True)
@@ -45,21 +45,22 @@ class ClassRule(QuantileRule):
             return ClassGroups(range(classes.count), classes.labels) if self.per_class else None
         group_of: dict[int, Hashable] = {}
         for label, group in self.class_groups:
-            if (at := classes.find(label)) is not None and group_of.setdefault(at, group) != group:
+            at = classes.find(label)
+            if at is not None and group_of.setdefault(at, group) != group:
                 raise InputError(f"class_groups gives {brief(label)} two groups; keep one")
-        if missing := [label for at, label in enumerate(classes.labels) if at not in group_of]:
+        missing = [label for at, label in enumerate(classes.labels) if at not in group_of]
+        if missing:
             raise InputError(f"class_groups lacks {preview(missing)}; give every class a group")
         index: dict[Hashable, int] = {}
         codes = [index.setdefault(group_of[at], len(index)) for at in range(classes.count)]
-        return ClassGroups(codes, [*index])
+        return ClassGroups(codes, list(index))
 
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
-        if (grouping := self.grouping(passes.classes)) is None:
+        grouping = self.grouping(passes.classes)
+        if grouping is None:
             return super()._warn_of_full_sets(passes, goal)
-        strata, counts = (
-            product(passes.groups, goal.alphas, grouping.names),
-            passes.summary.counts(),
-        )
+        strata = product(passes.groups, goal.alphas, grouping.names)
+        counts = passes.summary.counts()
         short: dict[Any, list[str]] = {alpha: [] for alpha in goal.alphas}
         for (group, alpha, name), (at, target) in zip(
             strata, self._targets(passes.summary, goal), strict=True

@@ -54,7 +54,7 @@ class Debiased(Rule):
         return SCORES[score].complements or keywords.get("grid") is not None
 
     def keywords(self) -> dict[str, Any]:
-        return {"delta": self.delta}  # Once the cut is found, the grid has no more to say.
+        return {"delta": self.delta}  # Once the threshold is found, the grid has no more to say.
 
     def check(self, goal: Goal) -> None:
         if not self.suits(goal.score.name, vars(self)):
@@ -72,27 +72,26 @@ class Debiased(Rule):
     ) -> _core.DebiasedSums:
         if scan.classes.count < 2:
             raise InputError('the rule "debiased" needs at least 2 classes; use "max"')
-        cuts = _cuts(self.grid, goal.score)
-        return _core.debiased_sums(scan.rows, scan.scoring, cuts, scan.threads)
+        min_conformities = _min_conformities(self.grid, goal.score)
+        return _core.debiased_sums(scan.rows, scan.scoring, min_conformities, scan.threads)
 
     def solve(self, passes: Passes, goal: Goal) -> Solution:
         by_group = [
-            GroupSums(at_cuts, sizes, passes.classes.count)
-            for at_cuts, sizes in passes.summary.by_group()
+            GroupSums(at_thresholds, sizes, passes.classes.count)
+            for at_thresholds, sizes in passes.summary.by_group()
         ]
         for group, sums in zip(passes.groups, by_group, strict=True):
             sums.check(FALSE_ALARMS / len(by_group), in_groups([group]))
         levels = [1 - alpha for alpha in goal.alphas]
-        passed = np.array(
-            [[each.passed_cuts(at, self.delta) for at in levels] for each in by_group]
-        )
+        passed = np.array([[each.n_passed(at, self.delta) for at in levels] for each in by_group])
         for alpha, counts in zip(goal.alphas, passed.T, strict=True):
-            if failed := np.flatnonzero(counts == 0).tolist():
+            failed = np.flatnonzero(counts == 0).tolist()
+            if failed:
                 where = in_groups([passes.groups[group] for group in failed])
                 cause = by_group[failed[0]].shortfall(1 - alpha, self.delta)
                 warn(f"at alpha={float(alpha):g}{where}, {cause}; the sets hold every class")
-        cuts = np.array([-math.inf, *_cuts(self.grid, goal.score)])
-        return Solution(cuts[passed][..., None], [each.n_rows for each in by_group])
+        min_conformities = np.array([-math.inf, *_min_conformities(self.grid, goal.score)])
+        return Solution(min_conformities[passed][..., None], [each.n_rows for each in by_group])
 
     def guarantee(self, outcome: Outcome) -> Guarantee:
         return Guarantee(
@@ -105,7 +104,7 @@ class Debiased(Rule):
 
 def _as_grid(thresholds: Any) -> tuple[float, ...]:
     try:
-        grid = sorted({*map(float, thresholds)})
+        grid = sorted(set(map(float, thresholds)))
     except (TypeError, ValueError):
         grid = []
     if not (1 <= len(grid) <= _MAX_GRID and all(map(math.isfinite, grid))):
@@ -114,18 +113,18 @@ def _as_grid(thresholds: Any) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=8)
-def _cuts(grid: tuple[float, ...] | None, score: Score) -> list[float]:
-    """Returns the rising fits at which to test; by default evenly spaced in logit."""
+def _min_conformities(grid: tuple[float, ...] | None, score: Score) -> list[float]:
+    """Returns the rising conformities at which to test; by default evenly spaced in logit."""
     if grid is None:
         return [1 / (1 + math.exp(16 - step / 16)) for step in range(513)]
-    return sorted({*map(score.fit, grid)})
+    return sorted(set(map(score.conformity, grid)))
 
 
 class GroupSums:
     """One group's sums, in the core's units: `G = (K - 1) H` and `U = (K - 1) u`."""
 
-    def __init__(self, at_cuts: Array, sizes: Array, n_classes: int) -> None:
-        self._g, self._gg, self._gu = at_cuts.T
+    def __init__(self, at_thresholds: Array, sizes: Array, n_classes: int) -> None:
+        self._g, self._gg, self._gu = at_thresholds.T
         self._sizes = sizes
         rows, size, squared_size = sizes.sum(axis=0)
         self.n_rows = int(rows)
@@ -134,25 +133,27 @@ class GroupSums:
         self._scale = (n_classes - 1) * (1 + (n_classes - 1) / 4)
 
     def _log_e_values(self, coverage: float) -> Array:
-        """Returns, at each cut, the evidence that coverage is above `coverage`."""
+        """Returns, at each threshold, the evidence that coverage is above `coverage`."""
         total = self._g - coverage * self._u
         squares = self._gg - 2 * coverage * self._gu + coverage**2 * self._uu
         return _log_e_values(total / self._scale, squares / self._scale**2)
 
-    def passed_cuts(self, level: Fraction, delta: Fraction) -> int:
-        """Counts the cuts, from the largest sets on, that are shown to cover."""
+    def n_passed(self, level: Fraction, delta: Fraction) -> int:
+        """Counts the thresholds, from the largest sets on, that are shown to cover."""
         shown = self._log_e_values(float(level)) >= -math.log(delta)
         return len(shown) if shown.all() else int(np.argmin(shown))
 
     def shortfall(self, level: Fraction, delta: Fraction) -> str:
-        """Says why no cut passed."""
+        """Says why no threshold passed."""
         gain = float(1 - level) / self._scale
-        mean, square = gain * self._u / self.n_rows, gain**2 * self._uu / self.n_rows
+        mean = gain * self._u / self.n_rows
+        square = gain**2 * self._uu / self.n_rows
 
         def suffices(n: int) -> bool:
             return bool(_log_e_values(np.array(n * mean), np.array(n * square)) >= -math.log(delta))
 
-        if self.n_rows < (needed := first_true(suffices, 1, 2**62)) < 2**62:
+        needed = first_true(suffices, 1, 2**62)
+        if self.n_rows < needed < 2**62:
             return f"about {needed:,} rows are needed, and there are {self.n_rows:,}"
         return "even the largest threshold of the grid is not shown to cover"
 

@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
     alpha: Fraction
     score: Score
-    cuts: Array
+    min_conformities: Array
     grouped: bool
     findings: Findings
     #: Whether test rows may come from another distribution.
@@ -71,7 +71,8 @@ class Outcome(NamedTuple):
         self, delta: Fraction | None = None, miss_rate: Fraction | None = None
     ) -> Guarantee:
         """Words the promise of a threshold that no choice among the candidates would raise."""
-        found, claim = self.findings, self.claim(delta=delta)
+        found = self.findings
+        claim = self.claim(delta=delta)
         trust = "every candidate set holds the truth"
         if miss_rate:
             scope = " in each group" if self.grouped else ""
@@ -87,7 +88,8 @@ class Outcome(NamedTuple):
             if found.verified:  # Verified rows calibrate on their label, and not on every answer.
                 return Guarantee("conditional", f"{claim} and {trust}, {doubt}.")
             proved = self.claim("every answer that an item is given", delta)
-            if scope := self.class_scope.removeprefix("true "):
+            scope = self.class_scope.removeprefix("true ")
+            if scope:
                 proved = self.claim("an item's answers", delta)
                 proved += f". Each {scope} counts only its own answers, and the items that have one"
             return self.conditional(proved, f"That covers the true label if {trust}, {doubt}")
@@ -102,7 +104,8 @@ class Outcome(NamedTuple):
 
     def qualified(self, promise: Guarantee, n_rows: int) -> Guarantee:
         """Adds to a rule's promise what its `n_rows` showed."""
-        found, notes = self.findings, [promise.text]
+        found = self.findings
+        notes = [promise.text]
         if found.broken:
             return self.unproved("; ".join(found.broken))
         if found.verified:

@@ -28,7 +28,8 @@ class ExtremeRule(QuantileRule):
     def __post_init__(self) -> None:
         if self.delta is not None:
             self._settle(delta=as_rate(self.delta, "delta"))
-        if (bound := self.max_weight) is None:
+        bound = self.max_weight
+        if bound is None:
             return
         if isinstance(bound, bool) or not (
             isinstance(bound, Real) and 1e-290 < float(bound) < 1e290
@@ -56,9 +57,10 @@ class ExtremeRule(QuantileRule):
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
         if self.max_weight is None:
             return super()._warn_of_full_sets(passes, goal)
-        totals = [*zip(passes.groups, passes.summary.counts(), strict=True)]
+        totals = list(zip(passes.groups, passes.summary.counts(), strict=True))
         for alpha in goal.alphas:
-            if short := [g for g, (_, w) in totals if self._target(alpha, 0, 0, w, False) > w]:
+            short = [g for g, (_, w) in totals if self._target(alpha, 0, 0, w, False) > w]
+            if short:
                 needed = float(self._level(alpha) / (1 - self._level(alpha))) * self.max_weight
                 problem = (
                     f"too little weight for alpha={float(alpha):g}{in_groups(short)}, so sets hold "
@@ -100,7 +102,8 @@ class Max(ExtremeRule):
         return replace(self, miss_rate=None)
 
     def check(self, goal: Goal) -> None:
-        if self.miss_rate and self.miss_rate >= (alpha := min(goal.alphas)):
+        alpha = min(goal.alphas)
+        if self.miss_rate and self.miss_rate >= alpha:
             raise InputError(
                 f"a miss_rate of {float(self.miss_rate):g} uses up all of alpha={float(alpha):g}; "
                 "choose a larger alpha"
@@ -126,7 +129,8 @@ class MaxByClass(ClassRule):
         return _native.Rule("per_class", levels=_levels(goal), class_groups=codes)
 
     def _targets(self, summary: _core.Summary, goal: Goal, sample: bool = False) -> list[Target]:
-        counts, levels = summary.counts(), _levels(goal)
+        counts = summary.counts()
+        levels = _levels(goal)
         n_class_groups = len(counts) // (len(summary.rows()) * len(levels))
         return [
             (stratum, levels[stratum // n_class_groups % len(levels)][0] * (values + 1))

@@ -40,7 +40,7 @@ class All(QuantileRule):
         return weight + 1 if rank(rows, 1 - alpha) > rows else rank(values, 1 - alpha)
 
     def _promise(self, outcome: Outcome) -> Guarantee:
-        if outcome.score.name == "lac" and outcome.cuts.max() <= 0.5:
+        if outcome.score.name == "lac" and outcome.min_conformities.max() <= 0.5:
             return Guarantee(
                 "conditional",
                 f"{outcome.claim()} and the true labels would give a threshold of at most 0.5, "

@@ -48,7 +48,7 @@ class QuantileRule(Rule):
         return _native.Rule(self.name)
 
     def _target(self, alpha: Fraction, rows: int, values: int, weight: int, sample: bool) -> int:
-        """Returns the weight that a group's values must reach. Past `weight`, the cut is `-inf`."""
+        """Returns the weight that a group's values must reach. Past `weight`, sets hold all."""
         return rank(values, level_of(alpha))
 
     def _rows_needed(self, alpha: Fraction) -> int:
@@ -100,14 +100,18 @@ class QuantileRule(Rule):
         search = _core.Search(summary, self._targets(summary, goal))
         while (plan := search.advance(summary)) is not None:
             summary = passes.repeat(plan)
-        cuts = search.answers()
-        if -np.inf in cuts:
+        min_conformities = search.answers()
+        if -np.inf in min_conformities:
             self._warn_of_full_sets(passes, goal)
             if passes.findings.top_k:
                 self._warn_of_unlisted(passes, goal)
-        if 0.0 in cuts and goal.score.name in ("lac", "membership") and not self.by_class:
-            _warn_of_zeros(passes, goal, cuts)
-        by_stratum = np.array(cuts).reshape(len(rows), len(goal.alphas), -1)
+        if (
+            0.0 in min_conformities
+            and goal.score.name in ("lac", "membership")
+            and not self.by_class
+        ):
+            _warn_of_zeros(passes, goal, min_conformities)
+        by_stratum = np.array(min_conformities).reshape(len(rows), len(goal.alphas), -1)
         grouping = self.grouping(passes.classes)
         if grouping is None:
             return Solution(by_stratum, rows)
@@ -116,8 +120,10 @@ class QuantileRule(Rule):
     def _warn_of_full_sets(self, passes: Passes, goal: Goal) -> None:
         rows = passes.summary.rows()
         for alpha in goal.alphas:
-            needed, sized = self._rows_needed(alpha), zip(passes.groups, rows, strict=True)
-            if short := [group for group, count in sized if count < needed]:
+            needed = self._rows_needed(alpha)
+            sized = zip(passes.groups, rows, strict=True)
+            short = [group for group, count in sized if count < needed]
+            if short:
                 found = f"{min(rows):,}" if len(short) == 1 else "fewer"
                 warn(
                     f"too few rows for alpha={float(alpha):g}: {needed:,} rows are needed, and "
@@ -127,7 +133,8 @@ class QuantileRule(Rule):
 
     def _warn_of_unlisted(self, passes: Passes, goal: Goal) -> None:
         """Warns where a threshold has to admit the classes outside the top k, which all tie."""
-        summary, counts = passes.summary, passes.summary.counts()
+        summary = passes.summary
+        counts = passes.summary.counts()
         listed = passes.repeat(_core.Plan.counting_infinite(len(counts))).finite_weights()
 
         def unserved(goal: Goal) -> bool:
@@ -141,22 +148,27 @@ class QuantileRule(Rule):
         if unserved(goal):
             fix = "list more"
             start = math.ceil(1000 * min(goal.alphas))
-            if (
-                len(counts) == len(passes.groups)
-                and (least := first_true(serves, start, 1000)) < 1000
-            ):
-                fix += f", or raise alpha to {least / 1000:g}, the smallest that this k can serve"
+            if len(counts) == len(passes.groups):
+                least = first_true(serves, start, 1000)
+                if least < 1000:
+                    fix += (
+                        f", or raise alpha to {least / 1000:g}, the smallest that this k can serve"
+                    )
             warn(
                 f"too many candidates lie outside the best {passes.findings.top_k} classes, so "
                 f"sets hold every class; {fix}"
             )
 
 
-def _warn_of_zeros(passes: Passes, goal: Goal, cuts: list[float]) -> None:
+def _warn_of_zeros(passes: Passes, goal: Goal, min_conformities: list[float]) -> None:
     """Warns where a threshold has to admit the probability 0, and so admits every class."""
-    groups = [passes.groups[at // len(goal.alphas)] for at, cut in enumerate(cuts) if cut == 0]
+    groups = [
+        passes.groups[at // len(goal.alphas)]
+        for at, min_conformity in enumerate(min_conformities)
+        if min_conformity == 0
+    ]
     warn(
-        f"too many rows{in_groups([*dict.fromkeys(groups)])} have a candidate whose probability "
+        f"too many rows{in_groups(list(dict.fromkeys(groups)))} have a candidate whose probability "
         "is exactly 0, so sets hold every class; give unrounded probabilities or logits, or raise "
         "alpha"
     )

@@ -1,4 +1,4 @@
-"""What every rule does: summarise rows, solve for its cuts, and state its guarantee."""
+"""What every rule does: summarise rows, solve for its thresholds, and state its guarantee."""
 
 from __future__ import annotations
 
@@ -75,8 +75,8 @@ class Passes(NamedTuple):
 
 
 class Solution(NamedTuple):
-    #: By group, alpha and class. The last axis has one cut, unless each class has its own.
-    cuts: Array
+    #: By group, alpha and class. The last axis has one threshold, unless each class has its own.
+    min_conformities: Array
     #: The number of rows in each group.
     rows: list[int]
 
@@ -112,7 +112,7 @@ class Rule(_SharedKeywords, ABC):
 
     @property
     def by_class(self) -> bool:
-        """Whether each class has a cut of its own."""
+        """Whether each class has a threshold of its own."""
         return self.per_class or self.class_groups is not None
 
     @property
@@ -163,7 +163,7 @@ class Rule(_SharedKeywords, ABC):
 
     @abstractmethod
     def solve(self, passes: Passes, goal: Goal) -> Solution:
-        """Finds the cuts, and warns where the rows are too few."""
+        """Finds the thresholds, and warns where the rows are too few."""
 
     @abstractmethod
     def guarantee(self, outcome: Outcome) -> Guarantee:
@@ -175,4 +175,6 @@ class Rule(_SharedKeywords, ABC):
 
 
 def in_groups(groups: Sequence[Hashable]) -> str:
-    return "" if [*groups] == [None] else f" in group{'s' * (len(groups) > 1)} {preview(groups)}"
+    if list(groups) == [None]:
+        return ""
+    return f" in {'groups' if len(groups) > 1 else 'group'} {preview(groups)}"

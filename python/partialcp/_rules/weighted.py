@@ -62,12 +62,14 @@ class Weighted(ClassRule):
     def _target(self, alpha: Fraction, rows: int, values: int, weight: int, sample: bool) -> int:
         if self.delta is None or sample:
             return math.ceil((weight + _core.ROW_WEIGHT) * (1 - alpha))
-        delta, total = self.delta, rows * _core.ROW_WEIGHT
+        delta = self.delta
+        total = rows * _core.ROW_WEIGHT
         too_much = first_true(lambda lost: not _passes(lost, rows, alpha, delta), 0, total)
         return total - too_much + 1
 
     def _rows_needed(self, alpha: Fraction) -> int:
-        if (delta := self.delta) is None:
+        delta = self.delta
+        if delta is None:
             return super()._rows_needed(alpha)
         return first_true(lambda rows: _passes(0, rows, alpha, delta), 1, 2**63)
 
@@ -82,7 +84,10 @@ def _passes(lost: int, rows: int, alpha: Fraction, delta: Fraction) -> bool:
     """The Hoeffding-Bentkus test that the mean loss is below `alpha`, given the weight lost."""
     from scipy.special import betaincc, rel_entr
 
-    if not rows or (loss := Fraction(lost, rows * _core.ROW_WEIGHT)) >= alpha:
+    if not rows:
+        return False
+    loss = Fraction(lost, rows * _core.ROW_WEIGHT)
+    if loss >= alpha:
         return False
     divergence = rel_entr(float(loss), float(alpha)) + rel_entr(float(1 - loss), float(1 - alpha))
     misses = math.ceil(loss * rows)

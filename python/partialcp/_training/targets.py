@@ -77,7 +77,8 @@ def paired(features: Any, candidates: Any) -> tuple[Any, Any]:
     found = joined(candidates, features, None) if isinstance(candidates, Votes) else None
     if not isinstance(found, Joined):
         return features, align_rows(features=features, candidates=candidates)["candidates"]
-    if left_out := found.n_rows - len(found.rows):
+    left_out = found.n_rows - len(found.rows)
+    if left_out:
         warn(
             f"{left_out:,} rows have no annotation, and are left out; pass features.loc[votes.ids]"
         )
@@ -116,7 +117,9 @@ def classes_of(candidates: Any) -> Classes:
     if isinstance(candidates, Votes):
         is_listed = candidates._declared or candidates._in_columns
         return candidates._labels if is_listed else _sorted(candidates.classes)
-    if (arrow := as_arrow(candidates := unwrapped(candidates))) is not None:
+    candidates = unwrapped(candidates)
+    arrow = as_arrow(candidates)
+    if arrow is not None:
         candidates = arrow.to_pylist()
     if not isinstance(candidates, list | tuple):
         matrix = is_sparse(candidates) or frame_columns(candidates)
@@ -124,7 +127,7 @@ def classes_of(candidates: Any) -> Classes:
             return LabelSets.from_mask(candidates)._classes
     rows = [list(row) if is_collection(row) else [row] for row in candidates]
     labels = {plain(label) for label in itertools.chain(*rows) if not is_missing(label)}
-    if labels <= {0, 1} and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+    if labels <= {0, 1} and len(set(map(len, rows))) == 1 and len(rows[0]) > 1:
         return Classes(len(rows[0]))  # Perhaps a mask; `as_sets` decides, or asks.
     if not all(isinstance(label, str | int | float) for label in labels):
         raise InputError("labels must be text or numbers")

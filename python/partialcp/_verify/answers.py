@@ -26,7 +26,8 @@ class Job(ABC):
 
     def __init__(self, positions: Array, classes: Classes) -> None:
         #: By place: the row's position in the input, and the column that the expert gave.
-        self.positions, self.answers = positions, np.full(len(positions), UNASKED, np.int32)
+        self.positions = positions
+        self.answers = np.full(len(positions), UNASKED, np.int32)
         self.classes = classes
 
     @abstractmethod
@@ -57,12 +58,14 @@ class Job(ABC):
     def restore(self, state: dict[str, Any]) -> None:
         """Takes up a saved file's answers, if they were given in this job."""
         try:
-            theirs, ours = dict(state["job"]), self.identities()[state["version"] - 1]
+            theirs = dict(state["job"])
+            ours = self.identities()[state["version"] - 1]
             places, columns = np.array([state["rows"], state["columns"]], np.int64)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise self.file_format.damaged(repr(error)) from None
         changed = {name for name in ours | theirs if ours.get(name) != theirs.get(name)}
-        if settings := sorted(changed - {"data", "outputs"}):
+        settings = sorted(changed - {"data", "outputs"})
+        if settings:
             then = ", ".join(f"{name} {theirs.get(name)}" for name in settings)
             raise InputError(f"this job had {then}; resume it with the same")
         if changed:
@@ -74,7 +77,8 @@ class Job(ABC):
         if not (in_sample & (columns >= SKIPPED) & (columns < self.classes.count)).all():
             raise self.file_format.damaged("its answers do not match its rows")
         ours = self.answers[places]
-        if len(differing := places[(ours >= 0) & (columns >= 0) & (ours != columns)]):
+        differing = places[(ours >= 0) & (columns >= 0) & (ours != columns)]
+        if len(differing):
             raise InputError(
                 f"this file has other labels than were recorded for the rows "
                 f"{preview(self.positions[differing].tolist())}; resume first, and then record"
@@ -86,9 +90,11 @@ class Job(ABC):
         return np.argsort(self.positions)
 
     def places_of(self, positions: Array) -> Array:
-        known, order = self.positions, self._by_position
+        known = self.positions
+        order = self._by_position
         places = order[np.searchsorted(known, positions, sorter=order) % len(known)]
-        if len(others := positions[known[places] != positions]):
+        others = positions[known[places] != positions]
+        if len(others):
             raise InputError(
                 f"the rows {preview(others.tolist())} are not in this job's sample; record the "
                 "positions that next_rows gives"

@@ -78,8 +78,10 @@ def label_order(index: Any, positions: Array, namings: list[Any], rows_index: An
         wanted = id_column(names)
         if wanted.cast("large_string").equals(given.cast("large_string")):
             orders.add(tuple(in_order))
-        elif not first_repeat(wanted) and (places := positions_in(wanted, given)).min() >= 0:
-            orders.add(tuple(places))
+        elif not first_repeat(wanted):
+            places = positions_in(wanted, given)
+            if places.min() >= 0:
+                orders.add(tuple(places))
     if is_default(index) and rows_index is None:
         orders.add(tuple(in_order))
     if len(orders) == 1:

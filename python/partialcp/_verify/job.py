@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from partialcp._calibrate.passes import calibrate_source, in_memory
-from partialcp._calibrate.ranges import Bounds, fit_ranges
+from partialcp._calibrate.ranges import Bounds, conformity_ranges
 from partialcp._calibrate.review import require_among_candidates
 from partialcp._calibrate.settings import Settings
 from partialcp._errors import InputError, Keyword, Message, Wording
@@ -35,29 +35,38 @@ class VerificationJob(Job):
 
     def __init__(self, sample: Sample, design: Design, settings: Settings) -> None:
         super().__init__(sample.positions, sample.classes)
-        self.sample, self.design, self._given_settings = sample, design, settings
-        self.trusting, self.settings = True, settings
-        self._sets, self._ranges = sets_of(sample.rows), sample.ranges
+        self.sample = sample
+        self.design = design
+        self._given_settings = settings
+        self.trusting = True
+        self.settings = settings
+        self._sets = sets_of(sample.rows)
+        self._ranges = sample.ranges
         self._last_bounds: tuple[Array, Bounds] | None = None
         if not design.trust_candidates:
             self.stop_trusting()
 
     def stop_trusting(self) -> None:
         """Makes every class a candidate of every row, and keeps the sample and the answers."""
-        self.trusting, self.settings = False, self.settings.without_miss_rate()
+        self.trusting = False
+        self.settings = self.settings.without_miss_rate()
         self._sets = np.ones((len(self.answers), self.classes.count), np.uint8)
         rows = self.sample.rows._replace(candidates=self._sets)
-        worst, best = fit_ranges(rows, self.sample.scoring)
-        self._ranges, self._last_bounds = self._ranges._replace(worst=worst, best=best), None
+        worst, best = conformity_ranges(rows, self.sample.scoring)
+        self._ranges = self._ranges._replace(worst=worst, best=best)
+        self._last_bounds = None
 
     def _bounds(self) -> Bounds:
         if self._last_bounds and np.array_equal(self._last_bounds[0], self.answers):
             return self._last_bounds[1]
-        sample, worst, best = self.sample, self._ranges.worst.copy(), self._ranges.best.copy()
-        if len(known := np.flatnonzero(self.answers >= 0)):
+        sample = self.sample
+        worst = self._ranges.worst.copy()
+        best = self._ranges.best.copy()
+        known = np.flatnonzero(self.answers >= 0)
+        if len(known):
             labels = Ragged(self.answers[known], None, self.classes.count)
             rows = take_rows(sample.rows, sample.matrix, known)._replace(candidates=labels)
-            worst[known], best[known] = fit_ranges(rows, sample.scoring)
+            worst[known], best[known] = conformity_ranges(rows, sample.scoring)
         # A skipped row stays at its worst, whatever else is checked.
         best = np.where(self.answers == SKIPPED, worst, best)
         ranges = self._ranges._replace(worst=worst, best=best)
@@ -65,7 +74,8 @@ class VerificationJob(Job):
         return self._last_bounds[1]
 
     def open_rows(self) -> Array:
-        codes, limits = self._ranges.codes, self.sample.budgets
+        codes = self._ranges.codes
+        limits = self.sample.budgets
         if not self.trusting:
             return np.flatnonzero(self.answers == UNASKED)
         rows = np.flatnonzero(self._bounds().is_open)
@@ -74,9 +84,12 @@ class VerificationJob(Job):
         return rows[places_in_group(codes[rows]) < left[codes[rows]]]
 
     def require_sound(self) -> None:
-        if (self.answers == UNASKED).all() and (refusal := self.budget_refusal()):
-            raise refusal
-        known, codes = np.flatnonzero(self.answers >= 0), self._ranges.codes
+        if (self.answers == UNASKED).all():
+            refusal = self.budget_refusal()
+            if refusal:
+                raise refusal
+        known = np.flatnonzero(self.answers >= 0)
+        codes = self._ranges.codes
         if not 0 < len(known) < len(codes):
             return
         outside = known[~set_forms.holds(set_forms.take(self._sets, known), self.answers[known])]
@@ -92,7 +105,9 @@ class VerificationJob(Job):
 
     def budget_refusal(self) -> InputError | None:
         """Says why the budget is hopeless, if it leaves a group every class and no job would."""
-        rule, [alpha], sizes = self.settings.rule, self.settings.goal.alphas, self.sample.sizes
+        rule = self.settings.rule
+        [alpha] = self.settings.goal.alphas
+        sizes = self.sample.sizes
         weights = self._ranges.sample_weight
         needed = rows_needed(level_of(alpha - (rule.miss_rate or 0)), rule.delta)
         if rule.max_weight is not None and weights is not None and weights.any():
@@ -100,7 +115,7 @@ class VerificationJob(Job):
         sampled = np.bincount(self._ranges.codes, minlength=len(sizes))
         if not ((sampled < needed) & (sizes >= needed)).any():
             return None
-        each = f" in each of the {len(sizes):,} groups" * (len(sizes) > 1)
+        each = f" in each of the {len(sizes):,} groups" if len(sizes) > 1 else ""
         problem = (
             f"this budget is too small: alpha={float(alpha):g} needs {needed:,} rows{each}, or "
             "sets hold every class; raise alpha, or pass "
@@ -113,7 +128,8 @@ class VerificationJob(Job):
 
     def calibrate(self) -> Calibration:
         self.require_sound()
-        sample, draws = self.sample, self.sample.rows.draws
+        sample = self.sample
+        draws = self.sample.rows.draws
         batch = Batch(
             sample.matrix._replace(names=None),
             LabelSets._of(self._sets, Classes(self.classes.count)),

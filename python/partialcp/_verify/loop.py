@@ -65,11 +65,13 @@ class ExpertLoop(Generic[_J]):
         names in the index of `proba`, or their positions; or else only count from 0.
         """
         if np.ndim(rows) == 0:
-            rows, labels = [rows], [labels]
+            rows = [rows]
+            labels = [labels]
         positions = np.array(as_vector(rows, "rows").tolist())
         if positions.dtype.kind not in "iu" and len(positions):
             raise InputError("rows must be positions in the input, as next_rows gives them")
-        index, rows_index = row_names(labels), row_names(rows)
+        index = row_names(labels)
+        rows_index = row_names(rows)
         labels = as_vector(labels, "labels")
         if len(positions) != len(labels):
             raise InputError(f"got {len(positions)} rows but {len(labels)} labels; give one each")
@@ -127,7 +129,8 @@ class ExpertLoop(Generic[_J]):
         Raises:
             InputError: If the file holds answers that this job has not taken up.
         """
-        kind, state = self._job.file_format, self._job.state()
+        kind = self._job.file_format
+        state = self._job.state()
         known = self._taken_up | _answers_in(state)
         head = head_of(path)
         is_ours = kind.name.encode() in head and self._holds_only(path, known)

@@ -14,7 +14,7 @@ import numpy as np
 from partialcp import _core
 from partialcp._calibrate.narrow import locate_among_given, narrow
 from partialcp._calibrate.passes import group_order
-from partialcp._calibrate.ranges import Ranges, fit_ranges
+from partialcp._calibrate.ranges import Ranges, conformity_ranges
 from partialcp._calibrate.review import NO_ROWS, review
 from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
@@ -31,7 +31,8 @@ from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.rank import first_true
 
-_EARLY_GROUPS, _EARLY_CELLS = 8, 1 << 21
+_EARLY_GROUPS = 8
+_EARLY_CELLS = 1 << 21
 #: Each call reads all the rows once.
 Passes = Callable[[], Iterable[Batch]]
 MOST_PILOT_ROWS = 2000
@@ -83,7 +84,9 @@ def whole(batch: Batch, settings: Settings) -> Sample:
     columns = {"codes": part.codes, **part.places(np.arange(len(part.codes)))}
     sizes = np.bincount(part.codes)
     counts = sizes, sizes
-    return _sample(part, part.matrix, part.rows, columns, reader, counts, findings, part.fits())
+    return _sample(
+        part, part.matrix, part.rows, columns, reader, counts, findings, part.conformities()
+    )
 
 
 def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
@@ -92,11 +95,12 @@ def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
     pilot = FirstRows(lambda code: MOST_PILOT_ROWS)
     # The first rows are kept whole, in the hope that they hold the sample and save a pass.
     early = FirstRows(lambda code: _early_rows(code, design.budget, reader))
-    sizes, checksum = np.zeros(0, np.int64), 0
+    sizes = np.zeros(0, np.int64)
+    checksum = 0
     totals: Totals | None = None
     with collected_warnings() as warnings:
         for part in reader.parts():
-            checksum += int(part.fits().view(np.uint64).sum())
+            checksum += int(part.conformities().view(np.uint64).sum())
             added = np.bincount(part.codes, minlength=len(sizes))
             sizes = added + np.pad(sizes, (0, len(added) - len(sizes)))
             seen = Totals.of(part.scan, None, settings)
@@ -104,7 +108,8 @@ def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
                 totals = seen
             else:
                 totals.merge(seen)
-            pilot.offer(keys := part.keys(), part.codes, part.pilot_columns)
+            keys = part.keys()
+            pilot.offer(keys, part.codes, part.pilot_columns)
             early.offer(keys, part.codes, part.sample_columns)
     if totals is None:
         raise InputError(NO_ROWS)
@@ -112,10 +117,13 @@ def drawn(rows: Batch | Passes, settings: Settings, design: Design) -> Sample:
     findings = review(totals, settings)
     limits = _limits(design.budget, sizes, list(reader.groups))
     starts, wanted = _plan(pilot.held(), sizes.tolist(), limits, settings, design)
-    held, ends, n_rows = early.held(), np.add(starts, wanted), reader.n_rows
+    held = early.held()
+    ends = np.add(starts, wanted)
+    n_rows = reader.n_rows
     if (np.bincount(held.get("codes", np.zeros(0, np.intp)), minlength=len(ends)) < ends).any():
         held = _fetched(reader, ends)
-    codes, places = held["codes"], places_in_group(held["codes"])
+    codes = held["codes"]
+    places = places_in_group(held["codes"])
     _require_distinct(held["keys"][places < ends[codes]])
     kept = np.flatnonzero((places >= np.array(starts)[codes]) & (places < ends[codes]))
     kept = kept[np.argsort(held["keys"][kept])]
@@ -145,7 +153,8 @@ def _fetched(reader: Reader, counts: Array) -> SampledColumns:
     with collected_warnings():
         for part in reader.parts():
             first.offer(part.keys(), part.codes, part.sample_columns)
-    if reader.n_rows != n_rows or len((held := first.held()).get("keys", ())) != counts.sum():
+    held = first.held()
+    if reader.n_rows != n_rows or len(held.get("keys", ())) != counts.sum():
         raise InputError(CHANGED)
     return held
 
@@ -153,7 +162,8 @@ def _fetched(reader: Reader, counts: Array) -> SampledColumns:
 def _limits(budget: int | None, sizes: Array, groups: list[Hashable]) -> list[int]:
     if budget is None:
         return list(sizes.tolist())
-    order, limits = group_order(groups or [None]), np.zeros(len(sizes), np.int64)
+    order = group_order(groups or [None])
+    limits = np.zeros(len(sizes), np.int64)
     limits[order] = share_budget(budget, sizes[order].tolist())
     return list(limits.tolist())
 
@@ -164,7 +174,7 @@ def _plan(
     """Returns the size of each group's pilot, and of its sample."""
     if not design.trust_candidates:
         return [0] * len(sizes), limits
-    pilots = [*map(pilot_size, sizes, limits)]
+    pilots = list(map(pilot_size, sizes, limits))
     rows = np.flatnonzero(places_in_group(held["codes"]) < np.array(pilots)[held["codes"]])
     pilot = {name: column[rows] for name, column in held.items()}
     ranges = Ranges(pilot["worst"], pilot["best"], pilot["codes"], pilot.get("sample_weight"))
@@ -173,7 +183,7 @@ def _plan(
     unknown = np.isinf(bounds.optimistic)[ranges.codes] & (ranges.worst < ranges.best)
     n_open = np.bincount(ranges.codes[bounds.is_open | unknown], minlength=len(sizes)).tolist()
     rest = [size - used for size, used in zip(sizes, pilots, strict=True)]
-    return pilots, [*map(sample_size, limits, n_open, pilots, rest)]
+    return pilots, list(map(sample_size, limits, n_open, pilots, rest))
 
 
 def _require_distinct(keys: Array) -> None:
@@ -192,11 +202,12 @@ def _sample(
     findings: Findings,
     evidence: Array,
 ) -> Sample:
-    scoring, classes = part.scan.scoring, part.scan.classes
-    ranges = Ranges(*fit_ranges(rows, scoring), columns["codes"], rows.sample_weight)
+    scoring = part.scan.scoring
+    classes = part.scan.classes
+    ranges = Ranges(*conformity_ranges(rows, scoring), columns["codes"], rows.sample_weight)
     groups = list(reader.groups) or None
     ranks = np.argsort(group_order(groups or [None]))[ranges.codes]
-    digest = hashlib.sha256(repr([*map(str, classes.labels)]).encode())
+    digest = hashlib.sha256(repr(list(map(str, classes.labels))).encode())
     sets = LabelSets._of(sets_of(rows), classes).to_offsets()
     for each in (evidence, *sets, ranges.worst, ranks, columns.get("ids"), rows.sample_weight):
         digest.update(b"" if each is None else np.ascontiguousarray(each).data)
@@ -231,14 +242,15 @@ class Part:
                 raise batch._place.locate(error) from None
 
     def keys(self) -> Array:
-        n_rows, kept = self.scan.given.matrix.n_rows, self.scan.kept
+        n_rows = self.scan.given.matrix.n_rows
+        kept = self.scan.kept
         _, keys = _core.smallest_keys(self._seed, self._first_row, n_rows, self.ids, NO_BOUND)
         return keys if kept is None else keys[kept]
 
-    def fits(self) -> Array:
+    def conformities(self) -> Array:
         scan = self.scan
         try:
-            return _core.candidate_fits(scan.rows, scan.scoring, scan.threads)
+            return _core.candidate_conformities(scan.rows, scan.scoring, scan.threads)
         except InputError as error:
             raise locate_among_given(scan, error) from None
 
@@ -251,7 +263,7 @@ class Part:
 
     def pilot_columns(self, rows: Array) -> SampledColumns:
         taken = take_rows(self.rows, self.matrix, rows)
-        worst, best = fit_ranges(taken, self.scan.scoring)
+        worst, best = conformity_ranges(taken, self.scan.scoring)
         return _present(worst=worst, best=best, sample_weight=taken.sample_weight)
 
     def sample_columns(self, rows: Array) -> SampledColumns:

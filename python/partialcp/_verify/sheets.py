@@ -208,7 +208,8 @@ class SheetLabels:
         self._spelling = Spelling(classes.labels)
         self._by_number: dict[Decimal | None, list[str]] = defaultdict(list)
         for text in self._spelling.texts:
-            if (number := number_in(text)) is not None:
+            number = number_in(text)
+            if number is not None:
                 self._by_number[number].append(text)
 
     def cell(self, column: int) -> str:
@@ -220,13 +221,14 @@ class SheetLabels:
 
     def kept_as_text(self, cells: Iterable[str]) -> set[Decimal | None]:
         """Returns the numbers that a sheet spells as no spreadsheet would, such as 1.10."""
-        classes = {*self._spelling.texts}.intersection(cell.strip() for cell in cells)
+        classes = set(self._spelling.texts).intersection(cell.strip() for cell in cells)
         numbers = {text: number for text in classes if (number := number_in(text)) is not None}
         return {number for text, number in numbers.items() if text != f"{number.normalize():f}"}
 
     def column(self, cell: str, kept_as_text: set[Decimal | None], row: int) -> int:
         """Returns the column that a cell names, or `SKIPPED`."""
-        text, rivals = cell.strip(), self._same_number(cell)
+        text = cell.strip()
+        rivals = self._same_number(cell)
         if len(rivals) > 1 and not (text in rivals and number_in(text) in kept_as_text):
             raise InputError(
                 f"{brief(text)} could be any of the classes {preview(rivals)}, which a spreadsheet "
@@ -236,7 +238,8 @@ class SheetLabels:
         # A label that a spreadsheet would run was written with a quote before it.
         spellings = cell, cell.removeprefix("'"), text.removeprefix("[").removesuffix("]"), *rivals
         for spelling in spellings:
-            if (found := self._spelling.find(spelling)) is not None:
+            found = self._spelling.find(spelling)
+            if found is not None:
                 return found
         if text == _SKIP:
             return SKIPPED

@@ -158,7 +158,8 @@ class Starter:
         trust_candidates: bool | None,
         options: dict[str, Any],
     ) -> None:
-        self._rows, self._seed = rows, as_count(seed, "seed", 0)
+        self._rows = rows
+        self._seed = as_count(seed, "seed", 0)
         self._budget = None if budget is None else as_count(budget, "budget", 1)
         #: None if the user did not say.
         self.trust = (
@@ -188,7 +189,8 @@ class Starter:
 
     def begun(self, trusting: bool) -> VerificationJob:
         """Builds the job on the sample that a trusting or a distrusting start draws."""
-        rows, design = self._rows, Design(self._budget, self._seed, trusting)
+        rows = self._rows
+        design = Design(self._budget, self._seed, trusting)
         settings = self._settings if trusting else replace(self._settings, fills_unlabelled=True)
         if isinstance(rows, Batch) and self._budget is None:
             chosen = whole(rows, settings)

@@ -93,7 +93,7 @@ def calibrate_gate(
     """Gives exactly the result of `partialcp.calibrate_gate`, on data as `calibrate` takes it.
 
     Examples:
-        >>> partialcp.dask.calibrate_gate("labelled.csv", error=0.2).n_rows
+        >>> partialcp.dask.calibrate_gate("labelled.csv", error=0.2, cover="any").n_rows
         1000
     """
     refused = {name: options.pop(name, None) for name in ("groups", "sample_weight")}

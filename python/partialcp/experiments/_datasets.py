@@ -73,6 +73,10 @@ def load_dataset(name: str, folder: str | os.PathLike[str], split: str = "train"
 
     Raises:
         FileNotFoundError: With the address where the data set is published.
+
+    Examples:
+        >>> partialcp.experiments.load_dataset("lost", "data").candidates.n_classes
+        3
     """
     key = dataset_key(name)
     if key in REAL_SETS:
@@ -80,7 +84,8 @@ def load_dataset(name: str, folder: str | os.PathLike[str], split: str = "train"
         return _read_mat(_find(key, Path(folder), f"{REAL_SETS[key][0]}.mat"))
     prefix = "train" if one_of(split, ("train", "test"), "split") == "train" else "t10k"
     images = _read_idx(_find(key, Path(folder), f"{prefix}-images-idx3-ubyte"), 3)
-    labels = _read_idx(path := _find(key, Path(folder), f"{prefix}-labels-idx1-ubyte"), 1)
+    path = _find(key, Path(folder), f"{prefix}-labels-idx1-ubyte")
+    labels = _read_idx(path, 1)
     if len(labels) != len(images) or labels.max(initial=0) > 9:
         raise InputError(
             "these labels are not those of the images; get both again", place=shown(path)
@@ -103,7 +108,8 @@ def _find(key: str, folder: Path, file_name: str) -> Path:
 
 
 def _read_idx(path: Path, n_dimensions: int) -> Array:
-    data, start = path.read_bytes(), 4 + 4 * n_dimensions
+    data = path.read_bytes()
+    start = 4 + 4 * n_dimensions
     try:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (OSError, EOFError, zlib.error):
@@ -138,7 +144,8 @@ def _read_mat(path: Path) -> Dataset:
         raise InputError(f"the variables must be {wanted}", place=shown(path))
     features, truth, mask = (as_array(variables[name], name) for name in names)
     if names == _MAT_LAYOUTS[0]:
-        truth, mask = truth.T, mask.T
+        truth = truth.T
+        mask = mask.T
     if len(truth) != len(features) or truth.shape != mask.shape:
         raise InputError(
             "the features and the two label matrices differ in size", place=shown(path)

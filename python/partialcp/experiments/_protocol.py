@@ -19,7 +19,8 @@ from partialcp.experiments._datasets import REAL_SETS, Dataset, load_dataset
 from partialcp.experiments._results import ALPHA, PAPER_RULES, Setup
 from partialcp.torch import MLP, Linear, predict_proba, train
 
-_TEST_SHARE, _CALIBRATION_SHARE = 0.2, 0.1
+_TEST_SHARE = 0.2
+_CALIBRATION_SHARE = 0.1
 
 # For the network behind instance-dependent candidates. These settings give the slides' set sizes.
 _CLEAN_TRAINING: dict[str, Any] = {
@@ -61,12 +62,14 @@ def prepare(
 ) -> tuple[Split, Split, Split]:
     """The training, calibration and test rows."""
     order = np.random.default_rng(seed).permutation(len(data.labels))
-    features, labels = data.features, data.labels
+    features = data.features
+    labels = data.labels
     if test is None:
         tested, order = np.split(order, [round(_TEST_SHARE * len(order))])
     else:
         tested = len(labels) + np.arange(len(test.labels))
-        features, labels = np.vstack([features, test.features]), np.hstack([labels, test.labels])
+        features = np.vstack([features, test.features])
+        labels = np.hstack([labels, test.labels])
     calibrated, trained = np.split(order, [round(_CALIBRATION_SHARE * len(order))])
     features = _scaled(setup.dataset, features.astype(np.float32), trained)
     candidates = data.candidates or _contaminate(setup, features, labels, order, seed)

@@ -24,7 +24,8 @@ from partialcp.experiments._results import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-IMAGE_EPOCHS, REAL_EPOCHS = 25, 200
+IMAGE_EPOCHS = 25
+REAL_EPOCHS = 200
 NOT_COMPARABLE = "* Not comparable: the training images were absent, so the test images were split."
 
 
@@ -67,8 +68,9 @@ def reproduce(
         device: Such as `cpu` or `cuda`; a GPU if there is one.
 
     Examples:
-        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=1)
-        >>> print(next(outcomes))  # doctest: +SKIP
+        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=2, epochs=1)
+        >>> next(outcomes).to_dict()["seeds"]
+        2
     """
     keys = [dataset_key(name) for name in datasets]
     kinds = [contamination_name(name) for name in contaminations or CONTAMINATIONS]
@@ -104,12 +106,14 @@ def _reproduce(
                 model = _protocol.fit(setup, parts[0], seed, checkpoint=checkpoint, device=device)
                 _results.save(path, _protocol.measure(model, *parts))
             checkpoint.unlink(missing_ok=True)
-        yield Outcome(setup, n_seeds, _results.spreads([*map(_results.load, paths)]))
+        yield Outcome(setup, n_seeds, _results.spreads(list(map(_results.load, paths))))
 
 
 def _table(outcome: Outcome) -> str:
     """Mean ± deviation over the seeds, beside the paper's."""
-    setup, ours, paper = outcome.setup, outcome.figures, outcome.setup.paper()
+    setup = outcome.setup
+    ours = outcome.figures
+    paper = outcome.setup.paper()
 
     def cells(*measures: str) -> str:
         pairs = (source.get(measure) for measure in measures for source in (ours, paper))
@@ -139,8 +143,8 @@ def plot(outcomes: Sequence[Outcome]) -> Figure:
     """Draws set size above coverage, one column per outcome, with the paper's means marked.
 
     Examples:
-        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=1)
-        >>> partialcp.experiments.plot(list(outcomes)).savefig("lost.png")  # doctest: +SKIP
+        >>> outcomes = partialcp.experiments.reproduce(["lost"], "data", seeds=2, epochs=1)
+        >>> partialcp.experiments.plot(list(outcomes)).savefig("lost.png")
     """
     from partialcp._figures import NotebookFigure
     from partialcp._measure.plots import colour
@@ -152,7 +156,7 @@ def plot(outcomes: Sequence[Outcome]) -> Figure:
         for axes, measure in zip(column, _PER_RULE, strict=True):
             names = [f"{rule} {measure}" for rule in _DRAWN_RULES]
             means, deviations = zip(*(ours[name] for name in names), strict=True)
-            axes.bar(_DRAWN_RULES, means, yerr=deviations, color=[*map(colour, _DRAWN_RULES)])
+            axes.bar(_DRAWN_RULES, means, yerr=deviations, color=list(map(colour, _DRAWN_RULES)))
             if paper and setup.comparable:
                 marks = [paper[name].mean for name in names]
                 axes.plot(marks, "D", color="black", markerfacecolor="white", label="paper")

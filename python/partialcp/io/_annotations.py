@@ -35,7 +35,9 @@ from partialcp.io._numbers import is_text
 from partialcp.io._progress import progress_bar
 from partialcp.io._reader import TableReader
 
-_USUAL_IDS, _USUAL_ANSWERS, _USUAL_COUNTS = ("id", "ids"), ("label", "labels"), ("counts", "votes")
+_USUAL_IDS = ("id", "ids")
+_USUAL_ANSWERS = ("label", "labels")
+_USUAL_COUNTS = ("counts", "votes")
 _COUNTS_AS_TEXT = r"""^\s*\{\s*["'][^"']*["']\s*:\s*\d"""
 # To suggest columns, the likeliest first.
 _LIKE_IDS = (r"input[.:]", r"item|task|image|file|text", r".*id$")
@@ -90,7 +92,9 @@ class AnswerReader(TableReader):
             likely = (name for each in patterns for name in header if re.match(each, name.lower()))
             return next(likely, "NAME")
 
-        named, lacks, fixes = self.layout.named, [], []
+        named = self.layout.named
+        lacks = []
+        fixes = []
         if ids:
             lacks.append(f"{preview(named.get('ids', ['id']))} for the item")
             fixes.append(Keyword("id", guess(_LIKE_IDS), "annotation_id"))
@@ -134,7 +138,7 @@ def read_votes(
         sheet: The worksheet to read from a workbook.
 
     Examples:
-        >>> votes = read_votes("answers.csv", id="image", label="animal", annotator="worker")
+        >>> votes = partialcp.io.read_votes("answers.csv", id="image", label="animal")
         >>> votes.classes
         ['cat', 'dog', 'fox']
     """
@@ -253,7 +257,8 @@ def _ballots(batches: Iterable[TableBatch], labels: Labels, layout: Layout) -> t
 
 def _holds_counts(column: Any) -> bool:
     """Returns whether the cells map labels to numbers."""
-    if pa.types.is_struct(kind := getattr(column, "type", pa.null())):
+    kind = getattr(column, "type", pa.null())
+    if pa.types.is_struct(kind):
         return all(pa.types.is_integer(f.type) or pa.types.is_floating(f.type) for f in kind)
     if is_text(column):
         return bool(pc.any(pc.match_substring_regex(column[:100], _COUNTS_AS_TEXT)).as_py())

@@ -101,7 +101,8 @@ class TableBatch:
 
     def _named(self, name: str, classes: Classes) -> Any:
         """Gives integers the names that the file has for them, unless the classes have none."""
-        column, names = self.cells[name], self.header.label_names.get(name)
+        column = self.cells[name]
+        names = self.header.label_names.get(name)
         if not names or (classes.numbered and None in map(classes.find, names)):
             return column
         codes = column.flatten() if is_arrow_list(column) else column
@@ -153,22 +154,27 @@ class TableBatch:
         return matrix._replace(names=known.names, other_columns=tuple(self.roles.skipped))
 
     def _of_tokens(self, column: Any) -> Matrix:
-        classes, layout = self._reader.number_names, self._reader.layout
+        classes = self._reader.number_names
+        layout = self._reader.layout
         return logprobs_matrix(column, classes, layout.k, layout.whole_tokens, self._token_mass)
 
     def _top_k(self) -> Matrix:
-        if (known := self._reader.number_names) is None:
+        known = self._reader.number_names
+        if known is None:
             raise InputError(Message("give the size of the vocabulary with ", Keyword("n_classes")))
         labels = self._reader.labels_of(known)
         indices = self.role("indices", lambda column: labels.tokens(column, self.header.from_text))
-        with self.placed(name := self.roles.numbers[0]):
+        name = self.roles.numbers[0]
+        with self.placed(name):
             logprobs = as_lists(self.cells[name])
         with self.placed():
             matrix = as_matrix(TopK(indices, logprobs, known.count, k=self._reader.layout.k))
         return matrix._replace(names=known.names)
 
     def _packed(self) -> Matrix:
-        column, known = self.cells[name := self.roles.numbers[0]], self._reader.number_names
+        name = self.roles.numbers[0]
+        column = self.cells[name]
+        known = self._reader.number_names
         could_be_two = self._reader.layout.numbers == "proba" and (not known or known.count == 2)
         with self.placed(name):
             if "score_names" in self.roles.columns:
@@ -229,7 +235,8 @@ class TableBatch:
     def features(self) -> Array:
         """Returns the numbers as one array, all finite."""
         values = self.numbers().dense()
-        if not (finite := np.isfinite(values)).all():
+        finite = np.isfinite(values)
+        if not finite.all():
             row, column = map(int, np.argwhere(~finite)[0])
             name = self._reader.number_names and self._reader.number_names.labels[column]
             problem = "a feature is NaN, missing or infinite; fill it in"

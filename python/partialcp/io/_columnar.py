@@ -19,7 +19,8 @@ from partialcp.io._raw import BATCH_CELLS, LEAST_ROWS, RawBatch, by_row, plain_a
 
 # Without a buffer, Arrow holds a whole row group's bytes, however large its writer made it.
 # A small one lets whole pages bypass it, which saves copying them; a store wants few requests.
-_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 21
+_LOCAL_BUFFER = 1 << 16
+_REMOTE_BUFFER = 1 << 21
 #: These have few distinct values, which are read as the dictionaries that Parquet stores.
 _LABEL_ROLES = ("candidates", "complement", "label", "verified", "group", "annotator")
 #: Each row group has its own dictionary, so a batch cannot span two. Small ones are read plain.
@@ -118,7 +119,8 @@ class ArrowReader:
 def _ipc(stored: Any) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
     if stored.read_at(6, 0) != b"ARROW1":
         stored.seek(0)
-        return (stream := pa.ipc.open_stream(stored)).schema, stream
+        stream = pa.ipc.open_stream(stored)
+        return stream.schema, stream
     reader = pa.ipc.open_file(stored)
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 

@@ -85,9 +85,12 @@ class CsvReader:
 def _rows(block: Block, delimiter: str) -> Iterator[Row]:
     """Yields the rows that are not blank, with their lines."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * _lines.MAX_LINE))
-    lines, start = (line.replace("\0", "\ufffd") for line in block.lines()), block.first_line
-    for cells in (reader := csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
-        row = Row(start, start := block.first_line + reader.line_num, cells)
+    lines = (line.replace("\0", "\ufffd") for line in block.lines())
+    start = block.first_line
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        row = Row(start, block.first_line + reader.line_num, cells)
+        start = row.end_line
         if any(map(str.strip, cells)):
             yield row
 
@@ -118,11 +121,13 @@ class _Parser:
                 block = held = Block(held.first_line, held.text + block.text)
                 if stays_open:
                     continue
-            table, held = self._parse(block) if held.text else parsed.result(), Block(0, "")
+            table = self._parse(block) if held.text else parsed.result()
+            held = Block(0, "")
             if table is None:
                 starts = (row.first_line for row in _rows(block, self.delimiter))
                 block, held = _split(block, max(starts, default=block.first_line))
-                if (table := self._parse(block)) is None:
+                table = self._parse(block)
+                if table is None:
                     break
             yield block, table
         if held.text:
@@ -131,17 +136,21 @@ class _Parser:
 
     def _parse(self, block: Block) -> pa.Table | None:
         """Returns None if the block ends inside quotes."""
-        text, mark = block.text, self.delimiter
+        text = block.text
+        mark = self.delimiter
         if '"' in text and re.search(rf' "(?!")(?<=[{mark} ] ")', text):  # As in `a, "b, c"`.
             text = re.sub(rf'(?<![^{mark}\r\n]) *("[^"]*(?:""[^"]*)*")', r"\1", text)
         # Arrow lets an open quote swallow the rest, so it must be seen to reach a last row.
         last = mark * len(self.names) + UNDECODED
-        data, types, table = text.encode() + f"\n{last}\n".encode(), self.types, None
+        data = text.encode() + f"\n{last}\n".encode()
+        types = self.types
+        table = None
         if pa.float64() in types.values():  # A blank row is no row of numbers.
             with suppress(pa.ArrowInvalid):
                 table, uneven = self._arrow(data, types)
         if table is None or len(uneven) > 1:
-            table, uneven = self._arrow(data, types := dict.fromkeys(self.names, pa.string()))
+            types = dict.fromkeys(self.names, pa.string())
+            table, uneven = self._arrow(data, types)
         if not uneven or uneven.pop().text != last:
             return None
         if '"' in text and (uneven or len(table) < _count_lines(text)):
@@ -195,7 +204,8 @@ class _Parser:
 
     def _evened(self, row: Any, block: Block) -> str:
         """A row may lack cells that are not read, as Mechanical Turk's do, or add empty ones."""
-        width, least = len(self.names), self.least
+        width = len(self.names)
+        least = self.least
         kept, *added = row.text.rsplit(self.delimiter, max(row.actual_columns - width, 0))
         if not row.text.replace(self.delimiter, "").replace('""', "").strip():
             return '""' + self.delimiter * (width - 1)
@@ -217,8 +227,7 @@ def _count_lines(text: str) -> int:
 def _without_blanks(table: pa.Table) -> pa.Table:
     blank = True
     for column in table.columns:
-        if not pc.any(
-            blank := pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
-        ).as_py():
+        blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        if not pc.any(blank).as_py():
             return table
     return table.filter(pc.invert(blank))

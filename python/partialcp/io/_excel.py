@@ -94,14 +94,18 @@ def _checked(file: File, step: Callable[[], Any]) -> Any:
 
 def _table_sheet(sheets: list[Any], rows_of: Any, layout: Layout, file: File) -> tuple[Any, Row]:
     """Returns the sheet that was named, or else the one whose header fits best, with its header."""
-    titles, known, options = [sheet.title for sheet in sheets], layout.known_names(), []
+    titles = [sheet.title for sheet in sheets]
+    known = layout.known_names()
+    options = []
     if layout.sheet is not None and len(sheets) > 1:
-        if (at := Spelling(titles).find(layout.sheet)) is None:
+        at = Spelling(titles).find(layout.sheet)
+        if at is None:
             problem = f"there is no sheet {layout.sheet!r}; the sheets are {preview(titles)}"
             raise InputError(problem, place=file.name)
         sheets = [sheets[at]]
     for sheet in sheets:
-        if top := [*islice(rows_of(sheet), SAMPLED_ROWS)]:
+        top = list(islice(rows_of(sheet), SAMPLED_ROWS))
+        if top:
             header = find_header(top, known)[1]
             fit = count_known(header, known), sheet.sheet_state == "visible", len(header.cells) > 1
             options.append((fit, sheet, header))
@@ -131,11 +135,12 @@ def _rows(values: Callable[[], Any], stale: bool, sheet: Any) -> Iterator[Row]:
     results = chain.from_iterable(numbered(values()[name]) for name in [sheet.title])
     for line, row in numbered(sheet):
         cells = [cell.value for cell in row]
-        if formulas := [at for at, cell in enumerate(row) if cell.data_type == "f"]:
+        formulas = [at for at, cell in enumerate(row) if cell.data_type == "f"]
+        if formulas:
             saved = next(found for number, found in results if number == line)
             for at in formulas:
                 cells[at] = result(saved[at])
         while cells and (cells[-1] is None or not str(cells[-1]).strip()):
             cells.pop()
         if cells:
-            yield Row(line, line + 1, [*map(_text, cells)])
+            yield Row(line, line + 1, list(map(_text, cells)))

@@ -87,7 +87,7 @@ class File(NamedTuple):
 
 def expand(paths: Paths, of_folder: Callable[[list[File]], list[File]]) -> list[File]:
     """Lists the files in natural order. `of_folder` picks the tables among a folder's files."""
-    named = [*map(File.at, [paths] if isinstance(paths, str | os.PathLike) else paths)]
+    named = list(map(File.at, [paths] if isinstance(paths, str | os.PathLike) else paths))
     if not named:
         raise InputError("no files were named; give a file, a folder or a glob")
     files = [file for each in named for file in _expand(each, of_folder)]
@@ -104,7 +104,7 @@ def expand(paths: Paths, of_folder: Callable[[list[File]], list[File]]) -> list[
         return files
     # Below this depth, the folders tell the files apart.
     levels = zip(*map(_fixed_parts, named), strict=False)
-    depth = len([*takewhile(lambda level: len({*level}) == 1, levels)])
+    depth = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     return [file._replace(partition=_partition(file.path.split("/")[depth:-1])) for file in files]
 
 
@@ -141,7 +141,8 @@ def _partition(folders: list[str]) -> tuple[tuple[str, str | None], ...]:
 
 
 def _expand(named: File, of_folder: Callable[[list[File]], list[File]]) -> list[File]:
-    if (kind := named.kind()) == fs.FileType.File:
+    kind = named.kind()
+    if kind == fs.FileType.File:
         return [named]
     if kind == fs.FileType.Unknown:
         raise InputError("this cannot be read twice; write it to a file first", place=named.name)
@@ -154,7 +155,10 @@ def _expand(named: File, of_folder: Callable[[list[File]], list[File]]) -> list[
     patterns = named.path.split("/")[len(fixed) :]
     name = "/".join(named.name.split("/")[: -len(patterns)] or ["."])
     root = File(named.system, "/".join(fixed) or "/", name)
-    if not (matches := patterns and _matches(root, patterns + ["*"] * (patterns[-1] == "**"))):
+    if patterns[-1:] == ["**"]:
+        patterns.append("*")
+    matches = patterns and _matches(root, patterns)
+    if not matches:
         raise InputError("there is no such file or folder; check the path", place=named.name)
     return [
         f for each, is_file in matches for f in ([each] if is_file else _expand(each, of_folder))
@@ -179,7 +183,8 @@ def _fits(parts: tuple[str, ...], patterns: list[str]) -> bool:
     """Wildcards skip the names that Spark and Hive do: those that start with `.` or `_`."""
     if not parts or not patterns:
         return not parts and not patterns
-    name, pattern = parts[0], patterns[0]
+    name = parts[0]
+    pattern = patterns[0]
     hidden = name[0] != pattern[0] and (name[0] == "." or (name[0] == "_" and "=" not in name))
     if pattern == "**":
         return _fits(parts, patterns[1:]) or (not hidden and _fits(parts[1:], patterns))

@@ -88,7 +88,7 @@ def _tables_of_folder(files: list[File]) -> list[File]:
     tables = [file for file in tables if file.suffix not in _OFTEN_NOT_DATA] or tables
     if not tables:
         raise InputError("this folder has no tables")
-    if len({*map(reader_of, tables)}) > 1:
+    if len(set(map(reader_of, tables))) > 1:
         kinds = ", ".join(sorted({repr(file.suffix) for file in tables}))
         raise InputError(f"this folder mixes {kinds}; choose with a glob")
     return tables

@@ -32,7 +32,8 @@ def find_header(rows: list[Row], known: Collection[str]) -> tuple[tuple[Any, ...
     usual = sorted(filled)[len(rows) * 3 // 4]
     full = [at for at, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))]
     at = next((at for at in full if count_known(rows[at], known)), full[0])
-    header, width = rows[at], len(rows[at].cells)
+    header = rows[at]
+    width = len(rows[at].cells)
     regular = sum(len(row.cells) == width for row in rows[at:]) >= 0.8 * len(rows[at:])
     # A wrong delimiter splits a few cells, and leaves their quotes behind.
     unbroken = not any('"' in cell for cell in header.cells)

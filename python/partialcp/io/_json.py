@@ -46,14 +46,15 @@ def records(file: File, layout: Layout) -> Iterator[Record]:
     elif not isinstance(whole := document(file, layout.encoding), dict):
         for at, value in enumerate(whole if isinstance(whole, list) else [whole]):
             yield _record(value, f"{file}, row {at}")
-    elif {*map(loose, whole)} & {*map(loose, [*USUAL_COLUMNS, *layout.given_names()])}:
+    elif set(map(loose, whole)) & set(map(loose, [*USUAL_COLUMNS, *layout.given_names()])):
         if not all(isinstance(column, dict) for column in whole.values()):
             yield Record(whole, file.name)
             return
         for key in dict.fromkeys(chain(*whole.values())):  # pandas writes an object per column.
             yield Record({n: c.get(key) for n, c in whole.items()}, f"{file}, key {brief(key)}")
     else:
-        ids, label = layout.named.get("ids", ["id"])[0], layout.named.get("label", ["label"])[0]
+        ids = layout.named.get("ids", ["id"])[0]
+        label = layout.named.get("label", ["label"])[0]
         for key, value in whole.items():
             fields = value if isinstance(value, dict) else {label: value}
             yield Record({ids: key} | fields, f"{file}, key {brief(key)}")
@@ -68,13 +69,15 @@ def _is_document(file: File, layout: Layout) -> bool:
 
 
 def _document_blocks(file: File, encoding: str | None) -> Iterator[Block]:
-    length, most = 0, min(MAX_DOCUMENT, max(_lines.MAX_LINE, _MOST_COMPRESSED * file.size()))
+    length = 0
+    most = min(MAX_DOCUMENT, max(_lines.MAX_LINE, _MOST_COMPRESSED * file.size()))
     problem = (
         f"a JSON document may have {MAX_DOCUMENT:,} characters, and unpack to {_MOST_COMPRESSED} "
         "times its size; write JSON Lines or Parquet"
     )
     for block in _lines.blocks(file, encoding, most):
-        if (length := length + len(block.text)) > most:
+        length = length + len(block.text)
+        if length > most:
             raise InputError(problem, place=file.name)
         yield block
 
@@ -180,7 +183,8 @@ def _parse(text: str, file: File, line: int) -> Any:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(value := dict(pairs)) < len(pairs):
+    value = dict(pairs)
+    if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"an object has the key {brief(key)} twice")
     return value
@@ -213,17 +217,19 @@ def _place(source: str, places: list[str], row: int | None) -> str:
 
 
 def keys_of(records: list[Record]) -> list[str]:
-    return [*dict.fromkeys(chain.from_iterable(record.fields for record in records))]
+    return list(dict.fromkeys(chain.from_iterable(record.fields for record in records)))
 
 
 def cells_of(records: list[Record], roles: Roles, header: list[str]) -> Cells:
-    cells, ids, numbers = {}, roles.columns.get("ids", ()), set(roles.numbers)
+    cells = {}
+    ids = roles.columns.get("ids", ())
+    numbers = set(roles.numbers)
     for name in roles.needed(header):
         values = [record.fields.get(name) for record in records]
         if name in numbers and None in values:
             problem = "the value is missing; fill it in or drop the row"
             raise InputError(problem, None, name, records[values.index(None)].place)
-        mixed = name in ids and len({*map(type, values)} - {type(None)}) > 1
+        mixed = name in ids and len(set(map(type, values)) - {type(None)}) > 1
         cells[name] = column = _as_texts(values) if mixed else as_column(values)
         if "string" in str(column.type) and UNDECODED in json.dumps(values, ensure_ascii=False):
             row = next(at for at, value in enumerate(values) if "\\uffff" in ascii(value))
@@ -234,7 +240,8 @@ def cells_of(records: list[Record], roles: Roles, header: list[str]) -> Cells:
 def as_column(values: list[Any]) -> pa.Array:
     """Values of mixed types or shapes become text, which is read as a CSV cell would be."""
     nested = (value for value in values if isinstance(value, dict | list))
-    if len(shapes := {*map(_shape, nested)}) > 1 or None in shapes:
+    shapes = set(map(_shape, nested))
+    if len(shapes) > 1 or None in shapes:
         return _as_texts(values)
     try:
         return pa.array(values)
@@ -248,7 +255,7 @@ def as_column(values: list[Any]) -> pa.Array:
 def _shape(value: dict[str, Any] | list[Any]) -> frozenset[str] | None:
     """Returns an object's keys, and no keys for a list; None if either holds an object."""
     is_object = isinstance(value, dict)
-    kinds = {*map(type, value.values() if isinstance(value, dict) else value)}
+    kinds = set(map(type, value.values() if isinstance(value, dict) else value))
     return None if dict in kinds else frozenset(value if is_object else ())
 
 

@@ -55,7 +55,8 @@ class Labels:
         """Returns -1 for no label."""
         if self._abstentions.find(text) is not None:
             return -1
-        if (found := self._spelling.find(text)) is not None:
+        found = self._spelling.find(text)
+        if found is not None:
             return found
         if not text.strip():
             return -1
@@ -85,8 +86,10 @@ class Labels:
             with suppress(InputError):  # The fault may lie in an entry that no row uses.
                 return np.asarray(pa.array(self._nodes(column.dictionary)).take(column.indices))
         is_plain = is_text(column) and not self._abstentions.texts
-        if is_plain and not (found := pc.index_in(column, self._texts)).null_count:
-            return np.asarray(found)
+        if is_plain:
+            found = pc.index_in(column, self._texts)
+            if not found.null_count:
+                return np.asarray(found)
         plain = self.nodes.numbered and not self._abstentions.texts and not column.null_count
         if plain and pa.types.is_integer(column.type):
             with suppress(InputError):
@@ -117,7 +120,8 @@ class Labels:
 
     def sets(self, column: Any, *, once: bool = False) -> LabelSets:
         """Reads candidate sets. With `once`, a cell must not repeat a label."""
-        if not (is_matrix := isinstance(column, np.ndarray) and column.ndim != 1):
+        is_matrix = isinstance(column, np.ndarray) and column.ndim != 1
+        if not is_matrix:
             column = _answers(column)
             is_matrix = pa.types.is_struct(column.type)
         if is_matrix or (is_arrow_list(column) and self._could_be_a_mask(column)):
@@ -128,8 +132,9 @@ class Labels:
             offsets = np.arange(len(indices) + 1) if offsets is None else offsets
             sets = set_forms.from_offsets(indices, offsets, self.nodes.count)
             self._refuse_counts(indices, offsets, sets)
-        if once and isinstance(sets, Ragged) and offsets is not None:  # noqa: SIM102
-            if len(repeating := np.flatnonzero(np.diff(offsets) > set_forms.sizes_of(sets))):
+        if once and isinstance(sets, Ragged) and offsets is not None:
+            repeating = np.flatnonzero(np.diff(offsets) > set_forms.sizes_of(sets))
+            if len(repeating):
                 fix = Wording("Votes.from_lists", "--annotations or --votes")
                 problem = "a label is repeated; list it once or, to count each as a vote, use "
                 raise InputError(Message(problem, fix), int(repeating[0]))
@@ -187,7 +192,8 @@ class Labels:
         distinct = None
         encoded = column.dictionary_encode() if is_text(column) else column
         if is_text(getattr(encoded, "dictionary", None)) and not column.null_count:
-            codes, distinct = encoded.indices, self._bar_separated(encoded.dictionary)
+            codes = encoded.indices
+            distinct = self._bar_separated(encoded.dictionary)
         if distinct is None:
             codes, lists = map_distinct(column, self._parse)
             distinct = pa.array(lists, pa.list_(pa.int32()))
@@ -235,12 +241,13 @@ class Labels:
     def _counts_by_label(self, text: str) -> dict[Any, Any]:
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(counts := parse(text.strip() or "{}"), dict):
+                counts = parse(text.strip() or "{}")
+                if isinstance(counts, dict):
                     break
         else:
             raise InputError(f'{brief(text)} is not counts by label; write it as {{"cat": 2}}')
         nodes = [self._node(as_text(label)) for label in counts]
-        if len({*nodes}) < len(nodes):
+        if len(set(nodes)) < len(nodes):
             raise InputError(f"{brief(text)} names a label twice; add up its counts")
         named = zip(nodes, counts.values(), strict=True)
         return {self.nodes.labels[node]: count for node, count in named if node >= 0}
@@ -249,7 +256,8 @@ class Labels:
 def _without_blanks(nodes: Array, offsets: Array | None, classes: Classes) -> Ragged:
     if nodes.min(initial=0) >= 0:
         return Ragged(nodes, offsets, classes.count)
-    before = set_forms.offsets_of(present := nodes >= 0)
+    present = nodes >= 0
+    before = set_forms.offsets_of(present)
     return Ragged(nodes[present], before if offsets is None else before[offsets], classes.count)
 
 
@@ -266,7 +274,8 @@ def discover(columns: Iterable[Any], layout: Layout) -> Classes:
     for column in columns:
         if isinstance(column, np.ndarray) and column.ndim == 2:
             return Classes(column.shape[1])
-        if is_arrow_list(column := _answers(column)):
+        column = _answers(column)
+        if is_arrow_list(column):
             if pa.types.is_boolean(column.type.value_type):
                 return Classes(len(column[0]))
             found.update(map_distinct(column.flatten(), str)[1])

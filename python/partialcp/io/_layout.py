@@ -186,7 +186,8 @@ class Roles(NamedTuple):
 
     def needed(self, header: Collection[str]) -> list[str]:
         """Returns the columns to read from a file."""
-        others, present = [name for names in self.columns.values() for name in names], set(header)
+        others = [name for names in self.columns.values() for name in names]
+        present = set(header)
         return [name for name in dict.fromkeys([*self.numbers, *others]) if name in present]
 
 
@@ -302,7 +303,7 @@ def _with_prefix(columns: list[str], prefix: str) -> list[str]:
 def _prefix_fix(named: list[str], missing: list[str]) -> str:
     for name in named if missing else ():
         prefix = name.removesuffix(missing[0])
-        if prefix != name and {prefix + each for each in missing} <= {*named}:
+        if prefix != name and {prefix + each for each in missing} <= set(named):
             return Message("; pass ", Keyword("class_prefix", prefix))
     return ""
 

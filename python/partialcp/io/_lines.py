@@ -61,7 +61,8 @@ def blocks(file: File, encoding: str | None, cut_at: int | None = None) -> Itera
     The mark of UTF-8, which every sheet has, decides in any case.
     A line that is too long is refused or, with `cut_at`, cut just after that length.
     """
-    line, longest = 1, cut_at or MAX_LINE
+    line = 1
+    longest = cut_at or MAX_LINE
     try:
         with _unpacked(file) as stream:
             start = stream.read(4)
@@ -71,7 +72,8 @@ def blocks(file: File, encoding: str | None, cut_at: int | None = None) -> Itera
             text = io.TextIOWrapper(stream, encoding, "partialcp", newline="")
             may_be_utf8 = not codecs.lookup(encoding).name.startswith("utf")
             while chunk := text.read(BLOCK):
-                begun = len(chunk) - 1 - (end := chunk.rfind("\n"))
+                end = chunk.rfind("\n")
+                begun = len(chunk) - 1 - end
                 begun = min(begun, len(chunk) - 1 - chunk.rfind("\r", end + 1))
                 rest = text.readline(max(longest - begun, 0) + 2)
                 chunk = (chunk.removeprefix("\ufeff") if line == 1 else chunk) + rest
@@ -100,7 +102,8 @@ def _unpacked(file: File) -> Iterator[Any]:
 
 def _refuse_utf8(file: File, code_page: str) -> None:
     """Text in a code page is next to never valid UTF-8 beyond ASCII, and would be garbled."""
-    decoder, is_ascii = codecs.getincrementaldecoder("utf-8")(), True
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    is_ascii = True
     with _unpacked(file) as stream:
         try:
             while data := stream.read(BLOCK):
@@ -120,7 +123,7 @@ def encoding_called(keyword: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        parts = [*getattr(error.problem, "parts", ())]
+        parts = list(getattr(error.problem, "parts", ()))
         for at, part in enumerate(parts):
             if isinstance(part, Keyword) and part.name == "encoding":
                 problem = Message(*parts[:at], part._replace(in_shell=keyword))

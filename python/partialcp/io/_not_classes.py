@@ -41,12 +41,14 @@ def check(matrix: Matrix, logits: bool) -> None:
     for at, name in enumerate(map(str, matrix.names or ())):
         counts_up = head.shape[1] >= 3 and whole[at] and (np.diff(head[at]) == 1).all()
         if loose(name) in _ROLES:
-            what, fix = "does not look like a class column", Keyword(_ROLES[loose(name)], name)
+            what = "does not look like a class column"
+            fix = Keyword(_ROLES[loose(name)], name)
         elif counts_up or (whole[at] and not whole.all()):
             # Rounded probabilities of a rare class are all 0, and their sum is checked later.
             if not logits and not head[at].any() and head.min() >= 0 and head.max() <= 1:
                 continue
-            what, fix = "holds only whole numbers, unlike a class", Keyword("ids", name)
+            what = "holds only whole numbers, unlike a class"
+            fix = Keyword("ids", name)
         else:
             continue
         problem = Message(f"{brief(name)} {what}; name it with ", fix, " or ")
@@ -56,7 +58,8 @@ def check(matrix: Matrix, logits: bool) -> None:
 
 def refuse_other_classes(reopen: Callable[[], Reader], roles: Roles) -> None:
     """Reads the first rows of the spare columns. Logits that lack a class fail no sum."""
-    names, cells = [*roles.spare], Cells()
+    names = list(roles.spare)
+    cells = Cells()
     while names:
         try:
             reader = reopen()

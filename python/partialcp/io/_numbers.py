@@ -62,7 +62,8 @@ def _parse(texts: pa.Array, decimal_comma: bool) -> pa.Array:
     if not fails(len(tidy)):
         return tidy.cast(pa.float64())
     row = bisect.bisect_left(range(1, len(tidy)), True, key=fails)
-    if not (cell := texts[row].as_py()).strip():
+    cell = texts[row].as_py()
+    if not cell.strip():
         raise InputError("the cell is empty; fill it in or drop the row", row)
     problem = f"{brief(cell)} is not a number; correct it, or skip the column with "
     raise InputError(Message(problem, Keyword("ignore"), ", or name it in ", Keyword("id")), row)
@@ -78,7 +79,8 @@ def _refuse_thousands(texts: pa.Array, decimal_comma: bool) -> None:
         doubtful = pc.match_substring_regex(texts, _THOUSANDS.replace(",", "[,.]"))
     elif decimal_comma or pc.sum(doubtful).as_py() < pc.sum(commas).as_py():
         return
-    if (row := pc.index(doubtful, True).as_py()) >= 0:
+    row = pc.index(doubtful, True).as_py()
+    if row >= 0:
         raise InputError(
             f"{brief(texts[row].as_py())} could hold a decimal mark or a thousands separator; "
             "write numbers with a decimal point and no separator",
@@ -93,10 +95,12 @@ def as_packed(column: Any, what: str) -> Matrix:
     column = as_arrow(column)
     if is_text(column) and re.search(_SCORES_KEY, column[0].as_py() or ""):
         column = _parsed_records(column)
-    if matrix := matrix_by_name(column, what):
+    matrix = matrix_by_name(column, what)
+    if matrix:
         return matrix
     if pa.types.is_struct(column.type):
-        if sorted(names := [field.name for field in column.type]) == sorted(_SPARK_VECTOR):
+        names = [field.name for field in column.type]
+        if sorted(names) == sorted(_SPARK_VECTOR):
             return _spark_vectors(column, what)
         return as_matrix(pa.record_batch(column.flatten(), names), what)
     return as_matrix(as_lists(column, what), what)
@@ -115,14 +119,16 @@ def as_lists(column: Any, what: str = "this column") -> Any:
     """Reads lists of numbers, of any lengths."""
     if isinstance(column, np.ndarray):
         return column
-    if is_text(column := as_arrow(column)):
+    column = as_arrow(column)
+    if is_text(column):
         bare = pc.utf8_trim(column.cast(pa.string()), " \t\n[]()")
         # Where semicolons or bars separate, a comma is a decimal mark.
         marked = pc.any(pc.match_substring_regex(bare, "[;|]")).as_py()
         column = pc.split_pattern_regex(bare, r"\s*[;|]\s*" if marked else r"\s*,\s*|\s+")
     if not is_arrow_list(column):
         raise InputError(f"{what} must hold a list of numbers in each row, not {column.type}")
-    if is_text(cells := column.flatten()):
+    cells = column.flatten()
+    if is_text(cells):
         offsets = arrow_offsets(column)
         try:
             return pa.LargeListArray.from_arrays(offsets, _parse(cells.cast(pa.string()), True))
@@ -134,9 +140,11 @@ def as_lists(column: Any, what: str = "this column") -> Any:
 def _spark_vectors(column: Any, what: str) -> Matrix:
     """Spark ML stores each row dense or sparse, whichever is smaller."""
     kinds, sizes, indices, values = (pc.struct_field(column, name) for name in _SPARK_VECTOR)
-    if not pc.any(is_sparse := pc.equal(kinds, 0)).as_py():
+    is_sparse = pc.equal(kinds, 0)
+    if not pc.any(is_sparse).as_py():
         return as_matrix(values, what)
-    sparse, offsets = is_sparse.fill_null(False).to_numpy(False), arrow_offsets(values)
+    sparse = is_sparse.fill_null(False).to_numpy(False)
+    offsets = arrow_offsets(values)
     lengths = np.diff(offsets)
     widths = np.where(sparse, sizes.fill_null(0).to_numpy(), lengths)
     rows = np.repeat(np.arange(len(kinds)), lengths)
@@ -156,10 +164,12 @@ def _spark_vectors(column: Any, what: str) -> Matrix:
 def as_two_classes(second: Array, logits: bool) -> Matrix:
     """Makes both columns from the probability of the second class, or its logit."""
     second = as_floats(second, "this column")
-    if not logits and len(outside := np.flatnonzero(np.abs(second - 0.5) > 0.5 + 1e-6)):
-        fix = Wording("write logits z as the two columns 0 and z", "for logits, pass --logits")
-        problem = f"{second[outside[0]]:g} is not a probability; "
-        raise InputError(Message(problem, fix), int(outside[0]))
+    if not logits:
+        outside = np.flatnonzero(np.abs(second - 0.5) > 0.5 + 1e-6)
+        if len(outside):
+            fix = Wording("write logits z as the two columns 0 and z", "for logits, pass --logits")
+            problem = f"{second[outside[0]]:g} is not a probability; "
+            raise InputError(Message(problem, fix), int(outside[0]))
     first = np.zeros_like(second) if logits else np.maximum(1 - second, 0)
     return Matrix([first, second], len(second), 2)
 

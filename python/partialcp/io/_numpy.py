@@ -49,7 +49,8 @@ def _header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dty
             "this holds Python objects, and loading their pickle could run code; save numbers, "
             "a bool mask or fixed-width text"
         )
-    if not 0 < (row_bytes := math.prod(shape[1:]) * dtype.itemsize) <= MAX_ROW_BYTES:
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    if not 0 < row_bytes <= MAX_ROW_BYTES:
         raise InputError(f"a row must have from 1 to {MAX_ROW_BYTES:,} bytes; check the shape")
     if not 0 <= math.prod(shape[:1]) * row_bytes <= size:
         raise ValueError(f"{size:,} bytes cannot hold the shape {brief(shape)}")

@@ -100,7 +100,8 @@ def plain_array(column: Any) -> pa.Array:
     """Returns one array, without the views that most of Arrow's kernels lack."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if "_view" not in str(kind := column.type):
+    kind = column.type
+    if "_view" not in str(kind):
         return column
     if pa.types.is_dictionary(kind):
         return pa.DictionaryArray.from_arrays(column.indices, plain_array(column.dictionary))

@@ -72,8 +72,8 @@ class Table:
         **fields: The columns of a `Batch`'s other fields, such as `verified="checked"`.
 
     Examples:
-        >>> table = Table("predictions.parquet", ids="image")
-        >>> votes = read_votes("answers.csv", id="image", label="animal")
+        >>> table = partialcp.io.Table("predictions.parquet", ids="image")
+        >>> votes = partialcp.io.read_votes("answers.csv", id="image", label="animal")
         >>> calibration = partialcp.calibrate(table, votes, rule="majority")
         >>> calibration.predict(table, output="sets.parquet")["n_rows"]
         1000
@@ -257,8 +257,7 @@ def read_batches(
         **keywords: Those of a `Table`.
 
     Examples:
-        >>> batches = read_batches("labelled.csv")
-        >>> partialcp.calibrate_gate(batches, error=0.2).n_rows
+        >>> partialcp.calibrate_chunks(lambda: partialcp.io.read_batches("labelled.csv")).n_rows
         1000
     """
     given = Batch(Table(paths, **keywords), candidates)

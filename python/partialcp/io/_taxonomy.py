@@ -40,7 +40,8 @@ def read_class_groups(path: Location, encoding: str | None) -> dict[str, Any]:
 
 
 def _mapping(file: File, encoding: str | None) -> dict[str, Any]:
-    if not isinstance(mapping := document(file, encoding), dict):
+    mapping = document(file, encoding)
+    if not isinstance(mapping, dict):
         raise InputError("this must be one JSON object, with labels as its keys", place=file.name)
     if UNDECODED in json.dumps(mapping, ensure_ascii=False):
         raise InputError(NOT_DECODED, place=file.name)
@@ -51,5 +52,6 @@ def _pairs(file: File, encoding: str | None, *names: str) -> Iterator[list[str]]
     """Skips rows with an empty cell, such as a root, which has no parent."""
     for rows in TableReader(Layout(None, named={"show": names}, encoding=encoding)).batches([file]):
         for pair in zip(*(c.to_pylist() for c in rows.columns("show").values()), strict=True):
-            if all(texts := ["" if is_missing(cell) else as_text(cell).strip() for cell in pair]):
+            texts = ["" if is_missing(cell) else as_text(cell).strip() for cell in pair]
+            if all(texts):
                 yield texts

@@ -51,9 +51,11 @@ class GroupNames:
 
     def _name(self, text: str) -> str:
         if text not in self._names:
-            if not (name := text.strip()):
+            name = text.strip()
+            if not name:
                 raise InputError("the group is missing; fill it in or drop the row")
-            if (other := self._by_loose.setdefault(loose(name).rstrip("."), name)) != name:
+            other = self._by_loose.setdefault(loose(name).rstrip("."), name)
+            if other != name:
                 both = f"{brief(other)} and {brief(name)}"
                 if normalize("NFC", other) == normalize("NFC", name):  # They look the same.
                     both = both.encode("ascii", "backslashreplace").decode()

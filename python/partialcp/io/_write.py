@@ -62,12 +62,16 @@ def tables(parts: Iterable[Results]) -> Iterator[Columns]:
     names = None
     for ids, columns in parts:
         is_sets = "set" in columns
-        if clash := ids.keys() & columns.keys():
+        clash = ids.keys() & columns.keys()
+        if clash:
             raise InputError(f"the output has its own column {clash.pop()!r}; rename that id")
-        if [*ids] != (names := [*ids] if names is None else names):
+        if names is None:
+            names = list(ids)
+        if list(ids) != names:
             raise InputError("the id columns differ between the inputs; make them alike")
         ids = {name: _as_arrow(column) for name, column in ids.items()}
-        if not is_sets or (total := columns["size"].sum()) <= _SLICE_LABELS:
+        total = columns["size"].sum() if is_sets else 0
+        if total <= _SLICE_LABELS:
             yield ids | columns
             continue
         starts = np.cumsum(columns["size"]).searchsorted(np.arange(0, total, _SLICE_LABELS))
@@ -82,7 +86,8 @@ def record(columns: Columns, coded: bool = False) -> pa.RecordBatch:
 
 def _as_arrow(column: Any, coded: bool = False) -> pa.Array:
     if isinstance(column, LabelSets):
-        (indices, offsets), labels = column.to_offsets(), column._classes.in_arrow
+        (indices, offsets) = column.to_offsets()
+        labels = column._classes.in_arrow
         members = pa.DictionaryArray.from_arrays(indices, labels, safe=False)
         coded = coded and is_text(labels)
         return pa.ListArray.from_arrays(offsets, members if coded else members.dictionary_decode())
@@ -102,7 +107,8 @@ def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 def _cast_exactly(column: pa.Array, first: pa.Field) -> pa.Array:
     with suppress(pa.ArrowException, ValueError):
-        if (cast := column.cast(first.type)).cast(column.type) == column:
+        cast = column.cast(first.type)
+        if cast.cast(column.type) == column:
             return cast
     raise InputError(
         f"the id {first.name!r} is {first.type} in some rows and {column.type} in others, and "
@@ -126,7 +132,7 @@ def _spelling(classes: Classes, identity: int, is_json: bool) -> tuple[Any, Sequ
 
     It is cached by `identity` too, since the classes 0 and 1 equal False and True.
     """
-    names = classes.in_arrow.to_pylist() if is_json else [*map(as_text, classes.labels)]
+    names = classes.in_arrow.to_pylist() if is_json else list(map(as_text, classes.labels))
     if is_json or any(map(_FRAGILE_NAME.search, names)):
         return texts_of(pa.array(map(_as_json, names))), ("[", ", ", "]")
     return texts_of(pa.array(names)), ("", "|", "")
@@ -139,15 +145,18 @@ def _cells(column: Any, is_json: bool) -> tuple[Any, Any]:
         members = column.to_mask().view(np.uint8).ravel() if few else column.to_offsets()
         return (members, *_spelling(column._classes, id(column._classes), is_json)), None
     is_computed = isinstance(column, np.ndarray) and column.dtype.kind in "bf"
-    column, verbatim = _as_arrow(column), False
+    column = _as_arrow(column)
+    verbatim = False
     if column.type == pa.int64() and not column.null_count:
         return column.to_numpy(), None
     if pa.types.is_integer(column.type) or is_computed:
-        column, verbatim = column.cast(pa.string()), True
+        column = column.cast(pa.string())
+        verbatim = True
     elif getattr(column.type, "unit", None) == "ns":  # Python's times stop at microseconds.
         column = column.cast(pa.string())
     elif not is_text(column):
-        values, verbatim = map(_plain, column.to_pylist()), is_json
+        values = map(_plain, column.to_pylist())
+        verbatim = is_json
         spell = _as_json if is_json else str
         column = pa.array([None if each is None else spell(each) for each in values], pa.string())
     present = column.is_valid().cast(pa.uint8()).to_numpy() if column.null_count else None
@@ -163,7 +172,8 @@ def _lines(columns: Columns, delimiter: str | None) -> Any:
     cells = [
         (p, *_cells(c, not delimiter)) for p, c in zip(prefixes, columns.values(), strict=True)
     ]
-    n_rows, ending = len(next(iter(columns.values()))), "\n" if delimiter else "}\n"
+    n_rows = len(next(iter(columns.values())))
+    ending = "\n" if delimiter else "}\n"
     return _core.text_lines(cells, n_rows, ord(delimiter) if delimiter else None, ending)
 
 
@@ -177,7 +187,8 @@ def write_text(batches: Iterable[Columns], file: IO[bytes], delimiter: str | Non
 
 def _write_arrow(batches: Iterable[Columns], file: IO[bytes]) -> None:
     records = (batch for _, batch in in_parallel(record, batches))
-    with pa.ipc.new_file(file, (first := next(records)).schema) as writer:
+    first = next(records)
+    with pa.ipc.new_file(file, first.schema) as writer:
         _write_in_groups(chain([first], records), first.schema, writer)
 
 
@@ -203,13 +214,18 @@ def _write_in_groups(records: Iterable[pa.RecordBatch], schema: pa.Schema, write
 
 def _row_groups(records: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
     """With many classes a batch has few rows, and a writer keeps a record of each row group."""
-    held, n_rows, n_bytes = [], 0, 0
+    held = []
+    n_rows = 0
+    n_bytes = 0
     for batch in records:
         held.append(conformed(batch, schema))
-        n_rows, n_bytes = n_rows + batch.num_rows, n_bytes + batch.nbytes
+        n_rows = n_rows + batch.num_rows
+        n_bytes = n_bytes + batch.nbytes
         if n_rows >= _LEAST_ROW_GROUP or n_bytes >= 128 * _LEAST_ROW_GROUP:
             yield pa.Table.from_batches(held)
-            held, n_rows, n_bytes = [], 0, 0
+            held = []
+            n_rows = 0
+            n_bytes = 0
     if held:
         yield pa.Table.from_batches(held)
 
@@ -217,14 +233,17 @@ def _row_groups(records: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterato
 def _write_mask(batches: Iterable[Columns], file: IO[bytes]) -> None:
     n_rows = 0
     for columns in batches:
-        if not isinstance(sets := columns.get("set"), LabelSets):
+        sets = columns.get("set")
+        if not isinstance(sets, LabelSets):
             raise InputError("only sets make a mask; write .parquet, .arrow, .csv or .jsonl")
         # NumPy pads the header so that the number of rows can grow in place.
-        shape = (n_rows := n_rows + len(sets)), sets.n_classes
+        n_rows = n_rows + len(sets)
+        shape = n_rows, sets.n_classes
         file.seek(0)
         npy.write_array_header_1_0(file, {"descr": "|b1", "fortran_order": False, "shape": shape})
         file.seek(0, io.SEEK_END)
-        for start in range(0, len(sets), step := max(1, BATCH_CELLS // sets.n_classes)):
+        step = max(1, BATCH_CELLS // sets.n_classes)
+        for start in range(0, len(sets), step):
             file.write(sets[start : start + step].to_mask().tobytes())
 
 
@@ -258,7 +277,8 @@ def _syncing(file: IO[bytes]) -> Iterator[None]:
 
 def write(parts: Iterable[Results], path: Location, *, checked: bool = False) -> None:
     """Writes at least one part, in the format that the suffix names, through `replacing`."""
-    if (target := File.at(path)).suffix not in _WRITERS:
+    target = File.at(path)
+    if target.suffix not in _WRITERS:
         known = ".parquet, .arrow, .csv, .tsv, .jsonl or .npy"
         raise InputError(f"unknown output type; end the name in {known}", place=target.name)
     with (

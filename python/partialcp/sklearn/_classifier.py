@@ -74,6 +74,12 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         held_out_sizes_: Each score's mean set size under `max`, on held-out training rows.
         estimators_: The trained copies of an unfitted classifier, whose mean predicts.
         calibration_: The `Calibration`, with its threshold and guarantee.
+
+    Examples:
+        >>> classifier = partialcp.sklearn.PartialLabelClassifier(epochs=2)
+        >>> classifier = classifier.fit(train_features, train_candidates)
+        >>> len(classifier.conformalize(features, candidates).predict_set(test_features))
+        1000
     """
 
     __module__ = "partialcp.sklearn"
@@ -93,10 +99,17 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         device: str | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.estimator, self.alpha, self.rule = estimator, alpha, rule
-        self.conformity_score, self.classes, self.loss = conformity_score, classes, loss
-        self.epochs, self.n_members, self.learning_rate = epochs, n_members, learning_rate
-        self.device, self.random_state = device, random_state
+        self.estimator = estimator
+        self.alpha = alpha
+        self.rule = rule
+        self.conformity_score = conformity_score
+        self.classes = classes
+        self.loss = loss
+        self.epochs = epochs
+        self.n_members = n_members
+        self.learning_rate = learning_rate
+        self.device = device
+        self.random_state = random_state
 
     def __sklearn_clone__(self) -> Self:
         parameters = self.get_params(deep=False)
@@ -113,14 +126,16 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         tags.input_tags.sparse = True
         if isinstance(self.estimator, BaseEstimator):
             inner = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+            tags.input_tags.sparse = inner.sparse
+            tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
         """Trains on features `X` and candidate sets `y`. It drops any earlier calibration."""
         for name in ("calibration_", *_LEARNED):
             self.__dict__.pop(name, None)
-        make_settings(alpha := self._setting("alpha"), rule=self._setting("rule"))
+        alpha = self._setting("alpha")
+        make_settings(alpha, rule=self._setting("rule"))
         if isinstance(self.estimator, FrozenEstimator):
             self._adopt_estimator()
             return self
@@ -132,7 +147,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             recipe = Recipe(
                 self.estimator, self.loss, self.epochs, self.n_members, self.learning_rate
             )
-            features, targets = self._features(X, reset=True), as_targets(y, classes)
+            features = self._features(X, reset=True)
+            targets = as_targets(y, classes)
             self._ensemble, self.held_out_sizes_ = learn(
                 features, targets, recipe, alpha=alpha, seed=seed, device=self.device
             )
@@ -140,7 +156,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             _require_probabilities(self.estimator)
             rounds = _reweighting.ROUNDS if self.epochs is None else self.epochs
             validate_data(self, X, skip_check_array=True)
-            require_trainable(n_rows_of(X), (targets := as_targets(y, classes)).sets)
+            targets = as_targets(y, classes)
+            require_trainable(n_rows_of(X), targets.sets)
             self.estimators_, self._membership, self.held_out_sizes_ = _reweighting.train(
                 self.estimator, X, targets, as_count(rounds, "epochs", 1), alpha, seed
             )
@@ -150,7 +167,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def conformalize(self, X: Any, y: Any, **options: Any) -> Self:
         """Calibrates on rows that `fit` did not see. `options` go to `partialcp.calibrate`."""
-        model, chosen = self._model(), self._options(options)
+        model = self._model()
+        chosen = self._options(options)
         outputs = with_index_of(X, model.outputs(X, chosen["score"]))
         X, y = calibrated_rows(X, y, options.get("ids"))
         model.overlap(X).check()
@@ -192,8 +210,10 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             return Networks(self._ensemble, self._features, getattr(self, "_seen", None), best)
         if hasattr(self, "estimators_"):
             return TrainedCopies(self.estimators_, self._membership, self._seen, classes, best)
-        if inner := self._inner():
-            return Nested(self.estimator, model := inner._model(), classes, model.best_score)
+        inner = self._inner()
+        if inner:
+            model = inner._model()
+            return Nested(self.estimator, model, classes, model.best_score)
         return Foreign(self.estimator, classes)
 
     def _adopt_estimator(self) -> None:
@@ -204,7 +224,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise NotFittedError("the estimator has no classes_; fit it first, or call fit")
         labels = as_names(self.estimator.classes_)
         classes = Classes.named(labels if self.classes is None else self.classes)
-        if unknown := [label for label in labels if classes.find(label) is None]:
+        unknown = [label for label in labels if classes.find(label) is None]
+        if unknown:
             raise InputError(f"classes lacks the estimator's {preview(unknown)}; add them")
         self.classes_ = as_labels(classes)
 
@@ -222,9 +243,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def _setting(self, name: str) -> Any:
         """Returns a parameter; if it was left open, the inner classifier's or the default."""
-        if (given := getattr(self, name)) is not None and not np.array_equal(given, "auto"):
+        given = getattr(self, name)
+        if given is not None and not np.array_equal(given, "auto"):
             return given
-        return inner._setting(name) if (inner := self._inner()) else _DEFAULTS[name]
+        inner = self._inner()
+        return inner._setting(name) if inner else _DEFAULTS[name]
 
     def _options(self, given: dict[str, Any]) -> dict[str, Any]:
         """Returns the keywords of `calibrate`."""
@@ -245,7 +268,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """
         if given.get("cover") == "any" or given.get("verified_at_random"):
             return True
-        if (verified := given.get("verified")) is None:
+        verified = given.get("verified")
+        if verified is None:
             return False
         return bool((Classes.named(self.classes_).encode_some(verified, "verified") >= 0).all())
 
@@ -260,9 +284,16 @@ def neg_set_size(estimator: Any, X: Any, y: Any) -> float:
             fitted classifier is scored with the rule `max` and `alpha=0.1`.
         X: Features of rows that it was not trained on.
         y: Their candidates.
+
+    Examples:
+        >>> classifier = partialcp.sklearn.PartialLabelClassifier(epochs=2)
+        >>> classifier = classifier.fit(train_features, train_candidates)
+        >>> -3 <= partialcp.sklearn.neg_set_size(classifier, features, candidates) < 0
+        True
     """
     wrapper = PartialLabelClassifier(estimator)
-    model, options = wrapper._model(), wrapper._options({})
+    model = wrapper._model()
+    options = wrapper._options({})
     X, y = paired(X, y)
     outputs, sets = scored_rows(model.outputs(X, options["score"]), y, wrapper.classes_)
     candidates = y if isinstance(y, Votes) else sets

@@ -42,7 +42,8 @@ class Networks:
         return self.ensemble.outputs(self.as_features(X), score)
 
     def overlap(self, X: Any) -> Overlap:
-        features, seen = self.as_features(X), self.ensemble.seen
+        features = self.as_features(X)
+        seen = self.ensemble.seen
         if self.fingerprint is not None:
             digest = hashlib.sha256(np.ascontiguousarray(features, float).data).hexdigest()
             seen = row_keys(features) if digest == self.fingerprint else seen

@@ -90,17 +90,22 @@ def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, se
 
     A row's weights come from a model that did not train on it, so none confirms its own guesses.
     """
-    [X], sets, owners = indexable(X), targets.sets, targets.owners()
-    classes, (columns, offsets) = sets._classes, sets.to_offsets()
+    [X] = indexable(X)
+    sets = targets.sets
+    owners = targets.owners()
+    classes = sets._classes
+    (columns, offsets) = sets.to_offsets()
     names = as_labels(classes)
     if targets.precise:
         return Trained([_fitted_copy(estimator, X, names, columns)], [], {})
-    prior, weights = targets.shares(), targets.shares()
+    prior = targets.shares()
+    weights = targets.shares()
     folds = _folds(columns[offsets[:-1]], seed)
-    mask, proba = sets.to_mask(), np.empty((len(sets), classes.count))
+    mask = sets.to_mask()
+    proba = np.empty((len(sets), classes.count))
     estimators: dict[int, Any] = {}
     best_hits = 0.0
-    for fold, held in [*enumerate(folds)] * rounds:
+    for fold, held in list(enumerate(folds)) * rounds:
         largest = np.maximum.reduceat(weights, offsets[:-1])[owners]
         kept = ~held[owners] & (weights >= _NEGLIGIBLE * largest)
         shares = within_rows(weights[kept], owners[kept])
@@ -111,7 +116,8 @@ def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, se
         best_hits = max(best_hits, hits)
         if fold in estimators and hits < _LEAST_OF_BEST * best_hits:
             continue
-        estimators[fold], proba[held] = fitted, found
+        estimators[fold] = fitted
+        proba[held] = found
         balance = (np.bincount(columns, weights) / len(sets) + LEAST_SHARE) ** BALANCE
         reset = held[owners]
         fresh = (proba[owners[reset], columns[reset]] + _LEAST_PROBABILITY) / balance[
@@ -123,7 +129,7 @@ def train(estimator: Any, X: Any, targets: Targets, rounds: int, alpha: Rate, se
     for per_class, held in zip(membership, folds, strict=True):
         memberships[held] = membership_proba([per_class], _rows(X, held))
     sizes = held_out.set_sizes({"lac": proba, "membership": memberships}, sets, alpha)
-    return Trained([*estimators.values()], membership, sizes)
+    return Trained(list(estimators.values()), membership, sizes)
 
 
 def class_proba(estimators: Sequence[Any], X: Any, classes: Classes) -> Array:
@@ -153,7 +159,7 @@ def _fit_membership(estimator: Any, X: Any, mask: Array) -> list[Any]:
         learnable = _FEWEST_EXAMPLES <= column.sum() <= len(column) - _FEWEST_EXAMPLES
         return (clone(estimator) if learnable else DummyClassifier()).fit(X, column.astype(int))
 
-    return [*map(fitted, mask.T)]
+    return list(map(fitted, mask.T))
 
 
 def _folds(first_candidates: Array, seed: int) -> list[Array]:

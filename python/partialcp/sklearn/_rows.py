@@ -30,7 +30,8 @@ def n_rows_of(X: Any) -> int:
 
 def with_index_of(X: Any, outputs: Array) -> Any:
     """Gives the outputs the names of the features' rows, by which other fields are aligned."""
-    if (index := row_names(X)) is None:
+    index = row_names(X)
+    if index is None:
         return outputs
     import pandas as pd
 
@@ -39,8 +40,10 @@ def with_index_of(X: Any, outputs: Array) -> Any:
 
 def calibrated_rows(X: Any, y: Any, ids: Any) -> tuple[Any, Any]:
     """Returns the features of the rows that calibrate, and the candidates joined to them."""
-    if isinstance(y, Votes) and isinstance(y := joined(y, X, ids), Joined):
-        X = _safe_indexing(indexable(X)[0], y.rows)
+    if isinstance(y, Votes):
+        y = joined(y, X, ids)
+        if isinstance(y, Joined):
+            X = _safe_indexing(indexable(X)[0], y.rows)
     return X, y
 
 

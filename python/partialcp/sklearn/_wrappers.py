@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 def innermost(estimator: Any) -> Any:
     """Returns the estimator that makes the predictions."""
-    return [*_layers(estimator)][-1]
+    return list(_layers(estimator))[-1]
 
 
 def transformed(estimator: Any, X: Any) -> Any:

@@ -42,9 +42,11 @@ class Logits(NamedTuple):
 
 def run_model(model: nn.Module, features: Any) -> Logits:
     """Returns the model's logits for one batch."""
-    keywords, order = _keywords(model, features), None
+    keywords = _keywords(model, features)
+    order = None
     features = features if keywords is None else keywords
-    if floats := [each for each in model.parameters() if each.is_floating_point()]:
+    floats = [each for each in model.parameters() if each.is_floating_point()]
+    if floats:
         # An offloaded layer waits on "meta", and its hook fetches the inputs.
         device = next((each.device for each in floats if not each.is_meta), torch.device("cpu"))
         features = _moved(features, device, floats[0].dtype)
@@ -97,7 +99,8 @@ def with_names(candidates: Any, names: Names | None) -> Any:
     """Converts candidates for a model with these names, to which numbers still mean columns."""
     if names is None or _has_names(candidates):
         return candidates
-    numbered, named = Classes(len(names)), Classes(len(names), names)
+    numbered = Classes(len(names))
+    named = Classes(len(names), names)
     if not isinstance(candidates, Votes):
         return LabelSets._of(as_sets(candidates, numbered), named)
     votes = candidates._aligned(numbered)._with(_labels=named)
@@ -123,7 +126,8 @@ def _keywords(model: nn.Module, features: Any) -> dict[str, Any] | None:
     labels = _transformers.decoder_labels(model, features)
     if not isinstance(features, Mapping):
         return None
-    taken = _parameters(inner := _transformers.unwrapped_model(model))
+    inner = _transformers.unwrapped_model(model)
+    taken = _parameters(inner)
     names = {*taken, *_parameters(model)}
     open_ended = [each.kind is each.VAR_KEYWORD for each in taken.values()]
     if any(open_ended) and (open_ended[0] or names & features.keys()):

@@ -46,6 +46,7 @@ def load(path: Path, run: dict[str, Any]) -> dict[str, Any]:
         raise refusal("this is not a whole partialcp checkpoint")
     if saved["version"] > VERSION:
         raise InputError("a newer release wrote this; upgrade partialcp", place=shown(path))
-    if changed := [name for name, value in saved["run"].items() if run.get(name) != value]:
+    changed = [name for name, value in saved["run"].items() if run.get(name) != value]
+    if changed:
         raise refusal(f"this checkpoint is of a run with other {', '.join(changed)}")
     return dict(saved["state"])

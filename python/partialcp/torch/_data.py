@@ -37,7 +37,8 @@ class CandidateRows(nn.Module):
         super().__init__()
         sets, votes = targets
         require_members(sets.sizes)
-        self._n_classes, self._open_ended = sets.n_classes, sets._open_ended
+        self._n_classes = sets.n_classes
+        self._open_ended = sets._open_ended
         indices, offsets = sets.to_offsets()
         self.register_buffer("indices", torch.tensor(indices), persistent=False)
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
@@ -79,7 +80,8 @@ class CandidateRows(nn.Module):
 
 def feature_array(features: Any) -> Array:
     """Finite numbers, with one row per sample."""
-    if frame_columns(features := unwrapped(features)):
+    features = unwrapped(features)
+    if frame_columns(features):
         array = as_matrix(features, "the features").dense()
     elif (array := as_array(features, "the features")).dtype.kind not in "iu":
         array = as_floats(array, "the features")
@@ -92,9 +94,11 @@ def feature_array(features: Any) -> Array:
         raise InputError(
             f"got 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
-        row, column = map(int, divmod(np.argmin(finite), finite[0].size))
-        raise InputError("a feature is NaN, missing or infinite; fill it in", row, column)
+    if array.dtype.kind == "f":
+        finite = np.isfinite(array)
+        if not finite.all():
+            row, column = map(int, divmod(np.argmin(finite), finite[0].size))
+            raise InputError("a feature is NaN, missing or infinite; fill it in", row, column)
     return array
 
 
@@ -107,7 +111,8 @@ class Features:
         if isinstance(data, IterableDataset):
             raise InputError("this needs rows by index; give a map-style Dataset, or an array")
         if isinstance(data, Dataset) and isinstance(data, Sized):
-            self._dataset, self.n_rows = data, len(data)
+            self._dataset = data
+            self.n_rows = len(data)
         elif isinstance(data, Mapping):
             self._columns, self.n_rows = _columns(data)
         else:
@@ -126,8 +131,10 @@ class Features:
 
     def stored_candidates(self) -> Any:
         """Returns the candidates in a dict, or in each of a dataset's items."""
-        if isinstance(self._data, Mapping) and (found := candidates_of(self._data)) is not None:
-            return found
+        if isinstance(self._data, Mapping):
+            found = candidates_of(self._data)
+            if found is not None:
+                return found
         if self._dataset is None or candidates_of(self._dataset[0]) is None:
             raise InputError("pass candidates, or a Dataset of pairs (features, candidates)")
         rows = [candidates_of(self._dataset[row]) for row in range(self.n_rows)]
@@ -149,7 +156,8 @@ class Features:
             return self._digest(torch.arange(self.n_rows))
         sample = torch.arange(0, self.n_rows, max(1, self.n_rows // _DIGEST_ROWS))
         with torch.random.fork_rng(devices=[]):
-            first, second = self._digest(sample), self._digest(sample)
+            first = self._digest(sample)
+            second = self._digest(sample)
         return first if first == second else None
 
     def _digest(self, rows: Tensor) -> str:
@@ -211,7 +219,8 @@ def _columns(data: Mapping[str, Any]) -> tuple[dict[str, Tensor], int]:
     if len(lengths) != 1 or () in lengths:
         raise InputError("the dict must hold tensors that each have one row per sample")
     # An encoder-decoder makes its decoder's input from these.
-    if isinstance(labels := data.get("labels"), Tensor) and labels.shape[:-1] in lengths:
+    labels = data.get("labels")
+    if isinstance(labels, Tensor) and labels.shape[:-1] in lengths:
         columns["labels"] = labels
     return columns, lengths.pop()[0]
 

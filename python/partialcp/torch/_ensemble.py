@@ -37,8 +37,10 @@ class Ensemble(nn.Module):
         shallow_hidden: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.features, self.classes = features, classes
-        self.hidden, self.shallow_hidden = hidden, shallow_hidden
+        self.features = features
+        self.classes = classes
+        self.hidden = hidden
+        self.shallow_hidden = shallow_hidden
         #: The score that gave the smallest sets under `max`, on held-out training rows.
         self.best_score = "lac"
         self.shallow_share = 0.0
@@ -75,7 +77,9 @@ class Ensemble(nn.Module):
             through = torch.searchsorted(self.quantiles, columns, right=True)
             return torch.erfinv((below + through + 1) / (N_QUANTILES + 1) - 1).T * 2**0.5
 
-        return torch.cat([*map(normal, range(0, max(len(features), 1), _BATCH_ROWS))]).contiguous()
+        return torch.cat(
+            list(map(normal, range(0, max(len(features), 1), _BATCH_ROWS)))
+        ).contiguous()
 
     def outputs(self, features: Array, score: str) -> Array:
         """What `score` is computed from: memberships, or else class probabilities."""
@@ -88,7 +92,9 @@ class Ensemble(nn.Module):
                 return proba
             return self.shrink_membership(mean_outputs(self.members, part, score), proba)
 
-        return np.concatenate([*map(of_part, torch.split(self.normalised(features), _BATCH_ROWS))])
+        return np.concatenate(
+            list(map(of_part, torch.split(self.normalised(features), _BATCH_ROWS)))
+        )
 
     def blend(self, proba: Array, shallow_proba: Array) -> Array:
         return (1 - self.shallow_share) * proba + self.shallow_share * shallow_proba
@@ -111,4 +117,4 @@ def mean_outputs(networks: Iterable[nn.Module], normalised: Tensor, score: str) 
         )
 
     with torch.autocast("cpu", enabled=False):
-        return torch.stack([*map(output, networks)]).mean(dim=0).numpy()
+        return torch.stack(list(map(output, networks))).mean(dim=0).numpy()

@@ -25,12 +25,14 @@ class Examples:
     ) -> None:
         """Runs the model on two rows, to learn the shape of its logits."""
         data, candidates = paired(data, candidates)
-        self.features, self._last_token = Features(data), last_token
+        self.features = Features(data)
+        self._last_token = last_token
         n_rows = self.features.n_rows
         if n_rows < 2:
             raise InputError(f"training needs at least 2 rows, and there are {n_rows}")
         first = self.features[torch.arange(2)]
-        _, *tokens, n_classes = (logits := run_model(model, first).classes).shape
+        logits = run_model(model, first).classes
+        _, *tokens, n_classes = logits.shape
         given = self.features.stored_candidates() if candidates is None else candidates
         #: For sequences by tokens: the row in `targets` of each, or -1.
         self._token_rows: Tensor | None = None

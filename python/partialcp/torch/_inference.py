@@ -67,9 +67,11 @@ def evaluating(model: nn.Module, device: str | torch.device | None = None) -> It
 def _probabilities(logits: Logits, kept: Tensor, membership: bool) -> Matrix:
     """Converts the kept logits a block at a time, so that neither device holds a whole copy."""
     sigmoid = membership or logits.multi_label
-    if (source := logits.membership if sigmoid else logits.classes) is None:
+    source = logits.membership if sigmoid else logits.classes
+    if source is None:
         raise InputError("the model has no membership output; build it with membership=True")
-    places, n_classes = logits.places(kept), source.shape[-1]
+    places = logits.places(kept)
+    n_classes = source.shape[-1]
     # In float32 the smallest probabilities would round to 0, and tie.
     proba = torch.from_numpy(np.empty((len(places[0]), n_classes)))
     step = max(1, _BLOCK_CELLS // n_classes)
@@ -108,6 +110,11 @@ def predict_proba(
         last_token: Whether only the last token of each sequence is a row.
         batch_size: The rows per batch, unless `data` is a loader.
         device: Where to move the model; by default it stays.
+
+    Examples:
+        >>> model = partialcp.torch.Linear(n_features=3, n_classes=3)
+        >>> partialcp.torch.predict_proba(model, features).shape
+        (1000, 3)
     """
     with evaluating(model, device):
         parts = [
@@ -153,17 +160,25 @@ def calibrate(
     The loader yields `(features, candidates)`, of which further parts are ignored, or dicts that
     hold the features and `candidates` or `labels`. `last_token` is as in `predict_proba`, and the
     other keywords are those of `partialcp.calibrate` that take no value per row.
+
+    Examples:
+        >>> model = partialcp.torch.Linear(n_features=3, n_classes=3)
+        >>> loader = [(torch.tensor(features).float(), candidates)]
+        >>> partialcp.torch.calibrate(model, loader, alpha=0.1).n_rows
+        1000
     """
     if options.get("logits") or options.get("score") == "precomputed":
         raise InputError("the model's logits become probabilities here; drop logits or precomputed")
-    if per_row := sorted(FIELDS.keys() & options.keys()):
+    per_row = sorted(FIELDS.keys() & options.keys())
+    if per_row:
         raise InputError(
             f"a loader's rows cannot take {', '.join(per_row)}; use partialcp.calibrate, on the "
             "result of partialcp.torch.predict_proba"
         )
     if isinstance(model, nn.Module) and is_multi_label(model):
         options.setdefault("score", "membership")
-    settings, membership = make_settings(alpha, **options), options.get("score") == "membership"
+    settings = make_settings(alpha, **options)
+    membership = options.get("score") == "membership"
     shares_sequences = False
 
     def batches() -> Iterator[Batch]:
@@ -209,10 +224,18 @@ def predict(
     batch_size: int = 1024,
     device: str | torch.device | None = None,
 ) -> LabelSets:
-    """Returns the prediction set of each row of `data`, which is as in `predict_proba`."""
+    """Returns the prediction set of each row of `data`, which is as in `predict_proba`.
+
+    Examples:
+        >>> model = partialcp.torch.Linear(n_features=3, n_classes=3)
+        >>> len(partialcp.torch.predict(model, test_features, calibration))
+        1000
+    """
     if calibration._score.logits or calibration.score == "precomputed":
         raise InputError("this calibration does not take probabilities; use its own predict")
-    membership, parts, first_row = calibration.score == "membership", [], 0
+    membership = calibration.score == "membership"
+    parts = []
+    first_row = 0
     with evaluating(model, device):
         for features in feature_batches(data, batch_size):
             batch = as_chunk(Batch(_outputs(model, features, membership, last_token)), first_row)

@@ -26,7 +26,8 @@ _DEEP = Architecture(hidden=(128, 128, 128), dropout=0.15, noise=2.8, weight_dec
 _LINEAR = Architecture(hidden=(), noise=1.5, learning_rate=0.03, weight_decay=0.03)
 #: The networks of each member, in the order of training. The last has both outputs.
 MODELS = {"mlp": (_SHALLOW, _DEEP), "linear": (_LINEAR,)}
-_FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200
+_FEWEST_EPOCHS = 10
+_MOST_EPOCHS = 200
 _FOLDS = 10
 _ROWS_FOR_BATCH_NORM = 8192
 # The table of companions grows as the square of the classes.
@@ -70,9 +71,11 @@ def learn(
     device: str | None = None,
 ) -> tuple[Ensemble, dict[str, float]]:
     """Trains the model, and returns it with each score's mean set size on held-out rows."""
-    (n_rows, n_features), sets = features.shape, targets.sets
+    (n_rows, n_features) = features.shape
+    sets = targets.sets
     require_trainable(n_rows, sets)
-    designs, place = recipe.designs(), choose_device(device)
+    designs = recipe.designs()
+    place = choose_device(device)
     ensemble = Ensemble(
         Classes(n_features),
         sets._classes,
@@ -115,7 +118,8 @@ def _choose(
         pairs = zip(networks, held, strict=True)
         return np.concatenate([mean_outputs([each], rows[mask], score) for each, mask in pairs])
 
-    candidates, proba = sets[np.nonzero(held)[1]], outputs(ensemble.members, "lac")
+    candidates = sets[np.nonzero(held)[1]]
+    proba = outputs(ensemble.members, "lac")
     if ensemble.shallow:
         shallow = outputs(ensemble.shallow, "lac")
         ensemble.shallow_share = held_out.best_blend(proba, shallow, candidates)

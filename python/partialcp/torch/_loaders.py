@@ -45,7 +45,8 @@ def labelled_batches(loader: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(loader, DataLoader):
         _check_loader(loader, in_order=False)
     for batch in [loader] if isinstance(loader, Mapping) else loader:
-        if (candidates := candidates_of(batch)) is None:
+        candidates = candidates_of(batch)
+        if candidates is None:
             raise InputError(
                 "the loader must yield pairs (features, candidates), or dicts with one of the "
                 f"keys {', '.join(CANDIDATE_KEYS)}"
@@ -70,7 +71,9 @@ def _check_loader(loader: Any, in_order: bool) -> None:
     """Refuses a `DataLoader` that is not known to give each row once, and in order if asked."""
     sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
     if type(sampler) is BatchSampler:
-        size, drops, sampler = sampler.batch_size, sampler.drop_last, sampler.sampler
+        size = sampler.batch_size
+        drops = sampler.drop_last
+        sampler = sampler.sampler
         if drops and (not isinstance(sampler, Sized) or len(sampler) % size):
             raise InputError("the loader leaves out its last rows; use one with drop_last=False")
     if isinstance(loader.dataset, IterableDataset):
@@ -97,7 +100,7 @@ def _keeps_order(sampler: Any, n_rows: int) -> bool:
     """Trusts only samplers without chance: one draw of any other could be in order by luck."""
     unshuffled = type(sampler) is DistributedSampler and not sampler.shuffle
     fixed = unshuffled or type(sampler) in (SequentialSampler, range, list, tuple)
-    return fixed and _drawn_rows(sampler, n_rows) == [*range(n_rows)]
+    return fixed and _drawn_rows(sampler, n_rows) == list(range(n_rows))
 
 
 def _draws_each_row_once(sampler: Any, n_rows: int) -> bool:
@@ -113,4 +116,4 @@ def _drawn_rows(sampler: Any, n_rows: int) -> list[Any]:
     """Returns the rows of one pass, and at most one too many: a sampler may be endless."""
     with torch.random.fork_rng(devices=[]):
         batches = ([each] if isinstance(each, int) else np.ravel(each) for each in sampler)
-        return [*islice(chain.from_iterable(batches), n_rows + 1)]
+        return list(islice(chain.from_iterable(batches), n_rows + 1))

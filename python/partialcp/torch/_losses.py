@@ -46,7 +46,8 @@ def _checked_mask(logits: Tensor, candidates: Any) -> Tensor:
             f"logits have shape {tuple(logits.shape)} but candidates {tuple(mask.shape)}; "
             "give both as rows by classes"
         )
-    if not (filled := mask.any(dim=1)).all():
+    filled = mask.any(dim=1)
+    if not filled.all():
         require_members(filled.cpu().numpy())
     return mask
 
@@ -71,7 +72,13 @@ def membership_losses(logits: Tensor, mask: Tensor, worst_candidate: float) -> T
 
 
 class OptimisticLoss(nn.Module):
-    """The cross-entropy of each row's most probable candidate."""
+    """The cross-entropy of each row's most probable candidate.
+
+    Examples:
+        >>> mask = torch.tensor([[True, True, False, False]])
+        >>> round(partialcp.torch.OptimisticLoss()(torch.zeros(1, 4), mask).item(), 3)
+        1.386
+    """
 
     __module__ = "partialcp.torch"
 
@@ -81,7 +88,13 @@ class OptimisticLoss(nn.Module):
 
 
 class CCLoss(nn.Module):
-    """Minus the log of the candidates' total probability."""
+    """Minus the log of the candidates' total probability.
+
+    Examples:
+        >>> mask = torch.tensor([[True, True, False, False]])
+        >>> round(partialcp.torch.CCLoss()(torch.zeros(1, 4), mask).item(), 3)
+        0.693
+    """
 
     __module__ = "partialcp.torch"
 
@@ -99,6 +112,11 @@ class ProdenLoss(nn.Module):
     Args:
         candidates: Those of the whole training set, as a `LabelSets`, a mask or `Votes`. A
             candidate's votes multiply its weight, at the start and after each reset.
+
+    Examples:
+        >>> loss = partialcp.torch.ProdenLoss(torch.tensor([[True, True, False, False]]))
+        >>> round(loss(torch.zeros(1, 4), torch.tensor([0])).item(), 3)
+        1.386
     """
 
     __module__ = "partialcp.torch"
@@ -117,7 +135,8 @@ class ProdenLoss(nn.Module):
         rows = torch.as_tensor(rows, device=logits.device)
         self.candidates.check_batch(logits, rows)
         owners, labels, places = located = self.candidates.locate(rows)
-        stale, weights = self.weights[places], self.weights.new_zeros(logits.shape)
+        stale = self.weights[places]
+        weights = self.weights.new_zeros(logits.shape)
         weights[owners, labels] = stale
         if self.training:
             prior = self.candidates.log_prior(located, logits.shape)

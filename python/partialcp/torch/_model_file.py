@@ -56,7 +56,8 @@ def from_bytes(data: bytes) -> Ensemble:
     try:
         tensors = safetensors.torch.load(data)
         metadata = json.loads(data[8:][: int.from_bytes(data[:8], "little")])["__metadata__"]
-        ours, newer = metadata["format"] == FORMAT, int(metadata["version"]) > VERSION
+        ours = metadata["format"] == FORMAT
+        newer = int(metadata["version"]) > VERSION
         if ours and not newer and metadata["sha256"] == _checksum(metadata["description"], tensors):
             return _ensemble(json.loads(metadata["description"]), tensors)
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):

@@ -23,6 +23,10 @@ class MLP(nn.Module):
         dropout: The dropout rate after each.
         membership: Whether a second head on the same layers predicts the candidate mask.
         seed: The seed of the initial weights.
+
+    Examples:
+        >>> partialcp.torch.MLP(3, 2, hidden=[8])(torch.zeros(5, 3)).shape
+        torch.Size([5, 2])
     """
 
     __module__ = "partialcp.torch"
@@ -41,7 +45,8 @@ class MLP(nn.Module):
         super().__init__()
         self.n_features = as_count(n_features, "n_features", 1)
         widths = [self.n_features, *(as_count(width, "a hidden width", 1) for width in hidden)]
-        n_classes, dropout = as_count(n_classes, "n_classes", 1), float(dropout)
+        n_classes = as_count(n_classes, "n_classes", 1)
+        dropout = float(dropout)
         as_rate(dropout, "dropout", ends=True)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(as_count(seed, "seed", 0))
@@ -67,7 +72,12 @@ class MLP(nn.Module):
 
 
 class Linear(MLP):
-    """Softmax regression, the paper's model for its real data sets. Arguments are as in `MLP`."""
+    """Softmax regression, the paper's model for its real data sets. Arguments are as in `MLP`.
+
+    Examples:
+        >>> partialcp.torch.Linear(3, 2)(torch.zeros(5, 3)).shape
+        torch.Size([5, 2])
+    """
 
     __module__ = "partialcp.torch"
 

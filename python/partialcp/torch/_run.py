@@ -58,15 +58,18 @@ class Run:
         settings: RunSettings,
         device: torch.device,
     ) -> None:
-        self._model, self._examples = model, examples
-        self._settings, self._device = settings, device
+        self._model = model
+        self._examples = examples
+        self._settings = settings
+        self._device = device
         self._candidates = CandidateRows(examples.targets).to(device)
         self._criterion: nn.Module = (
             ProdenLoss(examples.targets).to(device)
             if settings.loss == "proden"
             else {"cc": CCLoss, "optimistic": OptimisticLoss}[settings.loss]()
         )
-        rate, decay = settings.learning_rate, settings.weight_decay
+        rate = settings.learning_rate
+        decay = settings.weight_decay
         self._optimizer = (
             torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=decay)
             if settings.optimizer == "sgd"
@@ -75,7 +78,8 @@ class Run:
         n_rows = examples.features.n_rows
         order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(n_rows))
         n_held = math.ceil((settings.validation or 0) * n_rows)
-        self._held_out, self._rows = order[:n_held], order[n_held:]
+        self._held_out = order[:n_held]
+        self._rows = order[n_held:]
         if len(self._rows) < 2:
             raise InputError("validation leaves fewer than 2 rows to train on; lower it")
         self.history = History()
@@ -161,4 +165,5 @@ class Run:
         self._model.load_state_dict(state["model"])
         self._optimizer.load_state_dict(state["optimizer"])
         self._criterion.load_state_dict(state["criterion"])
-        self.history, self.best = History(**state["history"]), state["best"]
+        self.history = History(**state["history"])
+        self.best = state["best"]

@@ -30,8 +30,10 @@ class Stack(nn.Module):
 
     def __init__(self, members: int, widths: Sequence[int], generator: torch.Generator) -> None:
         super().__init__()
-        self.members, self._generator = members, generator
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        self.members = members
+        self._generator = generator
+        self.weights = nn.ParameterList()
+        self.biases = nn.ParameterList()
         for inputs, outputs in pairwise(widths):
             bound = inputs**-0.5
             weight = torch.empty(members, outputs, inputs, device=generator.device)
@@ -93,7 +95,9 @@ class StackTrainer:
         self, rows: Tensor, targets: Targets, held_out: Tensor, loss: str, seed: int
     ) -> None:
         """`held_out` is a mask of members by rows."""
-        self._rows, self._loss, self._n_classes = rows, loss, targets.sets.n_classes
+        self._rows = rows
+        self._loss = loss
+        self._n_classes = targets.sets.n_classes
         self._trains_on = (~held_out).to(rows)
         self._generator = torch.Generator(rows.device).manual_seed(seed)
         self._candidates = CandidateRows(targets).to(rows.device)
@@ -129,7 +133,8 @@ class StackTrainer:
 
     def _losses(self, stack: Stack, batch: Tensor, noise: float, dropout: float) -> Tensor:
         """Returns the losses, as members by rows."""
-        rows, n_classes = self._rows[batch], self._n_classes
+        rows = self._rows[batch]
+        n_classes = self._n_classes
         owners, labels, places = located = self._candidates.locate(batch)
         prior = self._candidates.log_prior(located, (len(batch), n_classes)).T.contiguous()
         outputs: Tensor = stack(rows, noise, dropout)

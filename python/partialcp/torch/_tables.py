@@ -117,7 +117,8 @@ def _label_cells(rows: TableBatch) -> object:
 
 def _targets(batches: list[TableBatch], classes: Classes, fills: bool) -> LabelSets | Votes:
     """Returns votes where the rows have any, so that their counts weigh the candidates."""
-    parts, counted = [], False
+    parts = []
+    counted = False
     for rows in batches:
         given = (
             rows.candidates(classes, or_labels=True) if rows.join is None else rows.join.by_row()

@@ -73,11 +73,18 @@ def train(
         device: Where to train; a GPU by default, if there is one.
         seed: The seed of shuffling, dropout and the held-out rows.
         progress: Whether to show a progress bar; by default only on a terminal.
+
+    Examples:
+        >>> model = partialcp.torch.Linear(n_features=3, n_classes=3)
+        >>> len(partialcp.torch.train(model, features, candidates, epochs=2).loss)
+        2
     """
-    epochs, seed = as_count(epochs, "epochs", 1), as_count(seed, "seed", 0)
+    epochs = as_count(epochs, "epochs", 1)
+    seed = as_count(seed, "seed", 0)
     rate = _LEARNING_RATES[one_of(optimizer, _LEARNING_RATES, "optimizer")]
     if patience is not None:
-        patience, validation = as_count(patience, "patience", 1), validation or 0.1
+        patience = as_count(patience, "patience", 1)
+        validation = validation or 0.1
     settings = RunSettings(
         loss=str(one_of(loss, LOSSES, "loss")),
         batch_size=as_count(batch_size, "batch_size", 1),

@@ -75,7 +75,8 @@ def decoder_labels(model: nn.Module, features: Any) -> Tensor | None:
     inputs = features if isinstance(features, Mapping) else {}
     if not decodes or "decoder_input_ids" in inputs:
         return None
-    if not isinstance(labels := inputs.get("labels"), Tensor) or labels.ndim != 2:
+    labels = inputs.get("labels")
+    if not isinstance(labels, Tensor) or labels.ndim != 2:
         raise InputError(
             "an encoder-decoder needs the text to decode; put a tensor of sequences by tokens in "
             "the batch, as labels or as decoder_input_ids"
@@ -91,7 +92,8 @@ def real_tokens(model: nn.Module, features: Any) -> Any:
     labels: Any = inputs.get("labels")
     if "decoder_attention_mask" in inputs or getattr(labels, "ndim", 0) != 2:
         return inputs.get("decoder_attention_mask")
-    padding, end = config_value(model, "pad_token_id"), config_value(model, "eos_token_id")
+    padding = config_value(model, "pad_token_id")
+    end = config_value(model, "eos_token_id")
     return (labels != UNLABELLED) & (labels != (UNLABELLED if padding in (None, end) else padding))
 
 
@@ -123,7 +125,8 @@ def repadded(model: nn.Module, inputs: dict[str, Any]) -> tuple[dict[str, Any], 
         if not name.startswith(_NOT_PER_TOKEN)
     }
     # A causal classifier finds the last token by this id, and not by the mask.
-    padding, n_tokens = config_value(model, "pad_token_id"), config_value(model, "vocab_size")
+    padding = config_value(model, "pad_token_id")
+    n_tokens = config_value(model, "vocab_size")
     if "input_ids" in moved and padding is not None and 0 <= padding < (n_tokens or 0):
         moved["input_ids"] = moved["input_ids"].masked_fill(moved["attention_mask"] == 0, padding)
     return inputs | moved, None if config_value(model, "is_encoder_decoder") else order.cpu()

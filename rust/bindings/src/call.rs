@@ -17,7 +17,8 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 static PORTABLE: AtomicBool = AtomicBool::new(false);
 
-/// For tests: use the oldest instruction set, in tasks of a few rows so that small inputs use threads.
+/// For tests: use the oldest instruction set, in tasks of a few rows so that small inputs use
+/// threads.
 #[pyfunction]
 pub fn use_portable_kernels(portable: bool) {
     PORTABLE.store(portable, Ordering::Relaxed);

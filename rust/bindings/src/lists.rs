@@ -14,8 +14,8 @@ use crate::sets::Ragged;
 /// Flattens rows of labels to class indices and offsets; each row comes out sorted and distinct.
 ///
 /// A plain `int` below `plain_below` is its own index. `index_of(label, row)` is called for any
-/// other label, and `labels_of(value, row)` for a row that is not a list; both may raise. Indices of
-/// `str` and `int` labels are looked up in `known` first.
+/// other label, and `labels_of(value, row)` for a row that is not a list; both may raise. Indices
+/// of `str` and `int` labels are looked up in `known` first.
 #[pyfunction]
 pub fn encode_lists<'py>(
     rows: &Bound<'py, PyList>,

@@ -87,8 +87,13 @@ impl Summary {
         self.0.squares().iter().map(whole).collect()
     }
 
-    fn sorted_fits<'py>(&self, py: Python<'py>, stratum: usize) -> Bound<'py, PyArray1<f64>> {
-        py.detach(|| self.0.sorted_fits(stratum)).into_pyarray(py)
+    fn sorted_conformities<'py>(
+        &self,
+        py: Python<'py>,
+        stratum: usize,
+    ) -> Bound<'py, PyArray1<f64>> {
+        py.detach(|| self.0.sorted_conformities(stratum))
+            .into_pyarray(py)
     }
 
     fn anticipate(&mut self, py: Python, targets: Vec<(usize, u128)>) -> PyResult<()> {
@@ -150,17 +155,17 @@ pub fn weight_units(max_weight: f64) -> PyResult<u64> {
 }
 
 #[pyfunction]
-pub fn candidate_fits<'py>(
+pub fn candidate_conformities<'py>(
     py: Python<'py>,
     rows: Rows,
     #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let batch = &rows.borrow()?;
-    let fits = detached(py, threads, |runtime| {
-        core::candidate_fits(batch, scoring, runtime)
+    let conformities = detached(py, threads, |runtime| {
+        core::candidate_conformities(batch, scoring, runtime)
     })?;
-    Ok(fits.into_pyarray(py))
+    Ok(conformities.into_pyarray(py))
 }
 
 type Triples<'py> = Bound<'py, PyArray2<f64>>;
@@ -187,7 +192,7 @@ impl DebiasedSums {
 
     fn by_group<'py>(&self, py: Python<'py>) -> Vec<(Triples<'py>, Triples<'py>)> {
         let table = |triples| Array2::from(triples).into_pyarray(py);
-        let tables = |sums: core::CutSums| (table(sums.at_cuts), table(sums.sizes));
+        let tables = |sums: core::CutSums| (table(sums.at_thresholds), table(sums.sizes));
         self.0.by_group().map(tables).collect()
     }
 }
@@ -197,12 +202,12 @@ pub fn debiased_sums(
     py: Python,
     rows: Rows,
     #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
-    cuts: Vec<f64>,
+    min_conformities: Vec<f64>,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<DebiasedSums> {
     let batch = &rows.borrow()?;
     detached(py, threads, |runtime| {
-        core::debiased_sums(batch, scoring, &cuts, runtime)
+        core::debiased_sums(batch, scoring, &min_conformities, runtime)
     })
     .map(DebiasedSums)
 }
@@ -212,7 +217,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Plan>()?;
     module.add_class::<Search>()?;
     module.add_class::<Summary>()?;
-    module.add_function(wrap_pyfunction!(candidate_fits, module)?)?;
+    module.add_function(wrap_pyfunction!(candidate_conformities, module)?)?;
     module.add_function(wrap_pyfunction!(debiased_sums, module)?)?;
     module.add_function(wrap_pyfunction!(scan, module)?)?;
     module.add_function(wrap_pyfunction!(weight_units, module)?)?;

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1};
-use partialcp_core::{self as core, Cuts, RaggedSets, Scoring};
+use partialcp_core::{self as core, MinConformities, RaggedSets, Scoring};
 use pyo3::prelude::*;
 
 use crate::arguments::{self, Rows, SetsArgument};
@@ -23,10 +23,10 @@ fn as_arrays(py: Python, parts: Vec<RaggedSets>) -> PyResult<Ragged> {
     Ok(arrays)
 }
 
-fn as_cuts(cuts: &[f64], per_class: bool) -> Cuts<'_> {
+fn as_min_conformities(min_conformities: &[f64], per_class: bool) -> MinConformities<'_> {
     match per_class {
-        true => Cuts::PerClass(cuts),
-        false => Cuts::PerGroup(cuts),
+        true => MinConformities::PerClass(min_conformities),
+        false => MinConformities::PerGroup(min_conformities),
     }
 }
 
@@ -36,17 +36,17 @@ pub fn predict(
     py: Python,
     rows: Rows,
     #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
-    cuts: PyReadonlyArray1<f64>,
+    min_conformities: PyReadonlyArray1<f64>,
     per_class: bool,
     allow_empty: bool,
     mut out: PyReadwriteArray1<u8>,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<()> {
-    let cuts = as_cuts(cuts.as_slice()?, per_class);
+    let min_conformities = as_min_conformities(min_conformities.as_slice()?, per_class);
     let out = out.as_slice_mut()?;
     let batch = &rows.borrow()?;
     detached(py, threads, |runtime| {
-        core::predict(batch, scoring, cuts, allow_empty, out, runtime)
+        core::predict(batch, scoring, min_conformities, allow_empty, out, runtime)
     })
 }
 
@@ -55,15 +55,15 @@ pub fn predict_ragged<'py>(
     py: Python<'py>,
     rows: Rows,
     #[pyo3(from_py_with = arguments::scoring)] scoring: Scoring,
-    cuts: PyReadonlyArray1<f64>,
+    min_conformities: PyReadonlyArray1<f64>,
     per_class: bool,
     allow_empty: bool,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<Ragged<'py>> {
-    let cuts = as_cuts(cuts.as_slice()?, per_class);
+    let min_conformities = as_min_conformities(min_conformities.as_slice()?, per_class);
     let batch = &rows.borrow()?;
     let sets = detached(py, threads, |runtime| {
-        core::predict_ragged(batch, scoring, cuts, allow_empty, runtime)
+        core::predict_ragged(batch, scoring, min_conformities, allow_empty, runtime)
     })?;
     as_arrays(py, sets)
 }
@@ -86,7 +86,9 @@ pub fn p_values(
     mut out: PyReadwriteArray1<f64>,
     threads: Option<NonZeroUsize>,
 ) -> PyResult<()> {
-    let references = references.iter().map(|fits| fits.as_slice());
+    let references = references
+        .iter()
+        .map(|conformities| conformities.as_slice());
     let references = references.collect::<Result<Vec<_>, _>>()?;
     let out = out.as_slice_mut()?;
     let batch = &rows.borrow()?;

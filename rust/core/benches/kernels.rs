@@ -1,12 +1,13 @@
-//! The kernels on one thread and on rows that fit the cache, with the widest and the oldest instructions.
+//! The kernels on one thread and on rows that fit the cache, with the widest and the oldest
+//! instructions.
 
 use std::num::NonZeroUsize;
 
 use criterion::{Criterion, Throughput};
 use ndarray::{Array2, Axis};
 use partialcp_core::{
-    AnyBatch, Batch, Cuts, Kernels, Matrix, Memory, Plan, Rule, RuleOptions, Runtime, Score,
-    Scoring, Sets, Target, debiased_sums, predict, sample, scan, text_id,
+    AnyBatch, Batch, Kernels, Matrix, Memory, MinConformities, Plan, Rule, RuleOptions, Runtime,
+    Score, Scoring, Sets, Target, debiased_sums, predict, sample, scan, text_id,
 };
 
 const ROWS: usize = 50_000;
@@ -66,9 +67,20 @@ fn main() {
         group.bench_function("debiased", |bencher| {
             bencher.iter(|| debiased_sums(&batch, lac, &grid, &runtime).unwrap());
         });
-        let (cuts, mut sets) = (Cuts::PerGroup(&[0.1]), vec![0; ROWS * CLASSES]);
+        let (min_conformities, mut sets) =
+            (MinConformities::PerGroup(&[0.1]), vec![0; ROWS * CLASSES]);
         group.bench_function("predict", |bencher| {
-            bencher.iter(|| predict(&unlabelled, lac, cuts, true, &mut sets, &runtime).unwrap());
+            bencher.iter(|| {
+                predict(
+                    &unlabelled,
+                    lac,
+                    min_conformities,
+                    true,
+                    &mut sets,
+                    &runtime,
+                )
+                .unwrap()
+            });
         });
     }
     criterion.final_summary();

@@ -12,13 +12,13 @@
 //! | `read` | Checked blocks of probabilities |
 //! | `select` | Exact quantiles of a stream of values |
 //! | `reduce` | Rules: from rows to that stream |
-//! | `predict` | From cuts to sets and p-values |
+//! | `predict` | From thresholds to sets and p-values |
 //! | `measure` | Counts over sets |
 //! | `certify` | Best labels, their doubts and a gate's counts |
 //! | `text` | Sets written as text |
 //!
-//! Everything after the score works on *fits*, which are larger where a label fits better: the
-//! probability itself for the `1 - p` score, so that tiny probabilities stay apart.
+//! Everything after the score works on *conformities*, which are larger where a label fits better:
+//! the probability itself for the `1 - p` score, so that tiny probabilities stay apart.
 
 mod certify;
 mod error;

@@ -9,13 +9,13 @@ use crate::kernels::{Formula, InRow, Kernels, Real, Standing};
 /// A nonconformity score. Labels rank by falling probability, and ties by rising index.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Score {
-    /// `1 - p`; the fit is `p`.
+    /// `1 - p`; the conformity is `p`.
     Lac,
     /// As `Lac`, on probabilities that need not sum to 1.
     Membership,
-    /// The user's own scores; the fit is their negative, as it is for all below but `Aps`.
+    /// The user's own scores; the conformity is their negative, as it is for all below but `Aps`.
     Precomputed,
-    /// One minus the tail mass; the fit is the tail mass.
+    /// One minus the tail mass; the conformity is the tail mass.
     Aps,
     /// The mass ranked before the label, and a penalty for each rank past `free_ranks`.
     Raps {
@@ -51,7 +51,7 @@ impl Score {
         })
     }
 
-    /// Whether a label's fit depends on its own cell alone.
+    /// Whether a label's conformity depends on its own cell alone.
     pub(crate) fn is_cellwise(self) -> bool {
         matches!(self, Self::Lac | Self::Membership | Self::Precomputed)
     }
@@ -60,34 +60,38 @@ impl Score {
         !matches!(self, Self::Membership | Self::Precomputed)
     }
 
-    /// The fit of every cell of some rows; `draw` gives the uniform draw of each.
+    /// The conformity of every cell of some rows; `draw` gives the uniform draw of each.
     pub(crate) fn fit_all<T: Real>(
         self,
         values: &[T],
         width: usize,
         draw: impl Fn(usize) -> f64,
         kernels: Kernels,
-        fits: &mut [f64],
+        conformities: &mut [f64],
     ) {
         if self.is_cellwise() {
             let sign = if self == Self::Precomputed { -1.0 } else { 1.0 };
-            for (fit, &value) in fits.iter_mut().zip(values) {
-                *fit = sign * value.into();
+            for (conformity, &value) in conformities.iter_mut().zip(values) {
+                *conformity = sign * value.into();
             }
             return;
         }
-        for (index, (row, fits)) in values.chunks(width).zip(fits.chunks_mut(width)).enumerate() {
+        for (index, (row, conformities)) in values
+            .chunks(width)
+            .zip(conformities.chunks_mut(width))
+            .enumerate()
+        {
             let u = draw(index);
-            for (label, fit) in fits.iter_mut().enumerate() {
-                *fit = self.fit_in(row, label, u, kernels);
+            for (label, conformity) in conformities.iter_mut().enumerate() {
+                *conformity = self.fit_in(row, label, u, kernels);
             }
         }
     }
 
-    /// The fit of `label` in `row`, whose uniform draw is `u`.
+    /// The conformity of `label` in `row`, whose uniform draw is `u`.
     #[inline]
     pub(crate) fn fit_in<T: Real>(self, row: &[T], label: usize, u: f64, kernels: Kernels) -> f64 {
-        self.fit(
+        self.conformity(
             &InRow {
                 row,
                 label,
@@ -100,7 +104,7 @@ impl Score {
 
 impl Formula for Score {
     #[inline(always)]
-    fn fit<S: Standing>(self, label: &S, u: S::Number) -> S::Number {
+    fn conformity<S: Standing>(self, label: &S, u: S::Number) -> S::Number {
         let p = label.probability();
         match self {
             Self::Lac | Self::Membership => p,
@@ -149,17 +153,17 @@ mod tests {
             members in any::<u32>(),
         ) {
             let members = (members | 1) & u32::MAX >> (32 - row.len());
-            let (mut strip, mut fits, mut found) = (Strip::default(), Strip::default(), [0.0; STRIP_ROWS]);
+            let (mut strip, mut conformities, mut found) = (Strip::default(), Strip::default(), [0.0; STRIP_ROWS]);
             for (kernels, score) in Kernels::all().into_iter().flat_map(|k| RANKING.map(|s| (k, s))) {
                 let expected = |label| score.fit_in(&row, label, u, Kernels::portable());
                 kernels.transpose(&row, 1, row.len(), Ahead::default(), &mut strip);
-                kernels.strip_fits(score, &strip, &[u; STRIP_ROWS], &mut fits);
+                kernels.strip_conformities(score, &strip, &[u; STRIP_ROWS], &mut conformities);
                 for label in 0..row.len() {
-                    prop_assert_eq!(fits.at(0, label), expected(label));
+                    prop_assert_eq!(conformities.at(0, label), expected(label));
                     prop_assert_eq!(score.fit_in(&row, label, u, kernels), expected(label));
                 }
                 for (lowest, pick) in [(true, f64::min as fn(f64, f64) -> f64), (false, f64::max)] {
-                    kernels.strip_extreme_fits(score, &strip, &[members], lowest, &[u; STRIP_ROWS], &mut found);
+                    kernels.strip_extreme_conformities(score, &strip, &[members], lowest, &[u; STRIP_ROWS], &mut found);
                     prop_assert_eq!(Some(found[0]), classes_of(members).map(expected).reduce(pick));
                 }
             }

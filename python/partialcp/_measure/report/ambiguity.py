@@ -46,7 +46,8 @@ def frequent_pairs(sets: Any) -> list[Pair]:
     from scipy.sparse import triu
 
     counts = sets.astype(np.int32)
-    together, alone = triu(counts.T @ counts, 1, "coo"), counts.sum(axis=0)
+    together = triu(counts.T @ counts, 1, "coo")
+    alone = counts.sum(axis=0)
     top = np.lexsort((together.col, together.row, -together.data))[:_PAIRS]
     found = zip(
         *(part[top].tolist() for part in (together.row, together.col, together.data)), strict=True
@@ -67,7 +68,8 @@ def verifying_gain(
         return Matrix(values, len(values), calibration._classes.count, sum_tolerance=1.0)
 
     def mean_size(rule: str, sample: SampledColumns, column: str) -> float | None:
-        if (truth := sample.get(column)) is None:
+        truth = sample.get(column)
+        if truth is None:
             return None
         kept = np.flatnonzero(truth >= 0 if column == "labels" else np.diff(truth.indptr))
         if len(kept) * calibration._alpha < _FEWEST_MISSES:

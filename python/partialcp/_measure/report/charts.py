@@ -43,7 +43,8 @@ def _image(width: float) -> Callable[[Callable[Concatenate[Axes, _P], None]], Ca
             with style.context(["default", _STYLE]):
                 figure = Figure(figsize=(width, 2.5), layout="constrained")
                 draw(figure.subplots(), *args, **kwargs)
-                figure.savefig(svg := io.BytesIO(), format="svg", dpi=200, metadata={"Date": None})
+                svg = io.BytesIO()
+                figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
             return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
         return address
@@ -61,7 +62,7 @@ def set_sizes(axes: Axes, rows_by_size: Array) -> None:
     step = -(-(last + 1) // _BARS)
     starts = np.arange(0, last + 1, step)
     axes.bar(starts + (step - 1) / 2, np.add.reduceat(shares, starts), 0.85 * step, color=BLUE)
-    note = f" (the last bar holds all up to {largest:,})" * (last < largest)
+    note = f" (the last bar holds all up to {largest:,})" if last < largest else ""
     axes.set(xlabel=f"labels in the set{note}", ylabel="share of rows")
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     axes.yaxis.set_major_formatter(percent_tick)

@@ -22,7 +22,8 @@ from partialcp._measure.tables import printable
 from partialcp._measure.verdict import BOUNDS, SliceTest
 
 #: How many of a breakdown's slices show at once, and how many more on request.
-_SHOWN, _FOLDED = 12, 188
+_SHOWN = 12
+_FOLDED = 188
 _CHARTED_FROM = 40
 _MOVERS = 6
 
@@ -68,8 +69,10 @@ def _template() -> jinja2.Template:
 def render(
     found: Study, said: words.Explanation, settings: Mapping[str, object], annotators: Any
 ) -> str:
-    calibration, tests = found.calibration, found.verdict.tests
-    target, by_size = 1 - found.calibration.alpha, found.tally.column("size", "rows")
+    calibration = found.calibration
+    tests = found.verdict.tests
+    target = 1 - found.calibration.alpha
+    by_size = found.tally.column("size", "rows")
     return _template().render(
         **found._asdict(),
         said=said,
@@ -95,8 +98,11 @@ def render(
 
 
 def _breakdown(test: SliceTest, target: float, found: Study) -> Breakdown:
-    slices, rates, is_estimate = test.slices, test.at_best, test.estimate != BOUNDS
-    values, order = rates.values, words.worst_first(test)
+    slices = test.slices
+    rates = test.at_best
+    is_estimate = test.estimate != BOUNDS
+    values = rates.values
+    order = words.worst_first(test)
     starts, ends = (
         rates.intervals(found.confidence) if is_estimate else (test.at_worst.values, values)
     )
@@ -129,7 +135,8 @@ def _untested_groups(found: Study) -> list[tuple[object, int, float]]:
 
 
 def _shift(found: Study) -> dict[str, Any]:
-    if (shift := found.shift) is None:
+    shift = found.shift
+    if shift is None:
         return {}
     given = found.calibration.score == "precomputed"
     values = [-side if given else side for side in shift.confidence]
@@ -146,7 +153,8 @@ def _shift(found: Study) -> dict[str, Any]:
 
 def _settings(found: Study, given: Mapping[str, object]) -> dict[str, str]:
     calibration = found.calibration
-    score, several = calibration._score, calibration._cuts.size > 1
+    score = calibration._score
+    several = calibration._min_conformities.size > 1
     keywords = (calibration._rule.keywords() | {"class_groups": None}).items()
     settings = {
         "rule": calibration.rule,
@@ -155,7 +163,7 @@ def _settings(found: Study, given: Mapping[str, object]) -> dict[str, str]:
         "score": score.name,
         **{"logits": score.logits or None, "penalty": score.penalty, "k_reg": score.k_reg},
         **{"seed of the calibration": score.seed, "top k": calibration._findings.top_k},
-        f"largest of {calibration._cuts.size:,} thresholds"
+        f"largest of {calibration._min_conformities.size:,} thresholds"
         if several
         else "threshold": calibration.threshold,
         "calibration rows": f"{calibration.n_rows:,}",

@@ -15,7 +15,8 @@ _MOST_CLASSES = 1000
 _FEWEST_ROWS = 10
 # The test for shared rows is approximate, so its level leaves room.
 _SHARED_BY_CHANCE = 1e-6
-_FEWEST_DRAWS, _MOST_DRAWS = 2000, 20_000
+_FEWEST_DRAWS = 2000
+_MOST_DRAWS = 20_000
 
 
 class Shift(NamedTuple):
@@ -70,7 +71,8 @@ def share_rows(ours: Array, theirs: Array) -> bool:
     of_ours = np.bincount(places[: len(ours)], minlength=len(counts))
     if len(counts) > _FEWEST_ROWS and (2 * of_ours == counts).all():
         return True
-    pairs, across = np.sum(counts == 2), np.sum(of_ours[counts == 2] == 1)
+    pairs = np.sum(counts == 2)
+    across = np.sum(of_ours[counts == 2] == 1)
     chance = 2 * len(ours) * len(theirs) / (len(places) * (len(places) - 1))
     return bool(across and betainc(across, pairs - across + 1, chance) < _SHARED_BY_CHANCE)
 
@@ -121,10 +123,12 @@ def _class_mix(
     order = np.argsort(-(ours + theirs), kind="stable")[: np.count_nonzero(ours + theirs)]
     starts = np.arange(min(len(order), _MOST_CLASSES))
     ours, pooled = (np.add.reduceat(counts[order], starts) for counts in (ours, ours + theirs))
-    n_ours, n_theirs = ours.sum(), theirs.sum()
+    n_ours = ours.sum()
+    n_theirs = theirs.sum()
     n_draws = int(np.clip(10 / level, _FEWEST_DRAWS, _MOST_DRAWS))
     tables = np.vstack([ours, rng.multivariate_hypergeometric(pooled, n_ours, n_draws)])
     gaps = tables / n_ours - (pooled - tables) / n_theirs
-    statistics, moved = (gaps**2 / pooled).sum(axis=1), np.abs(gaps).sum(axis=1) / 2
+    statistics = (gaps**2 / pooled).sum(axis=1)
+    moved = np.abs(gaps).sum(axis=1) / 2
     chance = np.mean(statistics >= statistics[0] * (1 - 1e-9))
     return float(moved[0]), float(moved[1:].mean()), float(chance)

@@ -32,7 +32,8 @@ from partialcp._rules.max import Max
 
 _SAMPLED_ROWS = 100_000
 # Whole rows of outputs are kept only up to this many cells, or else this many rows.
-_SAMPLED_CELLS, _FEWEST_WHOLE_ROWS = 1 << 22, 500
+_SAMPLED_CELLS = 1 << 22
+_FEWEST_WHOLE_ROWS = 500
 # Not that of `Verification`, whose sample's rows would be the very rows with labels.
 _SEED = 0x5EED_0F_7E57
 SAME_ROWS = "the rows to test include calibration rows, which cannot test the promise; use new ones"
@@ -53,7 +54,9 @@ class Study(NamedTuple):
 
     @property
     def alarms(self) -> tuple[str, ...]:
-        return (*self.verdict.alarms, *["shift"] * bool(self.shift and self.shift.findings()))
+        if self.shift and self.shift.findings():
+            return (*self.verdict.alarms, "shift")
+        return self.verdict.alarms
 
 
 def study(
@@ -67,7 +70,8 @@ def study(
 ) -> Study:
     """Reads all the rows. `options` are those of `Calibration.predict`."""
     tally = Tally(calibration._rule, verified_at_random, options.get("threads"))
-    tested, before = _Samples(calibration), _Samples(calibration)
+    tested = _Samples(calibration)
+    before = _Samples(calibration)
     predicting = Predicting(**options)
     for batch in batches:
         if not batch._place.is_whole:
@@ -89,17 +93,17 @@ def study(
             raise InputError(error.problem, error.row, error.column, place) from None
     if calibration_batches is not None and not before.n_rows:
         raise InputError("there are no calibration rows; check the filter or path that gave them")
-    outputs, shift = tested.outputs.held(), None
+    outputs = tested.outputs.held()
+    shift = None
     if before.n_rows:
-        earlier, max_weight = (
-            before.outputs.held(),
-            calibration._rule.max_weight,
-        )
+        earlier = before.outputs.held()
+        max_weight = calibration._rule.max_weight
         if share_rows(earlier["confidence"], outputs["confidence"]):
             raise AssumptionError(SAME_ROWS)
         level = SHIFT * (1 - confidence)
         shift = compare_outputs(earlier, outputs, calibration._classes.count, max_weight, level)
-    whole, annotated = tested.whole.held(), before.whole.held()
+    whole = tested.whole.held()
+    annotated = before.whole.held()
     if not tally.labels_estimate:
         whole.pop("labels", None)
     if tally.outside:  # What the candidates alone would give is then no bound.
@@ -131,7 +135,8 @@ class _Samples:
     """A summary of many of a source's rows, and all that is known of fewer."""
 
     def __init__(self, calibration: Calibration) -> None:
-        self._calibration, self.n_rows = calibration, 0
+        self._calibration = calibration
+        self.n_rows = 0
         self.outputs = RowSample(_SAMPLED_ROWS, _SEED)
         fitting = _SAMPLED_CELLS // calibration._classes.count
         self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)), _SEED)
@@ -146,7 +151,8 @@ class _Samples:
 
         def outputs(rows: Array) -> SampledColumns:
             best, confidence = _best(calibration, matrix.take(rows))
-            columns = {"best": best, "confidence": confidence, "size": (taken := sets[rows]).sizes}
+            taken = sets[rows]
+            columns = {"best": best, "confidence": confidence, "size": taken.sizes}
             columns["sets"] = _small(taken)
             return columns if weights is None else columns | {"sample_weight": weights[rows]}
 
@@ -173,7 +179,7 @@ def _best(calibration: Calibration, matrix: Matrix) -> tuple[Array, Array]:
     rows = Rows(matrix.native())
     indices, offsets = _core.predict_ragged(rows, scoring, np.array([np.inf]), False, False, None)
     best = Ragged(indices[offsets[:-1]], None, matrix.n_columns)
-    return best.indices, _core.candidate_fits(rows._replace(candidates=best), scoring, None)
+    return best.indices, _core.candidate_conformities(rows._replace(candidates=best), scoring, None)
 
 
 def _small(sets: LabelSets) -> Any:
@@ -181,5 +187,6 @@ def _small(sets: LabelSets) -> Any:
     from scipy.sparse import csr_array
 
     small = sets.sizes <= ambiguity.LARGEST_PAIRED
-    kept, offsets = sets[small].to_scipy(), set_forms.offsets_of(sets.sizes * small)
+    kept = sets[small].to_scipy()
+    offsets = set_forms.offsets_of(sets.sizes * small)
     return csr_array((kept.data, kept.indices, offsets), (len(sets), sets.n_classes))

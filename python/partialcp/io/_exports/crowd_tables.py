@@ -19,7 +19,7 @@ _NO_VOTES = ("rejected", "skipped", "expired", "active")
 
 def tool_columns(header: list[str]) -> dict[str, list[str]]:
     """Returns the columns that say who answered, and whether the answer stands, by role."""
-    is_turk = {"HITId", "AssignmentId", "AssignmentStatus", "WorkerId"} & {*header}
+    is_turk = {"HITId", "AssignmentId", "AssignmentStatus", "WorkerId"} & set(header)
     roles = {
         "annotator": ("_annotator", "WorkerId", "ASSIGNMENT:worker_id"),
         "status": _STATUSES,
@@ -50,7 +50,8 @@ def drop_rejected(batches: Iterable[TableBatch], left_out: Counter[str]) -> Iter
         kept = np.flatnonzero(reasons.is_null())
         yield rows if len(kept) == rows.n_rows else rows.take(kept)
     counted, rejected = (pa.chunked_array(parts, pa.string()) for parts in seen.values())
-    if both := {*counted.filter(pc.is_in(counted, rejected.combine_chunks())).to_pylist()} - {""}:
+    both = set(counted.filter(pc.is_in(counted, rejected.combine_chunks())).to_pylist()) - {""}
+    if both:
         problem = f"the assignment {brief(min(both))} is rejected in one row and not in another"
         raise InputError(f"{problem}; keep only the newest export of each batch")
 

@@ -54,7 +54,7 @@ class Exports:
         self.source = self.source or file.name
         for fields, place in chain(first, records):
             try:
-                answers = [*adapter(dict(file.partition) | fields)]
+                answers = list(adapter(dict(file.partition) | fields))
             except (LookupError, TypeError, AttributeError, ValueError, SyntaxError):
                 problem = f"this is not a record as {tool} writes them; export the project again"
                 raise InputError(problem, place=place) from None
@@ -66,7 +66,8 @@ class Exports:
 
         Without `labels` the classes are still to be found, and a rejected label is listed like any.
         """
-        questions, ids = self._questions(), self._id_columns()
+        questions = self._questions()
+        ids = self._id_columns()
         latest: dict[Any, tuple[Answer, File, str]] = {}
         for at, entry in enumerate(sorted(self.answers, key=_age)):
             answer = entry[0]
@@ -75,9 +76,10 @@ class Exports:
         left_out["repeated annotations"] += len(self.answers) - len(latest)
         # Each server counts its annotations and its users from 1.
         numbers = [key[:2] for key in latest if isinstance(key, tuple)]
-        several_servers = len({*numbers}) < len(numbers)
+        several_servers = len(set(numbers)) < len(numbers)
         aliases = _ANNOTATORS.intersection(self.layout.named.get("annotator", ()))
-        rows, verdicts = [], []
+        rows = []
+        verdicts = []
         for answer, file, place in latest.values():
             if answer.no_vote:
                 left_out[answer.no_vote] += 1
@@ -99,10 +101,8 @@ class Exports:
                 left_out["answers that rejections outweigh"] += 1
 
     def _id_columns(self) -> list[str]:
-        named, items = (
-            self.layout.named.get("ids", ("id",)),
-            [each[0].item for each in self.answers],
-        )
+        named = self.layout.named.get("ids", ("id",))
+        items = [each[0].item for each in self.answers]
         names = Spelling(dict.fromkeys(chain.from_iterable(items)))
         ids = [name if (at := names.find(name)) is None else names.texts[at] for name in named]
         if "id" in ids and any(str(i.get("task.id")) != str(i.get("data.id")) for i in items):
@@ -114,20 +114,20 @@ class Exports:
     def _questions(self) -> list[str]:
         """Returns the questions that the user named; by default `label`, or else the only one."""
         given = [answer.values for answer, *_ in self.answers]
-        asked = [*dict.fromkeys(chain.from_iterable(given))]
+        asked = list(dict.fromkeys(chain.from_iterable(given)))
         if self.label in (None, TURK_ANSWERS):
             chosen = [[name for name in asked if loose(name) in ("label", "labels")][:1] or asked]
-            problem = "these annotations answer several questions" * (len(chosen[0]) > 1)
+            problem = "these annotations answer several questions" if len(chosen[0]) > 1 else ""
         else:
             parts = [self.label] if self.label in asked else str(self.label).split(",")
             chosen = [[name for name in asked if _means(part.strip(), name)] for part in parts]
-            problem = f"no annotator answered {self.label!r}" * (not all(chosen))
+            problem = f"no annotator answered {self.label!r}" if not all(chosen) else ""
         if problem and asked:
             # Classes repeat more than texts and ids do.
             likely = min(asked, key=lambda name: len({str(each.get(name)) for each in given}))
             problem += f"; the questions are {preview(asked, 40)}; try "
             raise InputError(Message(problem, Keyword("label", likely)), place=self.source)
-        return [*dict.fromkeys(chain(*chosen))]
+        return list(dict.fromkeys(chain(*chosen)))
 
 
 def _means(typed: str, question: str) -> bool:

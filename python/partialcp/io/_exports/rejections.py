@@ -30,7 +30,7 @@ def votes_after_rejections(verdicts: list[Verdict], labels: Labels) -> list[list
     Of two classes, a rejection is a vote for the other. Of more, a label that is rejected at least
     as often as it is accepted gets no vote, and an item with none left has all the other classes.
     """
-    names = [*map(as_text, labels.classes.labels)]
+    names = list(map(as_text, labels.classes.labels))
 
     @cache
     def classes_of(label: str) -> frozenset[str]:

@@ -48,7 +48,8 @@ def labels_in(value: Any) -> list[str]:
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, dict):
-        if (key := next((key for key in CHOSEN if key in value), None)) is None:
+        key = next((key for key in CHOSEN if key in value), None)
+        if key is None:
             return [label for label, ticked in value.items() if ticked is True]
         value = value[key]
     if not isinstance(value, list):
@@ -63,13 +64,15 @@ def adapter_for(
     header: list[str], first: Fields, label: str | None
 ) -> tuple[str, Adapter] | tuple[None, None]:
     """Recognises a tool by a file's header and first record, which may be empty."""
-    names = {*header}
+    names = set(header)
     if {"data", "annotations"} <= names or {"task", "result", "completed_by"} <= names:
         is_nested = isinstance(first.get("data", first.get("task")), dict)
         return ("Label Studio", label_studio) if is_nested else (None, None)
     if {"id", "annotator", "annotation_id"} <= names:
         return "Label Studio", label_studio_flat
-    has_verdict = bool(names & {"label", "accept"}) and first.get("answer") in [*_PRODIGY_VERDICTS]
+    has_verdict = bool(names & {"label", "accept"}) and first.get("answer") in list(
+        _PRODIGY_VERDICTS
+    )
     if has_verdict or ("answer" in names and names & {"_task_hash", "_input_hash"}):
         return "Prodigy", partial(prodigy, label)
     is_argilla = {"fields", "responses"} <= names or any(map(_is_responses, first.values()))
@@ -92,7 +95,8 @@ def label_studio(task: Fields) -> Iterator[Answer]:
         for result in annotation["result"] or ():
             if result.get("type") in CHOSEN:
                 values.setdefault(result["from_name"], []).append(result["value"])
-        if isinstance(who := annotation.get("completed_by"), dict):
+        who = annotation.get("completed_by")
+        if isinstance(who, dict):
             who = who.get("id") or who.get("email")
         stamps = map(annotation.get, ("id", "created_at", "updated_at"))
         yield Answer(item, values, who, _label_studio_verdict(annotation), *stamps)
@@ -120,7 +124,8 @@ def label_studio_flat(row: Fields) -> Iterator[Answer]:
 
 def prodigy(label: str | None, task: Fields) -> Iterator[Answer]:
     """Reads a task of `db-out`, whose `answer` is a verdict on `label` or on the list `accept`."""
-    field, no_vote = "accept" if "accept" in task else "label", _PRODIGY_VERDICTS[task["answer"]]
+    field = "accept" if "accept" in task else "label"
+    no_vote = _PRODIGY_VERDICTS[task["answer"]]
     if label == "answer" and field == "label":  # The classes are the verdicts themselves.
         no_vote = no_vote if task["answer"] == "ignore" else None
     if label in task and (label != "answer" or field == "label"):
@@ -130,7 +135,8 @@ def prodigy(label: str | None, task: Fields) -> Iterator[Answer]:
     meta = task["meta"] if isinstance(task.get("meta"), dict) else {}
     item = meta | {f"meta.{name}": value for name, value in meta.items()} | task
     values = {field if label else "label": task.get(field)}
-    who, time = task.get("_annotator_id") or task.get("_session_id"), task.get("_timestamp")
+    who = task.get("_annotator_id") or task.get("_session_id")
+    time = task.get("_timestamp")
     number = time and (time, who, values, task["answer"])
     yield Answer(item, values, who, no_vote, number, rejects=rejects)
 
@@ -153,7 +159,8 @@ def argilla(record: Fields) -> Iterator[Answer]:
 
 
 def _argilla_responses(record: Fields) -> Iterator[tuple[str, list[Fields]]]:
-    if isinstance(nested := record.get("responses"), dict):
+    nested = record.get("responses")
+    if isinstance(nested, dict):
         yield from ((question, responses or []) for question, responses in nested.items())
     for name, value in record.items():
         if name.endswith(".responses") and (values := _as_list(value)):
@@ -172,14 +179,14 @@ def _is_responses(value: Any) -> bool:
     if isinstance(value, dict):
         return any(isinstance(each, list) and _is_responses(each) for each in value.values())
     first = value[0] if isinstance(value, list) and value else None
-    return isinstance(first, dict) and "user_id" in first and bool({"value", "values"} & {*first})
+    return isinstance(first, dict) and "user_id" in first and bool({"value", "values"} & set(first))
 
 
 def _as_list(cell: Any) -> list[Any]:
     """In CSV, a list is written as Python prints it or, without commas, as NumPy does."""
     if not isinstance(cell, str):
         return cell or []
-    return [*ast.literal_eval(cell)] if "," in cell or "[[" in cell else split_labels(cell)
+    return list(ast.literal_eval(cell)) if "," in cell or "[[" in cell else split_labels(cell)
 
 
 def mechanical_turk(row: Fields) -> Iterator[Answer]:

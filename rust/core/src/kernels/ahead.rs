@@ -1,4 +1,5 @@
-//! Prefetching. Memory would idle while a block is worked on, so loops fetch the next one meanwhile.
+//! Prefetching. Memory would idle while a block is worked on, so loops fetch the next one
+//! meanwhile.
 
 const LINE: usize = 64;
 

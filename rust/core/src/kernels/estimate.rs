@@ -38,12 +38,12 @@ impl Normaliser {
         (logit - self.top).exp() / self.total
     }
 
-    /// Two logits: those below the first surely fall short of `cut`, and those from the second on
-    /// surely reach it.
-    pub fn logits_around(self, cut: f64) -> (f64, f64) {
-        let (low, high) = possible_estimates(cut);
+    /// Two logits: those below the first surely fall short of `min_conformity`, and those from the
+    /// second on surely reach it.
+    pub fn logits_around(self, min_conformity: f64) -> (f64, f64) {
+        let (low, high) = possible_estimates(min_conformity);
         let logit = |estimate: f64| self.top + (estimate.max(0.0) * self.total).ln();
-        match cut > 0.0 {
+        match min_conformity > 0.0 {
             true => (logit(low).next_down(), logit(high).next_up()),
             false => (f64::NEG_INFINITY, f64::NEG_INFINITY),
         }

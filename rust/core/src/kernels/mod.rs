@@ -1,4 +1,5 @@
-//! The SIMD loops. Each is written once, compiled for every instruction set, and chosen at run time.
+//! The SIMD loops. Each is written once, compiled for every instruction set, and chosen at run
+//! time.
 
 #[macro_use]
 mod instruction_set;
@@ -35,7 +36,7 @@ pub(crate) use partition::Tie;
 pub(crate) use place::{MaskedBlock, Placed, Placement};
 pub use real::Real;
 pub(crate) use real::{Buffers, Floats, room};
-pub(crate) use reduce::RowFits;
+pub(crate) use reduce::RowConformities;
 pub(crate) use standing::{Formula, InRow, Known, Standing};
 pub(crate) use steps::SHORT_LANES;
 pub(crate) use strip::{Bounds, Places, STRIP_ROWS, Strip};

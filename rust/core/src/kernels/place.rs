@@ -61,7 +61,8 @@ impl Placement {
 }
 
 impl Kernels {
-    /// Fills `out`, and returns the rough total of all values. `None` if one is unacceptable or a row is empty.
+    /// Fills `out`, and returns the rough total of all values. `None` if one is unacceptable or a
+    /// row is empty.
     pub(crate) fn place<T: Real>(
         self,
         block: &MaskedBlock<T>,

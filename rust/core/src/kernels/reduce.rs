@@ -1,25 +1,25 @@
 //! One value from each row's candidates.
 //!
-//! Row `i` owns `fits[bounds[i]..bounds[i + 1]]` and is not empty. `fits` has [`LANES`] spare
-//! places, so that a short row is one whole load.
+//! Row `i` owns `conformities[bounds[i]..bounds[i + 1]]` and is not empty. `conformities` has
+//! [`LANES`] spare places, so that a short row is one whole load.
 
 use fearless_simd::{Simd, prelude::*};
 
 use super::{Ahead, Kernels, LANES, RUN, Real, load, splat, sum_lanes};
 
-/// The fits of a block's candidates, by row.
+/// The conformities of a block's candidates, by row.
 #[derive(Clone, Copy)]
-pub(crate) struct RowFits<'a, T> {
-    pub fits: &'a [T],
+pub(crate) struct RowConformities<'a, T> {
+    pub conformities: &'a [T],
     pub bounds: &'a [u32],
     pub ahead: Ahead,
 }
 
-impl<'a, T> RowFits<'a, T> {
-    /// The same rows with other fits.
-    pub fn of<U>(self, fits: &'a [U]) -> RowFits<'a, U> {
-        RowFits {
-            fits,
+impl<'a, T> RowConformities<'a, T> {
+    /// The same rows with other conformities.
+    pub fn of<U>(self, conformities: &'a [U]) -> RowConformities<'a, U> {
+        RowConformities {
+            conformities,
             bounds: self.bounds,
             ahead: self.ahead,
         }
@@ -41,26 +41,26 @@ impl<'a, T> RowFits<'a, T> {
 }
 
 impl Kernels {
-    pub(crate) fn row_minima<T: Real>(self, rows: RowFits<T>, out: &mut [T]) {
+    pub(crate) fn row_minima<T: Real>(self, rows: RowConformities<T>, out: &mut [T]) {
         dispatch!(self.0, simd => rows.map(out, #[inline(always)] |start, end| {
-            extreme::<_, T, true>(simd, rows.fits, start, end)
+            extreme::<_, T, true>(simd, rows.conformities, start, end)
         }));
     }
 
-    pub(crate) fn row_maxima<T: Real>(self, rows: RowFits<T>, out: &mut [T]) {
+    pub(crate) fn row_maxima<T: Real>(self, rows: RowConformities<T>, out: &mut [T]) {
         dispatch!(self.0, simd => rows.map(out, #[inline(always)] |start, end| {
-            extreme::<_, T, false>(simd, rows.fits, start, end)
+            extreme::<_, T, false>(simd, rows.conformities, start, end)
         }));
     }
 
-    /// `mu` of each row's largest fit and the rest of its smallest, kept between the two.
-    pub(crate) fn row_mixes<T: Real>(self, rows: RowFits<T>, mu: f64, out: &mut [f64]) {
+    /// `mu` of each row's largest conformity and the rest of its smallest, kept between the two.
+    pub(crate) fn row_mixes<T: Real>(self, rows: RowConformities<T>, mu: f64, out: &mut [f64]) {
         let mut ends = vec![[T::default(); 2]; out.len()];
         let ends = &mut ends[..];
         dispatch!(self.0, simd => {
             rows.map(ends, #[inline(always)] |start, end| [
-                extreme::<_, T, true>(simd, rows.fits, start, end),
-                extreme::<_, T, false>(simd, rows.fits, start, end),
+                extreme::<_, T, true>(simd, rows.conformities, start, end),
+                extreme::<_, T, false>(simd, rows.conformities, start, end),
             ]);
             for (mixed, &[worst, best]) in out.iter_mut().zip(&*ends) {
                 let (worst, best) = (worst.into(), best.into());
@@ -72,8 +72,8 @@ impl Kernels {
         });
     }
 
-    /// Means in float64, kept between each row's smallest and largest fit.
-    pub(crate) fn row_means<T: Real>(self, rows: RowFits<T>, out: &mut [f64]) {
+    /// Means in float64, kept between each row's smallest and largest conformity.
+    pub(crate) fn row_means<T: Real>(self, rows: RowConformities<T>, out: &mut [f64]) {
         dispatch!(self.0, simd => means(simd, rows, out));
     }
 }
@@ -85,8 +85,13 @@ fn padding<S: Simd, T: Real>(simd: S, len: usize) -> T::Lanes<S> {
 }
 
 #[inline(always)]
-fn extreme<S: Simd, T: Real, const MIN: bool>(simd: S, fits: &[T], start: usize, end: usize) -> T {
-    let head = load(simd, &fits[start..]);
+fn extreme<S: Simd, T: Real, const MIN: bool>(
+    simd: S,
+    conformities: &[T],
+    start: usize,
+    end: usize,
+) -> T {
+    let head = load(simd, &conformities[start..]);
     let padding = padding::<S, T>(simd, end - start);
     let mut lanes = if MIN {
         head.max(padding)
@@ -95,7 +100,7 @@ fn extreme<S: Simd, T: Real, const MIN: bool>(simd: S, fits: &[T], start: usize,
     };
     let mut at = start + LANES;
     while at < end {
-        let more = load(simd, &fits[at.min(end - LANES)..]);
+        let more = load(simd, &conformities[at.min(end - LANES)..]);
         lanes = if MIN {
             lanes.min(more)
         } else {
@@ -111,11 +116,11 @@ fn extreme<S: Simd, T: Real, const MIN: bool>(simd: S, fits: &[T], start: usize,
 }
 
 #[inline(always)]
-fn sum<S: Simd, T: Real>(simd: S, fits: &[T], start: usize, end: usize) -> f64 {
+fn sum<S: Simd, T: Real>(simd: S, conformities: &[T], start: usize, end: usize) -> f64 {
     let zero = splat(simd, T::default());
     let part = |at: usize| {
         let own = padding::<S, T>(simd, end - at).simd_lt(zero);
-        T::widen(own.select(load(simd, &fits[at..]), zero))
+        T::widen(own.select(load(simd, &conformities[at..]), zero))
     };
     let mut sums = part(start);
     let mut at = start + LANES;
@@ -127,12 +132,16 @@ fn sum<S: Simd, T: Real>(simd: S, fits: &[T], start: usize, end: usize) -> f64 {
 }
 
 #[inline(always)]
-fn means<S: Simd, T: Real>(simd: S, rows: RowFits<T>, out: &mut [f64]) {
-    let RowFits { fits, bounds, .. } = rows;
+fn means<S: Simd, T: Real>(simd: S, rows: RowConformities<T>, out: &mut [f64]) {
+    let RowConformities {
+        conformities,
+        bounds,
+        ..
+    } = rows;
     rows.map(
         out,
         #[inline(always)]
-        |start, end| sum(simd, fits, start, end),
+        |start, end| sum(simd, conformities, start, end),
     );
     for ((mean, start), end) in out.iter_mut().zip(bounds).zip(&bounds[1..]) {
         *mean /= f64::from((end - start) as i32);
@@ -145,10 +154,13 @@ fn means<S: Simd, T: Real>(simd: S, rows: RowFits<T>, out: &mut [f64]) {
         let (start, end) = (ends[0] as usize, ends[1] as usize);
         if !mean.is_finite() {
             let count = (end - start) as f64;
-            *mean = fits[start..end].iter().map(|&fit| fit.into() / count).sum();
+            *mean = conformities[start..end]
+                .iter()
+                .map(|&conformity| conformity.into() / count)
+                .sum();
         }
-        let smallest = extreme::<S, T, true>(simd, fits, start, end).into();
-        let largest = extreme::<S, T, false>(simd, fits, start, end).into();
+        let smallest = extreme::<S, T, true>(simd, conformities, start, end).into();
+        let largest = extreme::<S, T, false>(simd, conformities, start, end).into();
         *mean = mean.max(smallest).min(largest);
     }
 }

@@ -58,8 +58,8 @@ pub(crate) trait Standing {
 
 /// A score, written once for every kind of [`Standing`].
 pub(crate) trait Formula: Copy {
-    /// The fit of a label whose row has the uniform draw `u`.
-    fn fit<S: Standing>(self, label: &S, u: S::Number) -> S::Number;
+    /// The conformity of a label whose row has the uniform draw `u`.
+    fn conformity<S: Standing>(self, label: &S, u: S::Number) -> S::Number;
 }
 
 /// A label of an unsorted row. Each question takes a pass over the row.

@@ -1,4 +1,5 @@
-//! Scores that rank a row's labels, for a vector of rows at a time, with the bits of [`super::InRow`].
+//! Scores that rank a row's labels, for a vector of rows at a time, with the bits of
+//! [`super::InRow`].
 
 use std::cell::Cell;
 
@@ -8,46 +9,46 @@ use super::strip::Column;
 use super::{Formula, Kernels, LANES, STRIP_ROWS, Standing, Strip};
 
 impl Kernels {
-    /// The fit of every label.
-    pub(crate) fn strip_fits(
+    /// The conformity of every label.
+    pub(crate) fn strip_conformities(
         self,
         formula: impl Formula,
         strip: &Strip<f64>,
         draws: &[f64; STRIP_ROWS],
-        fits: &mut Strip<f64>,
+        conformities: &mut Strip<f64>,
     ) {
-        fits.follow(strip);
-        dispatch!(self.0, simd => every_fit(simd, formula, strip, draws, fits));
+        conformities.follow(strip);
+        dispatch!(self.0, simd => every_conformity(simd, formula, strip, draws, conformities));
     }
 
-    /// The fit of each row's lowest-ranked class among those of its word, or of its highest.
-    pub(crate) fn strip_extreme_fits(
+    /// The conformity of each row's lowest-ranked class among those of its word, or of its highest.
+    pub(crate) fn strip_extreme_conformities(
         self,
         formula: impl Formula,
         strip: &Strip<f64>,
         members: &[u32],
         lowest: bool,
         draws: &[f64; STRIP_ROWS],
-        fits: &mut [f64; STRIP_ROWS],
+        conformities: &mut [f64; STRIP_ROWS],
     ) {
         let mut words = [0; STRIP_ROWS];
         dispatch!(self.0, simd => {
             words.iter_mut().zip(members).for_each(|(word, &bits)| *word = u64::from(bits));
-            extreme_fits(simd, formula, strip, &words, lowest, draws, fits);
+            extreme_conformities(simd, formula, strip, &words, lowest, draws, conformities);
         });
     }
 }
 
 #[inline(always)]
-fn every_fit<S: Simd>(
+fn every_conformity<S: Simd>(
     simd: S,
     formula: impl Formula,
     strip: &Strip<f64>,
     draws: &[f64; STRIP_ROWS],
-    fits: &mut Strip<f64>,
+    conformities: &mut Strip<f64>,
 ) {
     let (n_lanes, blank) = (S::f64s::LEN, S::f64s::splat(simd, 0.0));
-    let mut ahead = fits.ahead.take().over(strip.n_padded() / n_lanes);
+    let mut ahead = conformities.ahead.take().over(strip.n_padded() / n_lanes);
     let cells = vec![[Cell::new(blank), Cell::new(blank)]; strip.columns().len()];
     for first in (0..strip.n_padded()).step_by(n_lanes) {
         ahead.fetch();
@@ -62,14 +63,14 @@ fn every_fit<S: Simd>(
             term.set(probability);
             key.set(probability);
         }
-        for (own, out) in cells.iter().zip(fits.columns_mut()) {
+        for (own, out) in cells.iter().zip(conformities.columns_mut()) {
             let label = InTurn::<S> {
                 cells: &cells,
                 own,
                 probability: own[1].get(),
             };
             formula
-                .fit(&label, u)
+                .conformity(&label, u)
                 .store_slice(&mut out.0[first..][..n_lanes]);
             own[0].set(next_up::<S>(label.probability));
             own[1].set(label.probability);
@@ -78,14 +79,14 @@ fn every_fit<S: Simd>(
 }
 
 #[inline(always)]
-fn extreme_fits<S: Simd>(
+fn extreme_conformities<S: Simd>(
     simd: S,
     formula: impl Formula,
     strip: &Strip<f64>,
     words: &[u64; STRIP_ROWS],
     lowest: bool,
     draws: &[f64; STRIP_ROWS],
-    fits: &mut [f64; STRIP_ROWS],
+    conformities: &mut [f64; STRIP_ROWS],
 ) {
     let n_lanes = S::f64s::LEN;
     let mut ahead = strip.ahead.take().over(strip.n_padded() / n_lanes);
@@ -98,8 +99,8 @@ fn extreme_fits<S: Simd>(
         };
         let words = S::u64s::from_slice(simd, &words[first..][..n_lanes]);
         let u = S::f64s::from_slice(simd, &draws[first..][..n_lanes]);
-        let fit = formula.fit(&rows.extreme(words, lowest), u);
-        fit.store_slice(&mut fits[first..][..n_lanes]);
+        let conformity = formula.conformity(&rows.extreme(words, lowest), u);
+        conformity.store_slice(&mut conformities[first..][..n_lanes]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The general path to a block's sets.
 
-use super::Cuts;
+use super::MinConformities;
 use super::ranked::RankedSets;
 use crate::error::Result;
 use crate::kernels::{Kernels, Real, room};
@@ -13,9 +13,9 @@ pub(super) struct Marker<'a> {
     domain: Domain,
     sums: SumCheck,
     kernels: Kernels,
-    cuts: Cuts<'a>,
+    min_conformities: MinConformities<'a>,
     allow_empty: bool,
-    fits: Vec<f64>,
+    conformities: Vec<f64>,
     ranked: RankedSets,
 }
 
@@ -23,7 +23,7 @@ impl<'a> Marker<'a> {
     pub fn new(
         scoring: Scoring,
         sums: SumCheck,
-        cuts: Cuts<'a>,
+        min_conformities: MinConformities<'a>,
         allow_empty: bool,
         kernels: Kernels,
     ) -> Self {
@@ -32,56 +32,60 @@ impl<'a> Marker<'a> {
             domain: scoring.domain(),
             sums,
             kernels,
-            cuts,
+            min_conformities,
             allow_empty,
-            fits: Vec::new(),
+            conformities: Vec::new(),
             ranked: RankedSets::new(scoring.score, kernels),
         }
     }
 
     pub fn checks(&self) -> Checks {
-        match self.cuts {
-            Cuts::PerGroup([_]) => Checks::EveryCell,
+        match self.min_conformities {
+            MinConformities::PerGroup([_]) => Checks::EveryCell,
             _ => Checks::Nothing,
         }
     }
 
     pub fn mark<T: Real>(&mut self, block: Block<T>, out: &mut [u8]) -> Result<()> {
         let width = block.width;
-        match self.cuts {
-            Cuts::PerGroup(&[cut]) if self.score.is_cellwise() => {
+        match self.min_conformities {
+            MinConformities::PerGroup(&[min_conformity]) if self.score.is_cellwise() => {
                 let place = |cell| (block.rows.start + cell / width, cell % width);
-                let total = match self.mark_cells(block.values, cut, out) {
+                let total = match self.mark_cells(block.values, min_conformity, out) {
                     Some(total) => total,
                     None => self.domain.check(block.values, self.kernels, place)?,
                 };
                 self.sums
                     .check_total(block.values, block.rows.clone(), total)?;
             }
-            Cuts::PerGroup(cuts) => {
+            MinConformities::PerGroup(min_conformities) => {
                 let rows = block.values.chunks(width).zip(out.chunks_mut(width));
                 for (index, ((row, set), ahead)) in
                     rows.zip(block.ahead.parts(block.rows.len())).enumerate()
                 {
-                    let (cut, u) = (
-                        cuts[block.group(index)],
+                    let (min_conformity, u) = (
+                        min_conformities[block.group(index)],
                         block.draws.at(block.rows.start + index),
                     );
                     match self.score.is_cellwise() {
-                        true => _ = self.mark_cells(row, cut, set),
-                        false => self.ranked.mark(row, u, cut, ahead, set),
+                        true => _ = self.mark_cells(row, min_conformity, set),
+                        false => self.ranked.mark(row, u, min_conformity, ahead, set),
                     }
                 }
             }
-            Cuts::PerClass(cuts) => {
-                let fits = room(&mut self.fits, out.len());
-                block.fit_all(self.score, self.kernels, fits);
-                for (index, (fits, set)) in
-                    fits.chunks(width).zip(out.chunks_mut(width)).enumerate()
+            MinConformities::PerClass(min_conformities) => {
+                let conformities = room(&mut self.conformities, out.len());
+                block.fit_all(self.score, self.kernels, conformities);
+                for (index, (conformities, set)) in conformities
+                    .chunks(width)
+                    .zip(out.chunks_mut(width))
+                    .enumerate()
                 {
-                    let cuts = &cuts[block.group(index) * width..];
-                    for ((member, fit), cut) in set.iter_mut().zip(fits).zip(cuts) {
-                        *member = u8::from(fit >= cut);
+                    let min_conformities = &min_conformities[block.group(index) * width..];
+                    for ((member, conformity), min_conformity) in
+                        set.iter_mut().zip(conformities).zip(min_conformities)
+                    {
+                        *member = u8::from(conformity >= min_conformity);
                     }
                 }
             }
@@ -96,10 +100,15 @@ impl<'a> Marker<'a> {
     }
 
     /// Returns the rough total of `values`, or `None` if one is unacceptable.
-    fn mark_cells<T: Real>(&self, values: &[T], cut: f64, out: &mut [u8]) -> Option<f64> {
+    fn mark_cells<T: Real>(
+        &self,
+        values: &[T],
+        min_conformity: f64,
+        out: &mut [u8],
+    ) -> Option<f64> {
         let (low, high) = match self.score {
-            Score::Precomputed => (f64::NEG_INFINITY, -cut),
-            _ => (cut, f64::INFINITY),
+            Score::Precomputed => (f64::NEG_INFINITY, -min_conformity),
+            _ => (min_conformity, f64::INFINITY),
         };
         let window = (T::at_least(low), T::at_most(high));
         (self.kernels).mark_within(values, window, self.domain.bounds(), out)

@@ -9,4 +9,4 @@ mod sets;
 mod shortcuts;
 
 pub use p_values::p_values;
-pub use sets::{Cuts, predict, predict_ragged};
+pub use sets::{MinConformities, predict, predict_ragged};

@@ -8,7 +8,8 @@ use crate::read::{Block, Listed, Reader, Scoring, Visitor};
 use crate::runtime::Runtime;
 use crate::score::Score;
 
-/// Writes each label's conformal p-value, given each group's calibration fits in rising order.
+/// Writes each label's conformal p-value, given each group's calibration conformities in rising
+/// order.
 pub fn p_values(
     batch: &AnyBatch,
     scoring: Scoring,
@@ -21,7 +22,11 @@ pub fn p_values(
         ensure(complete, "the kept values do not match the groups")?;
         let kernels = runtime.kernels;
         let n_cells = p_values.len() / references.len().max(1);
-        let trees = Vec::from_iter(references.iter().map(|fits| Tree::new(fits, n_cells)));
+        let trees = Vec::from_iter(
+            references
+                .iter()
+                .map(|conformities| Tree::new(conformities, n_cells)),
+        );
         let new_state = || (Reader::new(batch, scoring, kernels), Vec::new());
         fill(
             batch,
@@ -44,39 +49,46 @@ pub fn p_values(
     })
 }
 
-/// Rising fits, under levels that each keep the last of every [`NODE`] keys of the one below.
+/// Rising conformities, under levels that each keep the last of every [`NODE`] keys of the one
+/// below.
 struct Tree<'a> {
-    fits: &'a [f64],
+    conformities: &'a [f64],
     /// `None` where there are too few look-ups to pay for them.
     levels: Option<Vec<Vec<f64>>>,
 }
 
 impl<'a> Tree<'a> {
-    fn new(fits: &'a [f64], n_look_ups: usize) -> Self {
+    fn new(conformities: &'a [f64], n_look_ups: usize) -> Self {
         let above = |keys: &[f64]| {
             (keys.len() >= NODE)
                 .then(|| Vec::from_iter(keys.chunks_exact(NODE).map(|node| node[NODE - 1])))
         };
-        let levels = || std::iter::successors(above(fits), |keys| above(keys)).collect();
+        let levels = || std::iter::successors(above(conformities), |keys| above(keys)).collect();
         Self {
-            fits,
-            levels: (n_look_ups > fits.len() / NODE / NODE).then(levels),
+            conformities,
+            levels: (n_look_ups > conformities.len() / NODE / NODE).then(levels),
         }
     }
 
-    /// Replaces each fit by its p-value. All descend together, so their waits for memory overlap.
+    /// Replaces each conformity by its p-value. All descend together, so their waits for memory
+    /// overlap.
     fn rank(&self, cells: &mut [f64], places: &mut Vec<usize>, kernels: Kernels) {
         let Some(levels) = &self.levels else {
             return cells
                 .iter_mut()
-                .for_each(|cell| *cell = p_value(self.fits, *cell));
+                .for_each(|cell| *cell = p_value(self.conformities, *cell));
         };
         let places = room(places, cells.len());
         places.fill(0);
-        for keys in levels.iter().rev().map(Vec::as_slice).chain([self.fits]) {
+        for keys in levels
+            .iter()
+            .rev()
+            .map(Vec::as_slice)
+            .chain([self.conformities])
+        {
             kernels.descend(keys, cells, places);
         }
-        let n_values = (self.fits.len() + 1) as f64;
+        let n_values = (self.conformities.len() + 1) as f64;
         kernels.compile(
             #[inline(always)]
             || {
@@ -114,22 +126,22 @@ impl Visitor for Ranker<'_, '_> {
 
     fn visit_listed(&mut self, block: Listed) -> Result<()> {
         let out = take_front(&mut self.out, block.rows.len() * block.width);
-        for (index, (row, (classes, fits))) in out
+        for (index, (row, (classes, conformities))) in out
             .chunks_mut(block.width)
             .zip(block.listing.rows())
             .enumerate()
         {
-            let reference = self.trees[block.group(index)].fits;
+            let reference = self.trees[block.group(index)].conformities;
             row.fill(p_value(reference, f64::NEG_INFINITY));
-            for (&class, &fit) in classes.iter().zip(fits) {
-                row[class as usize] = p_value(reference, fit);
+            for (&class, &conformity) in classes.iter().zip(conformities) {
+                row[class as usize] = p_value(reference, conformity);
             }
         }
         Ok(())
     }
 }
 
-fn p_value(reference: &[f64], fit: f64) -> f64 {
-    let no_better = reference.partition_point(|&other| other <= fit);
+fn p_value(reference: &[f64], conformity: f64) -> f64 {
+    let no_better = reference.partition_point(|&other| other <= conformity);
     (no_better + 1) as f64 / (reference.len() + 1) as f64
 }

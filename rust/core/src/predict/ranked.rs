@@ -1,8 +1,8 @@
 //! The set of a long row under a score that ranks its labels.
 //!
 //! A set is a prefix of the ranking, so quickselect finds its end. The masses that this adds up
-//! differ from the score's own by rounding alone, and a pivot that is too near the cut for them to
-//! tell is scored in full.
+//! differ from the score's own by rounding alone, and a pivot that is too near the threshold for
+//! them to tell is scored in full.
 
 use crate::kernels::{Ahead, Buffers, Formula, Kernels, Known, Real, Tie};
 use crate::score::Score;
@@ -25,7 +25,14 @@ impl RankedSets {
         }
     }
 
-    pub fn mark<T: Real>(&mut self, row: &[T], u: f64, cut: f64, ahead: Ahead, set: &mut [u8]) {
+    pub fn mark<T: Real>(
+        &mut self,
+        row: &[T],
+        u: f64,
+        min_conformity: f64,
+        ahead: Ahead,
+        set: &mut [u8],
+    ) {
         let (score, kernels, tied) = (self.score, self.kernels, &mut self.tied);
         let top = match score {
             Score::Saps { .. } | Score::Margin => kernels.largest(row).into(),
@@ -34,10 +41,11 @@ impl RankedSets {
         // The labels that share the last admitted probability, but are not in the set.
         let mut left_out = Vec::new();
         let mut admits = |tie: Tie<T>| {
-            verdict(tie, score, u, cut, top).unwrap_or_else(|| {
+            verdict(tie, score, u, min_conformity, top).unwrap_or_else(|| {
                 kernels.sift(row, tie.probability, tie.probability, tied);
-                let n_in = tied
-                    .partition_point(|&label| score.fit_in(row, label as usize, u, kernels) >= cut);
+                let n_in = tied.partition_point(|&label| {
+                    score.fit_in(row, label as usize, u, kernels) >= min_conformity
+                });
                 if n_in > 0 {
                     left_out.extend(&tied[n_in..]);
                 }
@@ -59,7 +67,13 @@ impl RankedSets {
 
 /// Whether all these labels are in the set, or none; `None` if they must be scored to tell.
 #[inline(always)]
-fn verdict<T: Real>(tie: Tie<T>, score: Score, u: f64, cut: f64, top: f64) -> Option<bool> {
+fn verdict<T: Real>(
+    tie: Tie<T>,
+    score: Score,
+    u: f64,
+    min_conformity: f64,
+    top: f64,
+) -> Option<bool> {
     let probability = tie.probability.into();
     let bounds = |index: usize| {
         let label = Known {
@@ -70,10 +84,10 @@ fn verdict<T: Real>(tie: Tie<T>, score: Score, u: f64, cut: f64, top: f64) -> Op
             rival: top,
         };
         // No term of a score with masses is negative, so its error is relative too.
-        let fit = score.fit(&label, u);
+        let conformity = score.conformity(&label, u);
         (
-            fit - fit.abs() * Tie::<T>::ERROR,
-            fit + fit.abs() * Tie::<T>::ERROR,
+            conformity - conformity.abs() * Tie::<T>::ERROR,
+            conformity + conformity.abs() * Tie::<T>::ERROR,
         )
     };
     let first = bounds(0);
@@ -82,7 +96,7 @@ fn verdict<T: Real>(tie: Tie<T>, score: Score, u: f64, cut: f64, top: f64) -> Op
     } else {
         bounds(tie.count - 1)
     };
-    let (is_out, is_in) = (first.1 < cut, last.0 >= cut);
+    let (is_out, is_in) = (first.1 < min_conformity, last.0 >= min_conformity);
     // The first label's rival is not the top.
     ((is_out | is_in) && !(score == Score::Margin && tie.n_above == 0)).then_some(is_in)
 }

@@ -14,21 +14,21 @@ use crate::read::{
 };
 use crate::runtime::{Runtime, shortcut_rows, split};
 
-/// The smallest fit that a set admits.
+/// The smallest conformity that a set admits.
 #[derive(Clone, Copy)]
-pub enum Cuts<'a> {
-    /// One cut for each group.
+pub enum MinConformities<'a> {
+    /// One threshold for each group.
     PerGroup(&'a [f64]),
-    /// One cut for each group and class.
+    /// One threshold for each group and class.
     PerClass(&'a [f64]),
 }
 
-impl Cuts<'_> {
+impl MinConformities<'_> {
     fn check<T: Real>(self, batch: &Batch<T>) -> Result<()> {
         let complete = match self {
-            Self::PerGroup(cuts) => cuts.len() == batch.n_groups(),
-            Self::PerClass(cuts) => {
-                cuts.len() == batch.n_groups().saturating_mul(batch.n_classes())
+            Self::PerGroup(min_conformities) => min_conformities.len() == batch.n_groups(),
+            Self::PerClass(min_conformities) => {
+                min_conformities.len() == batch.n_groups().saturating_mul(batch.n_classes())
             }
         };
         ensure(
@@ -38,21 +38,23 @@ impl Cuts<'_> {
     }
 }
 
-/// Writes 1 to `sets`, which is row-major, for each label that reaches its cut, and 0 for the rest.
+/// Writes 1 to `sets`, which is row-major, for each label that reaches its threshold, and 0 for the
+/// rest.
 ///
 /// Sets stay within the batch's candidates. Unless `allow_empty`, an empty one gets its best label.
 pub fn predict(
     batch: &AnyBatch,
     scoring: Scoring,
-    cuts: Cuts,
+    min_conformities: MinConformities,
     allow_empty: bool,
     sets: &mut [u8],
     runtime: &Runtime,
 ) -> Result<()> {
     with_batch!(batch, |batch| {
-        cuts.check(batch)?;
+        min_conformities.check(batch)?;
         let kernels = runtime.kernels;
-        let new_predictor = || Predictor::new(batch, scoring, cuts, allow_empty, kernels);
+        let new_predictor =
+            || Predictor::new(batch, scoring, min_conformities, allow_empty, kernels);
         fill(batch, sets, runtime, new_predictor, Predictor::mark)
     })
 }
@@ -61,17 +63,17 @@ pub fn predict(
 pub fn predict_ragged(
     batch: &AnyBatch,
     scoring: Scoring,
-    cuts: Cuts,
+    min_conformities: MinConformities,
     allow_empty: bool,
     runtime: &Runtime,
 ) -> Result<Vec<RaggedSets>> {
     with_batch!(batch, |batch| {
         batch.check_shapes()?;
-        cuts.check(batch)?;
+        min_conformities.check(batch)?;
         let (kernels, width) = (runtime.kernels, batch.n_classes());
         let new_state = || {
             (
-                Predictor::new(batch, scoring, cuts, allow_empty, kernels),
+                Predictor::new(batch, scoring, min_conformities, allow_empty, kernels),
                 Vec::new(),
                 Candidates::default(),
             )
@@ -107,22 +109,22 @@ impl<'a, 'data, T: Real> Predictor<'a, 'data, T> {
     fn new(
         batch: &'a Batch<'data, T>,
         scoring: Scoring,
-        cuts: Cuts<'a>,
+        min_conformities: MinConformities<'a>,
         allow_empty: bool,
         kernels: Kernels,
     ) -> Self {
         Self {
             width: batch.n_classes(),
-            shortcuts: Shortcuts::new(batch, scoring, cuts, allow_empty, kernels),
+            shortcuts: Shortcuts::new(batch, scoring, min_conformities, allow_empty, kernels),
             reader: Reader::new(batch, scoring, kernels),
             marker: Marker::new(
                 scoring,
                 SumCheck::new(batch, scoring, kernels),
-                cuts,
+                min_conformities,
                 allow_empty,
                 kernels,
             ),
-            listed: ListedSets::new(cuts, allow_empty),
+            listed: ListedSets::new(min_conformities, allow_empty),
         }
     }
 
@@ -187,9 +189,9 @@ enum Output<'a> {
     Lists(&'a mut RaggedSets),
 }
 
-struct Writer<'a, 'cuts, 'out> {
-    marker: &'a mut Marker<'cuts>,
-    listed: &'a mut ListedSets<'cuts>,
+struct Writer<'a, 'min_conformities, 'out> {
+    marker: &'a mut Marker<'min_conformities>,
+    listed: &'a mut ListedSets<'min_conformities>,
     out: Output<'out>,
 }
 

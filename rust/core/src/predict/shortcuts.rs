@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use super::Cuts;
+use super::MinConformities;
 use crate::input::Batch;
 use crate::kernels::{
     Ahead, Bounds, FEW_CLASSES, Kernels, Real, STRIP_ROWS, Strip, classes_of, possible_estimates,
 };
-use crate::read::{Candidates, Fits, RowBits, Scoring, StripReader};
+use crate::read::{Candidates, Conformities, RowBits, Scoring, StripReader};
 
 /// One thread's state.
 pub(super) struct Shortcuts<'a, 'data, T> {
     batch: &'a Batch<'data, T>,
     scoring: Scoring,
-    cuts: Cuts<'a>,
+    min_conformities: MinConformities<'a>,
     allow_empty: bool,
     kernels: Kernels,
     /// `None` for rows of many logits.
@@ -30,26 +30,26 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
     pub fn new(
         batch: &'a Batch<'data, T>,
         scoring: Scoring,
-        cuts: Cuts<'a>,
+        min_conformities: MinConformities<'a>,
         allow_empty: bool,
         kernels: Kernels,
     ) -> Option<Self> {
         let strips = StripReader::new(batch, scoring, kernels);
-        let applies = match cuts {
-            Cuts::PerClass(_) => strips.is_some() && batch.groups.is_none(),
-            Cuts::PerGroup(_) if strips.is_none() => {
+        let applies = match min_conformities {
+            MinConformities::PerClass(_) => strips.is_some() && batch.groups.is_none(),
+            MinConformities::PerGroup(_) if strips.is_none() => {
                 scoring.can_estimate() && batch.top_k.is_none()
             }
-            Cuts::PerGroup(cuts) => {
+            MinConformities::PerGroup(min_conformities) => {
                 let is_one_comparison =
-                    cuts.len() == 1 && scoring.score.is_cellwise() && !scoring.logits;
+                    min_conformities.len() == 1 && scoring.score.is_cellwise() && !scoring.logits;
                 !(is_one_comparison && allow_empty && batch.candidates.is_none())
             }
         };
         applies.then(|| Self {
             batch,
             scoring,
-            cuts,
+            min_conformities,
             allow_empty,
             kernels,
             strips,
@@ -64,8 +64,10 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
     pub fn mark(&mut self, rows: Range<usize>, sets: &mut [u8]) -> Option<()> {
         let groups = self.batch.groups_of(rows.clone(), self.kernels).ok()?;
         self.unclear.clear();
-        match (self.strips.is_some(), self.cuts) {
-            (false, Cuts::PerGroup(cuts)) => self.mark_long_rows(rows, groups, cuts, sets),
+        match (self.strips.is_some(), self.min_conformities) {
+            (false, MinConformities::PerGroup(min_conformities)) => {
+                self.mark_long_rows(rows, groups, min_conformities, sets)
+            }
             _ => self.mark_strip(rows, groups, sets),
         }
     }
@@ -85,7 +87,7 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
         strips.load(rows.clone())?;
         let (cutter, mut words) = (
             Cutter {
-                cuts: self.cuts,
+                min_conformities: self.min_conformities,
                 groups,
                 kernels,
             },
@@ -94,12 +96,16 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
         let mut is_estimated = self.scoring.can_estimate() && self.allow_empty;
         if is_estimated {
             let (estimates, mut doubts) = (strips.estimates()?, [0; STRIP_ROWS]);
-            cutter.reaching(estimates, |cut| possible_estimates(cut).0, &mut doubts);
             cutter.reaching(
                 estimates,
-                |cut| {
-                    if cut > 0.0 {
-                        possible_estimates(cut).1
+                |min_conformity| possible_estimates(min_conformity).0,
+                &mut doubts,
+            );
+            cutter.reaching(
+                estimates,
+                |min_conformity| {
+                    if min_conformity > 0.0 {
+                        possible_estimates(min_conformity).1
                     } else {
                         0.0
                     }
@@ -116,9 +122,13 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
         }
         if !is_estimated {
             self.unclear.clear();
-            match strips.fits()? {
-                Fits::Stored(fits) => cutter.reaching(fits, |cut| cut, &mut words),
-                Fits::Computed(fits) => cutter.reaching(fits, |cut| cut, &mut words),
+            match strips.conformities()? {
+                Conformities::Stored(conformities) => {
+                    cutter.reaching(conformities, |min_conformity| min_conformity, &mut words)
+                }
+                Conformities::Computed(conformities) => {
+                    cutter.reaching(conformities, |min_conformity| min_conformity, &mut words)
+                }
             }
         }
         let words = &mut words[..rows.len()];
@@ -143,12 +153,12 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
         Some(())
     }
 
-    /// Turns each row's cut into a logit, and compares the logits as they are.
+    /// Turns each row's threshold into a logit, and compares the logits as they are.
     fn mark_long_rows(
         &mut self,
         rows: Range<usize>,
         groups: Option<&[u32]>,
-        cuts: &[f64],
+        min_conformities: &[f64],
         sets: &mut [u8],
     ) -> Option<()> {
         let (kernels, width, matrix) = (self.kernels, self.batch.n_classes(), &self.batch.values);
@@ -161,8 +171,10 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
             .zip(sets.chunks_mut(width))
             .zip(ahead.parts(rows.len()));
         for (index, ((row, set), ahead)) in parts.enumerate() {
-            let cut = cuts[groups.map_or(0, |codes| codes[index] as usize)];
-            let (low, high) = kernels.normaliser(row, ahead)?.logits_around(cut);
+            let min_conformity = min_conformities[groups.map_or(0, |codes| codes[index] as usize)];
+            let (low, high) = kernels
+                .normaliser(row, ahead)?
+                .logits_around(min_conformity);
             if kernels.mark_reaching(row, T::at_least(high), T::at_least(low), set) {
                 self.unclear.push(index);
             }
@@ -185,44 +197,48 @@ impl<'a, 'data, T: Real> Shortcuts<'a, 'data, T> {
     }
 }
 
-/// The cuts of a strip's cells.
+/// The thresholds of a strip's cells.
 struct Cutter<'a> {
-    cuts: Cuts<'a>,
+    min_conformities: MinConformities<'a>,
     groups: Option<&'a [u32]>,
     kernels: Kernels,
 }
 
 impl Cutter<'_> {
-    /// Writes the classes that reach their cuts, after `moving` each.
+    /// Writes the classes that reach their thresholds, after `moving` each.
     fn reaching<T: Real>(&self, strip: &Strip<T>, moving: impl Fn(f64) -> f64, words: &mut [u32]) {
-        let bound = |cut: &f64| T::at_least(moving(*cut));
+        let bound = |min_conformity: &f64| T::at_least(moving(*min_conformity));
         let mut bounds = [T::default(); STRIP_ROWS];
-        let bounds = match (self.cuts, self.groups) {
-            (Cuts::PerGroup(cuts), None) => Bounds::All(bound(&cuts[0])),
-            (Cuts::PerGroup(cuts), Some(groups)) if cuts.len() <= FEW_CLASSES => {
+        let bounds = match (self.min_conformities, self.groups) {
+            (MinConformities::PerGroup(min_conformities), None) => {
+                Bounds::All(bound(&min_conformities[0]))
+            }
+            (MinConformities::PerGroup(min_conformities), Some(groups))
+                if min_conformities.len() <= FEW_CLASSES =>
+            {
                 let mut by_group = [T::default(); FEW_CLASSES];
                 by_group
                     .iter_mut()
-                    .zip(cuts)
-                    .for_each(|(out, cut)| *out = bound(cut));
+                    .zip(min_conformities)
+                    .for_each(|(out, min_conformity)| *out = bound(min_conformity));
                 bounds
                     .iter_mut()
                     .zip(groups)
                     .for_each(|(out, &group)| *out = by_group[group as usize % FEW_CLASSES]);
                 Bounds::ByRow(&bounds)
             }
-            (Cuts::PerGroup(cuts), Some(groups)) => {
+            (MinConformities::PerGroup(min_conformities), Some(groups)) => {
                 bounds
                     .iter_mut()
                     .zip(groups)
-                    .for_each(|(out, &group)| *out = bound(&cuts[group as usize]));
+                    .for_each(|(out, &group)| *out = bound(&min_conformities[group as usize]));
                 Bounds::ByRow(&bounds)
             }
-            (Cuts::PerClass(cuts), _) => {
+            (MinConformities::PerClass(min_conformities), _) => {
                 bounds
                     .iter_mut()
-                    .zip(cuts)
-                    .for_each(|(out, cut)| *out = bound(cut));
+                    .zip(min_conformities)
+                    .for_each(|(out, min_conformity)| *out = bound(min_conformity));
                 Bounds::ByClass(&bounds)
             }
         };
@@ -238,27 +254,35 @@ mod tests {
     use crate::score::Score;
 
     /// Whether a shortcut settles all rows of the first block but at most one.
-    fn is_taken(batch: &Batch<f32>, scoring: Scoring, cuts: Cuts) -> bool {
+    fn is_taken(batch: &Batch<f32>, scoring: Scoring, min_conformities: MinConformities) -> bool {
         let n_rows = shortcut_rows(batch.n_classes());
         let mut sets = vec![0; n_rows * batch.n_classes()];
-        Shortcuts::new(batch, scoring, cuts, true, Kernels::best()).is_some_and(|mut found| {
-            found.mark(0..n_rows, &mut sets).is_some() && found.unclear.len() <= 1
-        })
+        Shortcuts::new(batch, scoring, min_conformities, true, Kernels::best()).is_some_and(
+            |mut found| found.mark(0..n_rows, &mut sets).is_some() && found.unclear.len() <= 1,
+        )
     }
 
     #[test]
     fn each_shortcut_takes_the_ordinary_rows_that_it_is_for() {
         let (few, many) = (Example::new(10), Example::new(100));
-        let (lac, cut) = (Scoring::new(Score::Lac), Cuts::PerGroup(&[0.03]));
+        let (lac, min_conformity) = (Scoring::new(Score::Lac), MinConformities::PerGroup(&[0.03]));
         let logits = Scoring {
             logits: true,
             ..lac
         };
-        assert!(is_taken(&few.logits(), logits, cut));
-        assert!(is_taken(&many.logits(), logits, cut));
-        assert!(is_taken(&few.masked(), lac, cut));
-        assert!(is_taken(&few.masked(), Scoring::new(Score::Aps), cut));
-        assert!(is_taken(&few.masked(), lac, Cuts::PerClass(&[0.1; 10])));
-        assert!(!is_taken(&many.masked(), lac, cut));
+        assert!(is_taken(&few.logits(), logits, min_conformity));
+        assert!(is_taken(&many.logits(), logits, min_conformity));
+        assert!(is_taken(&few.masked(), lac, min_conformity));
+        assert!(is_taken(
+            &few.masked(),
+            Scoring::new(Score::Aps),
+            min_conformity
+        ));
+        assert!(is_taken(
+            &few.masked(),
+            lac,
+            MinConformities::PerClass(&[0.1; 10])
+        ));
+        assert!(!is_taken(&many.masked(), lac, min_conformity));
     }
 }

@@ -36,12 +36,13 @@ impl Scoring {
         }
     }
 
-    /// Whether a fit is a softmax's output, of which there are quick estimates.
+    /// Whether a conformity is a softmax's output, of which there are quick estimates.
     pub(crate) fn can_estimate(&self) -> bool {
         self.logits && self.score == Score::Lac
     }
 
-    /// Whether the candidates' cells are listed and are their fits, so that a strip gains nothing.
+    /// Whether the candidates' cells are listed and are their conformities, so that a strip gains
+    /// nothing.
     pub(crate) fn reads_candidates_alone(&self, sets: &Sets) -> bool {
         self.score.is_cellwise() && !self.logits && !matches!(sets, Sets::Mask(_))
     }
@@ -72,10 +73,10 @@ pub(crate) struct Block<'a, T> {
 }
 
 impl<T: Real> Block<'_, T> {
-    /// The fit of every cell.
-    pub fn fit_all(&self, score: Score, kernels: Kernels, fits: &mut [f64]) {
+    /// The conformity of every cell.
+    pub fn fit_all(&self, score: Score, kernels: Kernels, conformities: &mut [f64]) {
         let draw = |index| self.draws.at(self.rows.start + index);
-        score.fit_all(self.values, self.width, draw, kernels, fits);
+        score.fit_all(self.values, self.width, draw, kernels, conformities);
     }
 
     pub fn group(&self, row_in_block: usize) -> usize {

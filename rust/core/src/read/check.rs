@@ -24,7 +24,8 @@ impl Domain {
         (T::at_least(low), T::at_most(high))
     }
 
-    /// Checks `values`, and returns their rough total. `place` gives the row and column of the value at an index.
+    /// Checks `values`, and returns their rough total. `place` gives the row and column of the
+    /// value at an index.
     pub fn check<T: Real>(
         self,
         values: &[T],

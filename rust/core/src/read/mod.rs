@@ -21,7 +21,7 @@ pub(crate) use check::Domain;
 pub use convert::{RaggedSets, to_ragged};
 pub use shares::ROW_WEIGHT;
 pub(crate) use shares::{EQUAL_SHARES, Shares, share_of};
-pub(crate) use strips::{Fits, StripReader};
+pub(crate) use strips::{Conformities, StripReader};
 pub(crate) use sums::SumCheck;
 pub(crate) use top_k::{Listed, Listing};
 pub(crate) use votes::Votes;

@@ -38,7 +38,7 @@ impl Shares {
         weights: &Weights,
         rows: Range<usize>,
         candidates: &Candidates,
-        fits: &[T],
+        conformities: &[T],
         kernels: Kernels,
     ) -> Result<&[u64]> {
         let count = candidates.cells().len();
@@ -55,7 +55,7 @@ impl Shares {
                         ones.fill(1.0);
                         apportion(
                             ones,
-                            &fits[span.clone()],
+                            &conformities[span.clone()],
                             &mut self.order,
                             &mut self.shares[span],
                         );
@@ -67,8 +67,8 @@ impl Shares {
             self.votes
                 .of_candidates(weights, rows, candidates, kernels, raw)?;
             for span in candidates.spans() {
-                let (raw, fits) = (&raw[span.clone()], &fits[span.clone()]);
-                apportion(raw, fits, &mut self.order, &mut self.shares[span]);
+                let (raw, conformities) = (&raw[span.clone()], &conformities[span.clone()]);
+                apportion(raw, conformities, &mut self.order, &mut self.shares[span]);
             }
         }
         Ok(&self.shares[..count])
@@ -84,9 +84,14 @@ pub(crate) fn share_of(part: u64, whole: u64) -> u64 {
     }
 }
 
-/// Rounds the cumulative weights down, best fit first: a set is never credited with more weight
-/// than it holds, and the row totals exactly [`ROW_WEIGHT`].
-fn apportion<T: Real>(raw: &[f64], fits: &[T], order: &mut Vec<(f64, usize)>, shares: &mut [u64]) {
+/// Rounds the cumulative weights down, best conformity first: a set is never credited with more
+/// weight than it holds, and the row totals exactly [`ROW_WEIGHT`].
+fn apportion<T: Real>(
+    raw: &[f64],
+    conformities: &[T],
+    order: &mut Vec<(f64, usize)>,
+    shares: &mut [u64],
+) {
     let mut are_counts = true;
     for (share, &weight) in shares.iter_mut().zip(raw) {
         *share = (weight as u32).into();
@@ -105,11 +110,17 @@ fn apportion<T: Real>(raw: &[f64], fits: &[T], order: &mut Vec<(f64, usize)>, sh
         return shares.iter_mut().for_each(|share| *share *= unit);
     }
     order.clear();
-    order.extend(fits.iter().map(|&fit| fit.into()).zip(0..));
+    order.extend(
+        conformities
+            .iter()
+            .map(|&conformity| conformity.into())
+            .zip(0..),
+    );
     round_cumulative(order, total, shares);
 }
 
-/// Turns `shares` from parts of `total` to parts of [`ROW_WEIGHT`], given each one's fit and index.
+/// Turns `shares` from parts of `total` to parts of [`ROW_WEIGHT`], given each one's conformity and
+/// index.
 fn round_cumulative(order: &mut [(f64, usize)], total: u64, shares: &mut [u64]) {
     order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
     let (mut running, mut given) = (0, 0);

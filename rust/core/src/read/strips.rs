@@ -10,8 +10,8 @@ use crate::input::{Batch, Matrix};
 use crate::kernels::{Ahead, Kernels, Real, STRIP_ROWS, Strip};
 use crate::score::Score;
 
-/// The fit of every cell of a strip.
-pub(crate) enum Fits<'a, T> {
+/// The conformity of every cell of a strip.
+pub(crate) enum Conformities<'a, T> {
     Stored(&'a Strip<T>),
     Computed(&'a Strip<f64>),
 }
@@ -27,7 +27,7 @@ pub(crate) struct StripReader<'a, 'data, T> {
     stored: Strip<T>,
     estimates: Strip<f32>,
     probabilities: Strip<f64>,
-    fits: Strip<f64>,
+    conformities: Strip<f64>,
     draws: Box<[f64; STRIP_ROWS]>,
 }
 
@@ -71,7 +71,7 @@ impl<'a, 'data, T: Real> StripReader<'a, 'data, T> {
             stored: Strip::default(),
             estimates: Strip::default(),
             probabilities: Strip::default(),
-            fits: Strip::default(),
+            conformities: Strip::default(),
             draws: Box::new([1.0; STRIP_ROWS]),
         })
     }
@@ -108,26 +108,31 @@ impl<'a, 'data, T: Real> StripReader<'a, 'data, T> {
             .then_some(())
     }
 
-    /// The fit of every cell. Ask once for each strip.
-    pub fn fits(&mut self) -> Option<Fits<'_, T>> {
+    /// The conformity of every cell. Ask once for each strip.
+    pub fn conformities(&mut self) -> Option<Conformities<'_, T>> {
         let Scoring { score, logits, .. } = self.scoring;
         self.check()?;
         if score.is_cellwise() && !logits {
             if score == Score::Precomputed {
                 self.stored.negate();
             }
-            return Some(Fits::Stored(&self.stored));
+            return Some(Conformities::Stored(&self.stored));
         }
         self.convert()?;
         if score.is_cellwise() {
-            return Some(Fits::Computed(&self.probabilities));
+            return Some(Conformities::Computed(&self.probabilities));
         }
-        (self.kernels).strip_fits(score, &self.probabilities, &self.draws, &mut self.fits);
-        Some(Fits::Computed(&self.fits))
+        (self.kernels).strip_conformities(
+            score,
+            &self.probabilities,
+            &self.draws,
+            &mut self.conformities,
+        );
+        Some(Conformities::Computed(&self.conformities))
     }
 
-    /// For a score that ranks: the fit of each row's worst member, or of its best.
-    pub fn extreme_fits(
+    /// For a score that ranks: the conformity of each row's worst member, or of its best.
+    pub fn extreme_conformities(
         &mut self,
         members: &[u32],
         worst: bool,
@@ -136,11 +141,11 @@ impl<'a, 'data, T: Real> StripReader<'a, 'data, T> {
         self.check()?;
         self.convert()?;
         let (score, strip) = (self.scoring.score, &self.probabilities);
-        (self.kernels).strip_extreme_fits(score, strip, members, worst, &self.draws, out);
+        (self.kernels).strip_extreme_conformities(score, strip, members, worst, &self.draws, out);
         Some(())
     }
 
-    /// After [`StripReader::fits`]: a cell's probability, or its precomputed fit.
+    /// After [`StripReader::conformities`]: a cell's probability, or its precomputed conformity.
     pub fn preference(&self, row: usize, class: usize) -> f64 {
         match self.scoring.logits {
             true => self.probabilities.at(row, class),

@@ -1,4 +1,4 @@
-//! Rows that list only their most probable classes. Every other class has the fit `-inf`.
+//! Rows that list only their most probable classes. Every other class has the conformity `-inf`.
 
 use std::ops::Range;
 
@@ -28,12 +28,12 @@ impl Listed<'_> {
     }
 }
 
-/// The classes of a block's rows and their fits, each row's in the order of their ranks.
+/// The classes of a block's rows and their conformities, each row's in the order of their ranks.
 #[derive(Default)]
 pub(crate) struct Listing {
     classes: Vec<u32>,
     /// Probabilities, until they are scored.
-    fits: Vec<f64>,
+    conformities: Vec<f64>,
     bounds: Vec<usize>,
     /// How many of each row's classes the server would have listed whatever the label was.
     n_certain: Vec<usize>,
@@ -48,7 +48,7 @@ pub(crate) struct Listing {
 impl Listing {
     pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
         let spans = self.bounds.windows(2).map(|ends| ends[0]..ends[1]);
-        spans.map(|span| (&self.classes[span.clone()], &self.fits[span]))
+        spans.map(|span| (&self.classes[span.clone()], &self.conformities[span]))
     }
 
     /// Each row without the classes that may be listed only for being the true token.
@@ -57,7 +57,7 @@ impl Listing {
     /// it would not have listed for a new row. For any other it is a worse score, which is safe.
     pub fn certain_rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
         let rows = self.rows().zip(&self.n_certain);
-        rows.map(|((classes, fits), &len)| (&classes[..len], &fits[..len]))
+        rows.map(|((classes, conformities), &len)| (&classes[..len], &conformities[..len]))
     }
 
     /// Replaces the contents by `rows` of `batch`, whose values are `logs`.
@@ -85,15 +85,15 @@ impl Listing {
         )?;
         let (width, mut copied) = (classes.n_columns(), std::mem::take(&mut self.copied));
         let indices = classes.rows(rows.clone(), kernels, &mut copied)?;
-        let (classes, fits) = (
+        let (classes, conformities) = (
             room(&mut self.classes, logs.len()),
-            room(&mut self.fits, logs.len()),
+            room(&mut self.conformities, logs.len()),
         );
         let is_plain = kernels.compile(
             #[inline(always)]
-            || widen(indices, logs, n_classes, classes, fits),
+            || widen(indices, logs, n_classes, classes, conformities),
         );
-        kernels.exp_all(fits);
+        kernels.exp_all(conformities);
         if self.seen.is_empty() {
             self.seen = vec![0; n_classes];
         }
@@ -117,17 +117,24 @@ impl Listing {
                     tidied.map_err(|problem| problem.in_row(row))?
                 }
             };
-            let (fits, dropped) = self.fits[start..][..len].split_at_mut(len.min(k));
+            let (conformities, dropped) =
+                self.conformities[start..][..len].split_at_mut(len.min(k));
             // An added token ranks last, and is never the only one. It may tie with others.
-            let last = match (dropped.first(), &*fits) {
+            let last = match (dropped.first(), &*conformities) {
                 (None, [_, .., last]) if may_leak => Some(last),
                 (first_dropped, _) => first_dropped,
             };
-            let n_above = |tie: &f64| fits.partition_point(|probability| probability > tie);
-            self.n_certain.push(last.map_or(fits.len(), n_above));
-            self.bounds.push(start + fits.len());
-            score_row(fits, score, || batch.draws.at(row), &mut self.masses)
-                .map_err(|problem| problem.in_row(row))?;
+            let n_above = |tie: &f64| conformities.partition_point(|probability| probability > tie);
+            self.n_certain
+                .push(last.map_or(conformities.len(), n_above));
+            self.bounds.push(start + conformities.len());
+            score_row(
+                conformities,
+                score,
+                || batch.draws.at(row),
+                &mut self.masses,
+            )
+            .map_err(|problem| problem.in_row(row))?;
         }
         self.copied = copied;
         Ok(())
@@ -136,10 +143,14 @@ impl Listing {
     /// Whether a row's probabilities fall and its classes are distinct. False may be wrong.
     fn is_in_order(&mut self, cells: Range<usize>) -> bool {
         self.n_seen = self.n_seen.wrapping_add(1);
-        let (seen, number, fits) = (&mut self.seen[..], self.n_seen, &self.fits[cells.clone()]);
-        let mut is_tidy = fits
+        let (seen, number, conformities) = (
+            &mut self.seen[..],
+            self.n_seen,
+            &self.conformities[cells.clone()],
+        );
+        let mut is_tidy = conformities
             .iter()
-            .zip(&fits[1..])
+            .zip(&conformities[1..])
             .fold(true, |falls, (a, b)| falls & (a > b));
         for &class in &self.classes[cells] {
             is_tidy &= std::mem::replace(&mut seen[class as usize], number) != number;
@@ -158,7 +169,9 @@ impl Listing {
     ) -> std::result::Result<usize, Problem> {
         let (entries, n_classes) = (&mut self.entries, self.seen.len());
         entries.clear();
-        for ((&index, &log), &probability) in indices.iter().zip(logs).zip(&self.fits[from..]) {
+        for ((&index, &log), &probability) in
+            indices.iter().zip(logs).zip(&self.conformities[from..])
+        {
             match log.into() {
                 log if index == -1 || log == f64::NEG_INFINITY => {}
                 _ if index as u64 >= n_classes as u64 => {
@@ -179,7 +192,7 @@ impl Listing {
             if was_seen && entries[..at].iter().any(|entry| entry.0 == class) {
                 return Err(Problem::ListedTwice(class.into()));
             }
-            (self.classes[to + at], self.fits[to + at]) = (class, probability);
+            (self.classes[to + at], self.conformities[to + at]) = (class, probability);
         }
         Ok(entries.len())
     }
@@ -202,16 +215,16 @@ fn widen<T: Real>(
     is_plain
 }
 
-/// Turns falling probabilities into fits.
+/// Turns falling probabilities into conformities.
 fn score_row(
-    fits: &mut [f64],
+    conformities: &mut [f64],
     score: Score,
     draw: impl Fn() -> f64,
     masses: &mut Vec<f64>,
 ) -> std::result::Result<(), Problem> {
-    let top = *fits.first().ok_or(Problem::NothingListed)?;
-    let (before, mut total) = (room(masses, fits.len()), 0.0);
-    for (before, probability) in before.iter_mut().zip(&*fits) {
+    let top = *conformities.first().ok_or(Problem::NothingListed)?;
+    let (before, mut total) = (room(masses, conformities.len()), 0.0);
+    for (before, probability) in before.iter_mut().zip(&*conformities) {
         (*before, total) = (total, total + probability);
     }
     if score.rows_sum_to_one() && total > 1.0 + EXCESS {
@@ -219,11 +232,15 @@ fn score_row(
     } else if score.is_cellwise() {
         return Ok(());
     }
-    let (second, u) = (fits.get(1).copied().unwrap_or_default(), draw());
+    let (second, u) = (conformities.get(1).copied().unwrap_or_default(), draw());
     let mut after = (1.0 - total).max(0.0);
-    for (index, (fit, &before)) in fits.iter_mut().zip(&*before).enumerate().rev() {
-        let (probability, rank, rival) = (*fit, index + 1, if index == 0 { second } else { top });
-        *fit = score.fit(
+    for (index, (conformity, &before)) in conformities.iter_mut().zip(&*before).enumerate().rev() {
+        let (probability, rank, rival) = (
+            *conformity,
+            index + 1,
+            if index == 0 { second } else { top },
+        );
+        *conformity = score.conformity(
             &Known {
                 probability,
                 before,

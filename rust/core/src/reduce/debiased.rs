@@ -2,8 +2,8 @@
 //!
 //! With `K` classes, candidates `S` and prediction set `C`, a row contributes
 //! `G = (K - 1) |S ∩ C| - (|S| - 1) |C|` and `U = K - |S|`: the `H` and `u` of the proof, times
-//! `K - 1`. Each label adds its step to the bin of its fit, and a cut's sums are those of the bins
-//! that reach it.
+//! `K - 1`. Each label adds its step to the bin of its conformity, and a threshold's sums are those
+//! of the bins that reach it.
 
 use serde::{Deserialize, Serialize};
 
@@ -46,22 +46,22 @@ pub struct DebiasedSums {
 
 /// One group's sums.
 pub struct CutSums {
-    /// For each cut: `ΣG`, `ΣG²` and `ΣGU`.
-    pub at_cuts: Vec<[f64; 3]>,
-    /// For each bin of the row's best fit: the number of rows, `Σ|S|` and `Σ|S|²`.
+    /// For each threshold: `ΣG`, `ΣG²` and `ΣGU`.
+    pub at_thresholds: Vec<[f64; 3]>,
+    /// For each bin of the row's best conformity: the number of rows, `Σ|S|` and `Σ|S|²`.
     pub sizes: Vec<[f64; 3]>,
 }
 
-/// Sums `batch` at each of the rising `cuts`.
+/// Sums `batch` at each of the rising `min_conformities`.
 pub fn debiased_sums(
     batch: &AnyBatch,
     scoring: Scoring,
-    cuts: &[f64],
+    min_conformities: &[f64],
     runtime: &Runtime,
 ) -> Result<DebiasedSums> {
     with_batch!(batch, |batch| {
         batch.check_shapes()?;
-        let grid = Grid::new(cuts)?;
+        let grid = Grid::new(min_conformities)?;
         let mut total = DebiasedSums {
             n_bins: grid.n_bins(),
             bins: Vec::new(),
@@ -74,7 +74,7 @@ pub fn debiased_sums(
                 kernels,
                 grid: &grid,
                 sums: total.clone(),
-                fits: Vec::new(),
+                conformities: Vec::new(),
                 bins: Vec::new(),
                 gains: Vec::new(),
                 balances: Vec::new(),
@@ -132,14 +132,14 @@ impl DebiasedSums {
     pub fn by_group(&self) -> impl Iterator<Item = CutSums> {
         self.bins.chunks(self.n_bins).map(|bins| {
             let mut running = [0; 3];
-            let mut at_cuts = vec![[0.0; 3]; bins.len() - 1];
-            for (sums, bin) in at_cuts.iter_mut().zip(&bins[1..]).rev() {
+            let mut at_thresholds = vec![[0.0; 3]; bins.len() - 1];
+            for (sums, bin) in at_thresholds.iter_mut().zip(&bins[1..]).rev() {
                 add(&mut running, bin.steps);
                 *sums = running.map(|sum| sum as f64);
             }
             let sizes = bins.iter().map(|bin| bin.sizes.map(|sum| sum as f64));
             CutSums {
-                at_cuts,
+                at_thresholds,
                 sizes: sizes.collect(),
             }
         })
@@ -174,7 +174,7 @@ struct Adder<'a> {
     kernels: Kernels,
     grid: &'a Grid,
     sums: DebiasedSums,
-    fits: Vec<f64>,
+    conformities: Vec<f64>,
     bins: Vec<i16>,
     /// What each label adds to `G` when it joins the set.
     gains: Vec<i16>,
@@ -191,9 +191,9 @@ impl Visitor for Adder<'_> {
         if matches!(self.score, Score::Lac | Score::Membership) {
             self.grid.bins(block.values, bins, self.kernels);
         } else {
-            let fits = room(&mut self.fits, block.values.len());
-            block.fit_all(self.score, self.kernels, fits);
-            self.grid.bins(fits, bins, self.kernels);
+            let conformities = room(&mut self.conformities, block.values.len());
+            block.fit_all(self.score, self.kernels, conformities);
+            self.grid.bins(conformities, bins, self.kernels);
         }
         match block.width <= PAIRWISE_CLASSES {
             true => self.kernels.compile(

@@ -9,7 +9,7 @@ use super::rule::Reducer;
 use crate::error::Result;
 use crate::input::{Batch, Sets};
 use crate::kernels::{Ahead, Kernels, Real, STRIP_ROWS, classes_of, possible_estimates};
-use crate::read::{Candidates, Fits, RowBits, Scoring, StripReader};
+use crate::read::{Candidates, Conformities, RowBits, Scoring, StripReader};
 use crate::select::Plan;
 
 /// Which rows of logits need their exact value.
@@ -141,7 +141,7 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
         let members = self.bits.load_filled(self.sets, rows.clone(), kernels)?;
         strips.load(rows.clone())?;
         if !self.scoring.score.is_cellwise() {
-            strips.extreme_fits(members, worst, &mut self.values)?;
+            strips.extreme_conformities(members, worst, &mut self.values)?;
             return Some(Found::Values);
         }
         if !matches!(self.exactly, Exactly::All) {
@@ -165,13 +165,13 @@ impl<'a, 'data, T: Real> Extremes<'a, 'data, T> {
                 return Some(Found::Values);
             }
         }
-        Some(match strips.fits()? {
-            Fits::Stored(fits) => {
-                kernels.strip_extremes(fits, members, worst, &mut self.stored);
+        Some(match strips.conformities()? {
+            Conformities::Stored(conformities) => {
+                kernels.strip_extremes(conformities, members, worst, &mut self.stored);
                 Found::Stored
             }
-            Fits::Computed(fits) => {
-                kernels.strip_extremes(fits, members, worst, &mut self.values);
+            Conformities::Computed(conformities) => {
+                kernels.strip_extremes(conformities, members, worst, &mut self.values);
                 Found::Values
             }
         })

@@ -1,51 +1,66 @@
-//! Finding a fit's place among fixed cuts.
+//! Finding a conformity's place among fixed thresholds.
 
 use crate::error::{Result, ensure};
 use crate::kernels::{Kernels, Real};
 
-const MAX_CUTS: usize = 4096;
+const MAX_THRESHOLDS: usize = 4096;
 const SLOT_REACH: i32 = 768;
 const SLOTS: usize = 2048;
 
-/// Rising cuts, with a table that makes a lookup one comparison when they are spaced in logit.
+/// Rising thresholds, with a table that makes a lookup one comparison when they are spaced in
+/// logit.
 pub(crate) struct Grid {
-    cuts: Vec<f64>,
-    /// For each slot: the number of cuts before it, and the next cut, or NaN, which no fit reaches.
+    min_conformities: Vec<f64>,
+    /// For each slot: the number of thresholds before it, and the next threshold, or NaN, which no
+    /// conformity reaches.
     before: Box<[i16; SLOTS]>,
     next: Box<[f64; SLOTS]>,
-    /// Whether some slot has several cuts.
+    /// Whether some slot has several thresholds.
     crowded: bool,
 }
 
 impl Grid {
-    pub fn new(cuts: &[f64]) -> Result<Self> {
+    pub fn new(min_conformities: &[f64]) -> Result<Self> {
         ensure(
-            (1..=MAX_CUTS).contains(&cuts.len())
-                && cuts.iter().all(|cut| cut.is_finite())
-                && cuts.is_sorted_by(|a, b| a < b),
+            (1..=MAX_THRESHOLDS).contains(&min_conformities.len())
+                && min_conformities
+                    .iter()
+                    .all(|min_conformity| min_conformity.is_finite())
+                && min_conformities.is_sorted_by(|a, b| a < b),
             "the grid must hold from 1 to 4,096 distinct finite thresholds",
         )?;
-        let slots: Vec<_> = cuts.iter().map(|&cut| slot(cut)).collect();
+        let slots: Vec<_> = min_conformities
+            .iter()
+            .map(|&min_conformity| slot(min_conformity))
+            .collect();
         let before = std::array::from_fn(|at| slots.partition_point(|&s| s < at as i16) as i16);
-        let next = before.map(|count| cuts.get(count as usize).copied().unwrap_or(f64::NAN));
+        let next = before.map(|count| {
+            min_conformities
+                .get(count as usize)
+                .copied()
+                .unwrap_or(f64::NAN)
+        });
         Ok(Self {
-            cuts: cuts.to_vec(),
+            min_conformities: min_conformities.to_vec(),
             before: Box::new(before),
             next: Box::new(next),
             crowded: !slots.is_sorted_by(|a, b| a < b),
         })
     }
 
-    /// One more than there are cuts.
+    /// One more than there are thresholds.
     pub fn n_bins(&self) -> usize {
-        self.cuts.len() + 1
+        self.min_conformities.len() + 1
     }
 
-    /// Writes how many cuts each fit reaches.
-    pub fn bins<T: Real>(&self, fits: &[T], bins: &mut [i16], kernels: Kernels) {
+    /// Writes how many thresholds each conformity reaches.
+    pub fn bins<T: Real>(&self, conformities: &[T], bins: &mut [i16], kernels: Kernels) {
         if self.crowded {
-            for (bin, &fit) in bins.iter_mut().zip(fits) {
-                *bin = self.cuts.partition_point(|&cut| cut <= fit.into()) as i16;
+            for (bin, &conformity) in bins.iter_mut().zip(conformities) {
+                *bin = self
+                    .min_conformities
+                    .partition_point(|&min_conformity| min_conformity <= conformity.into())
+                    as i16;
             }
             return;
         }
@@ -53,21 +68,22 @@ impl Grid {
             #[inline(always)]
             || {
                 bins.iter_mut()
-                    .zip(fits)
-                    .for_each(|(bin, &fit)| *bin = slot(fit.into()))
+                    .zip(conformities)
+                    .for_each(|(bin, &conformity)| *bin = slot(conformity.into()))
             },
         );
-        for (bin, &fit) in bins.iter_mut().zip(fits) {
+        for (bin, &conformity) in bins.iter_mut().zip(conformities) {
             let slot = *bin as usize % SLOTS;
-            *bin = self.before[slot] + i16::from(self.next[slot] <= fit.into());
+            *bin = self.before[slot] + i16::from(self.next[slot] <= conformity.into());
         }
     }
 }
 
-/// A float's bits are nearly its logarithm, so this is nearly a logit. It never falls as `fit` rises.
+/// A float's bits are nearly its logarithm, so this is nearly a logit. It never falls as
+/// `conformity` rises.
 #[inline(always)]
-fn slot(fit: f64) -> i16 {
+fn slot(conformity: f64) -> i16 {
     let log = |value: f64| ((value as f32).to_bits() as i32).max(0);
-    let logit = (log(fit) - log(1.0 - fit)) >> 18;
+    let logit = (log(conformity) - log(1.0 - conformity)) >> 18;
     (logit.clamp(-SLOT_REACH, SLOT_REACH) + SLOT_REACH) as i16
 }

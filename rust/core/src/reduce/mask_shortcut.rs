@@ -92,7 +92,7 @@ impl<'a, 'data, T: Real> MaskShortcut<'a, 'data, T> {
         let (kernels, placement) = (self.kernels, &mut self.placement);
         let negated = self.scoring.score == Score::Precomputed;
         for tally in summary.tallies(0) {
-            let (low, high) = tally.window.fits::<T>();
+            let (low, high) = tally.window.conformities::<T>();
             let window = if negated { (-high, -low) } else { (low, high) };
             let Some(total) = kernels.place(&block, self.placed, window, placement) else {
                 return Ok(false);
@@ -134,7 +134,7 @@ fn tally_values<T: Real>(
             Placed::Smallest => extreme(block, cell, block.domain.1, |a, b| a < b),
             Placed::Largest => extreme(block, cell, block.domain.0, |a, b| a > b),
         };
-        tally.insert_fit(if negated { -value } else { value }.into(), 1);
+        tally.insert_conformity(if negated { -value } else { value }.into(), 1);
     });
 }
 
@@ -164,6 +164,6 @@ fn tally_shares<T: Real>(
     placement.for_each_inside(|cell| {
         let row = &block.mask[cell - cell % block.width..][..block.width];
         let size = row.iter().filter(|&&member| member != 0).count();
-        tally.insert_fit(block.values[cell].into(), EQUAL_SHARES[size]);
+        tally.insert_conformity(block.values[cell].into(), EQUAL_SHARES[size]);
     });
 }

@@ -1,9 +1,9 @@
 //! Calibration passes: from each row's candidates to the values that a threshold rests on.
 
-mod candidate_fits;
+mod candidate_conformities;
+mod conformities;
 mod debiased;
 mod extremes;
-mod fits;
 mod grid;
 mod mask_shortcut;
 mod rule;
@@ -11,7 +11,7 @@ mod scan;
 mod shift;
 mod strip_shortcut;
 
-pub use candidate_fits::candidate_fits;
+pub use candidate_conformities::candidate_conformities;
 pub use debiased::{CutSums, DebiasedSums, debiased_sums};
 pub use rule::{Rule, RuleOptions};
 pub use scan::{sample, scan};

@@ -2,22 +2,22 @@
 
 use std::ops::Range;
 
-use super::fits::{Receiver, Scored};
+use super::conformities::{Receiver, Scored};
 use super::shift::{MaxWeight, Shift};
 use crate::error::{Problem, Result, ensure};
 use crate::input::{Batch, Weights};
-use crate::kernels::{Buffers, Floats, Kernels, Real, RowFits, room};
+use crate::kernels::{Buffers, Floats, Kernels, Real, RowConformities, room};
 use crate::read::{Candidates, Shares};
 use crate::select::{Entries, Gates, Summary};
 
-/// Named, as in the paper, by what it does to *scores*: `Max` takes the smallest fit.
+/// Named, as in the paper, by what it does to *scores*: `Max` takes the smallest conformity.
 #[derive(Debug, Clone)]
 pub enum Rule {
     /// The worst candidate. With a bound on them, rows have weights.
     Max(Option<MaxWeight>),
     /// The best candidate, likewise.
     Min(Option<MaxWeight>),
-    /// One value from all of a row's fits, which must be finite.
+    /// One value from all of a row's conformities, which must be finite.
     PerRow(Statistic),
     /// Every candidate.
     All,
@@ -59,8 +59,8 @@ pub struct RuleOptions {
 #[derive(Debug, Clone, Copy)]
 pub struct Statistic {
     parameter: f64,
-    single: fn(Kernels, RowFits<f32>, f64, &mut [f64]),
-    double: fn(Kernels, RowFits<f64>, f64, &mut [f64]),
+    single: fn(Kernels, RowConformities<f32>, f64, &mut [f64]),
+    double: fn(Kernels, RowConformities<f64>, f64, &mut [f64]),
 }
 
 /// The rule whose [`Statistic`] is `|kernels, rows, parameter, out| ...`.
@@ -158,15 +158,19 @@ impl Receiver for Reducer<'_, '_> {
             ahead,
             ..
         } = block;
-        let (rows, fits, kernels) = (block.rows.clone(), block.candidate_fits(), self.kernels);
-        let by_row = RowFits {
-            fits: block.fits,
+        let (rows, conformities, kernels) = (
+            block.rows.clone(),
+            block.candidate_conformities(),
+            self.kernels,
+        );
+        let by_row = RowConformities {
+            conformities: block.conformities,
             bounds: candidates.bounds(),
             ahead,
         };
         match *self.rule {
-            Rule::Max(_) | Rule::Min(_) if fits.len() == rows.len() => {
-                return self.add_rows(rows, fits, groups);
+            Rule::Max(_) | Rule::Min(_) if conformities.len() == rows.len() => {
+                return self.add_rows(rows, conformities, groups);
             }
             Rule::Max(_) | Rule::Min(_) => {
                 let mut buffer = std::mem::take(T::buffer(&mut self.values));
@@ -184,21 +188,29 @@ impl Receiver for Reducer<'_, '_> {
                 single,
                 double,
             }) => {
-                require_finite(block, fits, kernels)?;
+                require_finite(block, conformities, kernels)?;
                 let values = room(f64::buffer(&mut self.values), rows.len());
-                match T::slice(block.fits) {
-                    Floats::Single(fits) => single(kernels, by_row.of(fits), parameter, values),
-                    Floats::Double(fits) => double(kernels, by_row.of(fits), parameter, values),
+                match T::slice(block.conformities) {
+                    Floats::Single(conformities) => {
+                        single(kernels, by_row.of(conformities), parameter, values)
+                    }
+                    Floats::Double(conformities) => {
+                        double(kernels, by_row.of(conformities), parameter, values)
+                    }
                 }
                 self.summary.add(Entries::new(values, groups), kernels);
             }
             Rule::All | Rule::Weighted => {
                 let strata = groups.map(|groups| spread(groups, candidates, &mut self.strata));
-                let mut entries = Entries::new(fits, strata);
+                let mut entries = Entries::new(conformities, strata);
                 if matches!(self.rule, Rule::Weighted) {
-                    let shares =
-                        self.shares
-                            .of(self.votes, rows.clone(), candidates, fits, kernels)?;
+                    let shares = self.shares.of(
+                        self.votes,
+                        rows.clone(),
+                        candidates,
+                        conformities,
+                        kernels,
+                    )?;
                     entries.weights = Some(shares);
                 }
                 self.summary.add(entries, kernels);
@@ -206,7 +218,7 @@ impl Receiver for Reducer<'_, '_> {
             Rule::PerClass(ref levels) => {
                 for level in 0..levels.len() {
                     self.stratify(block, levels, level);
-                    let mut entries = Entries::new(fits, Some(&self.strata));
+                    let mut entries = Entries::new(conformities, Some(&self.strata));
                     entries.weights = Some(&self.weights);
                     self.summary.add(entries, kernels);
                 }
@@ -225,10 +237,10 @@ impl Receiver for Reducer<'_, '_> {
                     let stratum = |&cell| class_groups.of(cell, row, block.width) + first;
                     self.strata.extend(cells.iter().map(stratum));
                 }
-                let mut entries = Entries::new(fits, Some(&self.strata));
+                let mut entries = Entries::new(conformities, Some(&self.strata));
                 let shares = &mut self.shares;
                 entries.weights =
-                    Some(shares.of(self.votes, rows.clone(), candidates, fits, kernels)?);
+                    Some(shares.of(self.votes, rows.clone(), candidates, conformities, kernels)?);
                 self.summary.add(entries, kernels);
             }
         }
@@ -322,7 +334,7 @@ impl<'a, 'data> Reducer<'a, 'data> {
         }
     }
 
-    /// Adds each row's worst fit in each group of classes where it has a candidate.
+    /// Adds each row's worst conformity in each group of classes where it has a candidate.
     fn add_worst_in_groups<T: Real>(
         &mut self,
         block: &Scored<T>,
@@ -340,17 +352,17 @@ impl<'a, 'data> Reducer<'a, 'data> {
             let group = block.groups.map_or(0, |codes| codes[row] as usize);
             let first_stratum = ((group * levels.len() + level) * class_groups.count) as u32;
             let first_value = worst.len();
-            for (&cell, &fit) in block.candidates.cells()[span.clone()]
+            for (&cell, &conformity) in block.candidates.cells()[span.clone()]
                 .iter()
-                .zip(&block.fits[span])
+                .zip(&block.conformities[span])
             {
                 let code = class_groups.of(cell, row, block.width);
                 let (stratum, at) = (first_stratum + code, &mut self.latest[code as usize]);
                 if *at >= first_value && self.strata.get(*at) == Some(&stratum) {
-                    worst[*at] = worst[*at].min(fit.into());
+                    worst[*at] = worst[*at].min(conformity.into());
                 } else {
                     *at = worst.len();
-                    worst.push(fit.into());
+                    worst.push(conformity.into());
                     self.strata.push(stratum);
                 }
             }
@@ -386,11 +398,13 @@ fn spread<'a>(groups: &[u32], candidates: &Candidates, out: &'a mut Vec<u32>) ->
     out
 }
 
-fn require_finite<T: Real>(block: &Scored<T>, fits: &[T], kernels: Kernels) -> Result<()> {
-    if kernels.all_within(fits, T::at_least(f64::MIN), T::at_most(f64::MAX)) {
+fn require_finite<T: Real>(block: &Scored<T>, conformities: &[T], kernels: Kernels) -> Result<()> {
+    if kernels.all_within(conformities, T::at_least(f64::MIN), T::at_most(f64::MAX)) {
         return Ok(());
     }
-    let at = fits.iter().position(|&fit| !fit.into().is_finite());
+    let at = conformities
+        .iter()
+        .position(|&conformity| !conformity.into().is_finite());
     let cell = block.candidates.cells()[at.unwrap_or(0)] as usize;
     Err(Problem::InfiniteScore.in_cell(block.rows.start + cell / block.width, cell % block.width))
 }

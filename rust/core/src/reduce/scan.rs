@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::conformities::Scorer;
 use super::extremes::{Exactly, Extremes};
-use super::fits::Scorer;
 use super::mask_shortcut::MaskShortcut;
 use super::rule::{Reducer, Rule};
 use super::strip_shortcut::StripShortcut;

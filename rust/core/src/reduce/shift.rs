@@ -70,8 +70,8 @@ impl<'a> Shift<'a> {
         }
     }
 
-    /// Adds one fit for each of `rows`. It weighs the row's weight rounded down, and the total is
-    /// rounded up, so that rounding can only raise the threshold.
+    /// Adds one conformity for each of `rows`. It weighs the row's weight rounded down, and the
+    /// total is rounded up, so that rounding can only raise the threshold.
     pub fn add<T: Real>(
         &mut self,
         rows: Range<usize>,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Rule;
 use crate::input::{Batch, Sets, Weights};
 use crate::kernels::{FEW_CLASSES, Kernels, Places, Real, STRIP_ROWS, Strip, classes_of};
-use crate::read::{Fits, ROW_WEIGHT, RowBits, Scoring, StripReader, Votes, share_of};
+use crate::read::{Conformities, ROW_WEIGHT, RowBits, Scoring, StripReader, Votes, share_of};
 use crate::select::{Plan, Summary, Tally};
 
 /// One thread's state. It gives the summary that the general path would.
@@ -74,9 +74,15 @@ impl<'a, 'data, T: Real> StripShortcut<'a, 'data, T> {
             .bits
             .load_filled(self.sets, rows.clone(), self.placer.kernels)?;
         self.strips.load(rows.clone())?;
-        match self.strips.fits()? {
-            Fits::Stored(fits) => self.placer.add(rows.clone(), fits, members, summary)?,
-            Fits::Computed(fits) => self.placer.add(rows.clone(), fits, members, summary)?,
+        match self.strips.conformities()? {
+            Conformities::Stored(conformities) => {
+                self.placer
+                    .add(rows.clone(), conformities, members, summary)?
+            }
+            Conformities::Computed(conformities) => {
+                self.placer
+                    .add(rows.clone(), conformities, members, summary)?
+            }
         }
         summary.count_rows(rows.len(), None);
         Some(())
@@ -87,13 +93,13 @@ impl Placer<'_, '_> {
     fn add<T: Real>(
         &mut self,
         rows: Range<usize>,
-        fits: &Strip<T>,
+        conformities: &Strip<T>,
         members: &[u32],
         summary: &mut Summary,
     ) -> Option<()> {
         let kernels = self.kernels;
         if let Rule::PerClass(levels) = self.rule {
-            self.add_by_class(fits, members, levels, summary);
+            self.add_by_class(conformities, members, levels, summary);
             return Some(());
         }
         let (n_members, mut totals) = (kernels.n_bits(members), [1.0; STRIP_ROWS]);
@@ -114,7 +120,7 @@ impl Placer<'_, '_> {
         };
         for tally in summary.count_placed(0, n_members, weight) {
             kernels.strip_place(
-                fits,
+                conformities,
                 members,
                 &[ends_of(Some(tally)); FEW_CLASSES],
                 &mut self.places,
@@ -130,11 +136,11 @@ impl Placer<'_, '_> {
             };
             for_each_cell(inside, kernels, |row, class| {
                 let weight = if weighted {
-                    self.share(fits, row, class, members[row], totals[row])
+                    self.share(conformities, row, class, members[row], totals[row])
                 } else {
                     1
                 };
-                tally.insert_fit(fits.at(row, class).into(), weight);
+                tally.insert_conformity(conformities.at(row, class).into(), weight);
             });
         }
         Some(())
@@ -142,7 +148,7 @@ impl Placer<'_, '_> {
 
     fn add_by_class<T: Real>(
         &mut self,
-        fits: &Strip<T>,
+        conformities: &Strip<T>,
         members: &[u32],
         levels: &[(u64, u64)],
         summary: &mut Summary,
@@ -161,7 +167,7 @@ impl Placer<'_, '_> {
                 for (class, ends) in ends[..width].iter_mut().enumerate() {
                     *ends = ends_of(summary.tallies(first + class).get(window));
                 }
-                kernels.strip_place(fits, members, &ends, places);
+                kernels.strip_place(conformities, members, &ends, places);
                 for (class, &[all, above]) in places.counts[..width].iter().enumerate() {
                     let new = if window == 0 { all } else { [0; 2] };
                     let tallies =
@@ -177,7 +183,7 @@ impl Placer<'_, '_> {
                         shared
                     };
                     summary.tallies(first + class)[window]
-                        .insert_fit(fits.at(row, class).into(), weight);
+                        .insert_conformity(conformities.at(row, class).into(), weight);
                 });
             }
         }
@@ -204,7 +210,7 @@ impl Placer<'_, '_> {
     /// A candidate's part of the row's weight, with cumulative weights rounded down.
     fn share<T: Real>(
         &self,
-        fits: &Strip<T>,
+        conformities: &Strip<T>,
         row: usize,
         class: usize,
         members: u32,
@@ -214,17 +220,21 @@ impl Placer<'_, '_> {
             self.all_votes
                 .map_or(1, |_| self.votes.at(row, class) as u64)
         };
-        let better = |&other: &usize| (fits.at(row, other), class) > (fits.at(row, class), other);
+        let better = |&other: &usize| {
+            (conformities.at(row, other), class) > (conformities.at(row, class), other)
+        };
         let before = classes_of(members).filter(better).map(votes).sum();
         share_of(before + votes(class), total as u64) - share_of(before, total as u64)
     }
 }
 
-/// The smallest fit in a tally's window, and the smallest above it. NaN stands for none.
+/// The smallest conformity in a tally's window, and the smallest above it. NaN stands for none.
 fn ends_of<T: Real>(tally: Option<&Tally>) -> [T; 2] {
-    let ends = tally.map_or([f64::NAN; 2], |tally| match tally.window.fits::<f64>() {
-        (low, f64::INFINITY) => [low, f64::NAN],
-        (low, high) => [low, high.next_up()],
+    let ends = tally.map_or([f64::NAN; 2], |tally| {
+        match tally.window.conformities::<f64>() {
+            (low, f64::INFINITY) => [low, f64::NAN],
+            (low, high) => [low, high.next_up()],
+        }
     });
     ends.map(T::at_least)
 }

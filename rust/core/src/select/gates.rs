@@ -30,7 +30,7 @@ pub(crate) struct Gates {
 impl Gates {
     /// As [`Summary::add`] and [`Summary::count_rows`], for a summary with no checksum.
     #[inline(never)]
-    pub fn add<T: Real>(&mut self, fits: &[T], groups: &[u32], summary: &mut Summary) {
+    pub fn add<T: Real>(&mut self, conformities: &[T], groups: &[u32], summary: &mut Summary) {
         if self.gates.is_empty() {
             let gate = |(low, high)| Gate {
                 low,
@@ -45,17 +45,20 @@ impl Gates {
                     .map(|stratum| gate(range(&stratum.tallies))),
             );
         }
-        let (gates, inside, mut n_inside) =
-            (&mut self.gates[..], room(&mut self.inside, fits.len()), 0);
-        for (row, (&fit, &group)) in fits.iter().zip(groups).enumerate() {
-            let (gate, fit) = (&mut gates[group as usize], fit.into());
-            let (is_above, reaches) = (fit > gate.high, fit >= gate.low);
+        let (gates, inside, mut n_inside) = (
+            &mut self.gates[..],
+            room(&mut self.inside, conformities.len()),
+            0,
+        );
+        for (row, (&conformity, &group)) in conformities.iter().zip(groups).enumerate() {
+            let (gate, conformity) = (&mut gates[group as usize], conformity.into());
+            let (is_above, reaches) = (conformity > gate.high, conformity >= gate.low);
             gate.rows += 1;
             gate.above += u64::from(is_above);
             inside[n_inside] = row as u32;
             n_inside += usize::from(reaches & !is_above);
         }
-        let entry = |&row: &u32| (groups[row as usize], key(fits[row as usize].into()));
+        let entry = |&row: &u32| (groups[row as usize], key(conformities[row as usize].into()));
         self.waiting.extend(inside[..n_inside].iter().map(entry));
         if self.waiting.len() >= MOST_WAITING.min(64 * gates.len()) {
             self.admit(summary);

@@ -66,14 +66,16 @@ impl Plan {
         }
     }
 
-    /// A pass that only weighs the fits above `-inf`, for [`super::Summary::finite_weights`].
+    /// A pass that only weighs the conformities above `-inf`, for
+    /// [`super::Summary::finite_weights`].
     pub fn counting_infinite(n_strata: usize) -> Self {
         let Window { last, .. } = Window::WHOLE;
         let windows = vec![vec![Window { first: last, last }]; n_strata];
         Self::with_windows(Memory::Cluster, windows)
     }
 
-    /// The same plan with `values` per window and `2^bits` bins, so that small tests need many passes.
+    /// The same plan with `values` per window and `2^bits` bins, so that small tests need many
+    /// passes.
     #[doc(hidden)]
     pub fn cramped(mut self, values: usize, bits: u32) -> Self {
         let bits = bits.clamp(1, Room::MAX_BITS);
@@ -99,9 +101,11 @@ impl Plan {
         self.memory == Memory::Array && self.windows.iter().any(|windows| !windows.is_empty())
     }
 
-    /// The smallest and largest fit in each of a stratum's windows.
+    /// The smallest and largest conformity in each of a stratum's windows.
     pub(crate) fn ranges(&self, stratum: usize) -> impl Iterator<Item = (f64, f64)> {
-        self.windows_of(stratum).iter().map(|window| window.fits())
+        self.windows_of(stratum)
+            .iter()
+            .map(|window| window.conformities())
     }
 
     pub(super) fn windows_of(&self, stratum: usize) -> &[Window] {

@@ -5,13 +5,14 @@ use std::f64::consts::FRAC_PI_2;
 use super::plan::{Memory, Plan};
 use super::summary::{Counts, Stratum, Summary};
 use super::tally::Tally;
-use super::window::{Window, fit};
+use super::window::{Window, conformity};
 use crate::error::{Problem, Result, ensure};
 
 /// Every pass settles at least one bit of a key, unless the data is changing underneath.
 const MAX_PASSES: usize = 66;
 
-/// Asks for the best fit at which the weight of that fit and all better ones reaches `weight`.
+/// Asks for the best conformity at which the weight of that conformity and all better ones reaches
+/// `weight`.
 #[derive(Debug, Clone, Copy)]
 pub struct Target {
     /// Whose values to look at.
@@ -59,7 +60,7 @@ impl Search {
             if answer.is_none() {
                 let window = summary.strata[target.stratum].locate(target.weight)?;
                 if window.first == window.last {
-                    *answer = Some(fit(window.first));
+                    *answer = Some(conformity(window.first));
                 } else if !windows[target.stratum].contains(&window) {
                     windows[target.stratum].push(window);
                 }
@@ -69,7 +70,7 @@ impl Search {
         Ok(open.then(|| Plan::with_windows(summary.memory, windows)))
     }
 
-    /// The fit at each target, once all are known.
+    /// The conformity at each target, once all are known.
     pub fn answers(&self) -> Option<Vec<f64>> {
         self.answers.iter().copied().collect()
     }
@@ -203,7 +204,7 @@ mod tests {
     fn pass(entries: &[(f64, u64)], plan: &Plan, strata: Option<&[u32]>) -> Summary {
         let (front, back) = entries.split_at(entries.len() / 3);
         let [mut whole, part] = [front, back].map(|part| {
-            let (fits, weights): (Vec<_>, Vec<_>) = part.iter().copied().unzip();
+            let (conformities, weights): (Vec<_>, Vec<_>) = part.iter().copied().unzip();
             let mut summary = Summary::new(plan, 1, 1).unwrap();
             let strata = strata.map(|strata| &strata[..part.len()]);
             let weights = weights
@@ -212,7 +213,7 @@ mod tests {
                 .then_some(&weights[..]);
             summary.add(
                 Entries {
-                    fits: &fits,
+                    conformities: &conformities,
                     strata,
                     weights,
                 },
@@ -275,7 +276,11 @@ mod tests {
     fn anticipating_saves_a_pass_unless_the_rows_are_in_order() {
         let shuffled = Vec::from_iter((0..20_000).map(|row| (f64::from(row * 7919 % 20_000), 1)));
         let sorted = Vec::from_iter((0..20_000).map(|row| (f64::from(row), 1)));
-        let weighted = Vec::from_iter(shuffled.iter().map(|&(fit, _)| (fit, fit as u64 % 3)));
+        let weighted = Vec::from_iter(
+            shuffled
+                .iter()
+                .map(|&(conformity, _)| (conformity, conformity as u64 % 3)),
+        );
         let plan = Plan::first(Memory::Stream, 1).cramped(3000, 2);
         for (entries, saves) in [(shuffled, true), (weighted, true), (sorted, false)] {
             let mut chunks = entries.chunks(2000).map(|chunk| pass(chunk, &plan, None));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::{Memory, Plan};
 use super::tally::Tally;
-use super::window::{Window, fit, key};
+use super::window::{Window, conformity, key};
 use crate::error::{Problem, Result, ensure};
 use crate::input::{Renumbering, mix};
 use crate::kernels::{Buffers, Kernels, Real};
@@ -14,7 +14,7 @@ const MAX_STRATA: usize = 1 << 22;
 
 /// Values that enter the quantiles.
 pub(crate) struct Entries<'a, T> {
-    pub fits: &'a [T],
+    pub conformities: &'a [T],
     /// `None` puts all in stratum 0.
     pub strata: Option<&'a [u32]>,
     /// `None` gives each the weight 1.
@@ -22,9 +22,9 @@ pub(crate) struct Entries<'a, T> {
 }
 
 impl<'a, T> Entries<'a, T> {
-    pub fn new(fits: &'a [T], strata: Option<&'a [u32]>) -> Self {
+    pub fn new(conformities: &'a [T], strata: Option<&'a [u32]>) -> Self {
         Self {
-            fits,
+            conformities,
             strata,
             weights: None,
         }
@@ -118,8 +118,8 @@ impl Summary {
         self.strata.iter().map(|stratum| stratum.counts)
     }
 
-    /// The weight of each stratum's fits above `-inf`, after a pass by [`Plan::counting_infinite`]
-    /// or with [`Memory::Everything`].
+    /// The weight of each stratum's conformities above `-inf`, after a pass by
+    /// [`Plan::counting_infinite`] or with [`Memory::Everything`].
     pub fn finite_weights(&self) -> impl Iterator<Item = u128> {
         let finite = |tally: &Tally| {
             let listed = tally.listed().filter(|&(key, _)| key != Window::WHOLE.last);
@@ -137,13 +137,14 @@ impl Summary {
         &self.squares
     }
 
-    /// A stratum's fits in rising order: all of them, after a pass with [`Memory::Everything`].
-    pub fn sorted_fits(&self, stratum: usize) -> Vec<f64> {
+    /// A stratum's conformities in rising order: all of them, after a pass with
+    /// [`Memory::Everything`].
+    pub fn sorted_conformities(&self, stratum: usize) -> Vec<f64> {
         let tally = self.strata.get(stratum).and_then(|s| s.tallies.first());
         let listed = tally.into_iter().flat_map(Tally::listed);
-        let mut fits: Vec<_> = listed.map(|(key, _)| fit(key)).collect();
-        fits.sort_unstable_by(f64::total_cmp);
-        fits
+        let mut conformities: Vec<_> = listed.map(|(key, _)| conformity(key)).collect();
+        conformities.sort_unstable_by(f64::total_cmp);
+        conformities
     }
 
     pub(crate) fn has_checksum(&self) -> bool {
@@ -201,16 +202,20 @@ impl Summary {
     }
 
     pub(crate) fn add<T: Real>(&mut self, entries: Entries<T>, kernels: Kernels) {
-        let Entries { fits, weights, .. } = entries;
+        let Entries {
+            conformities,
+            weights,
+            ..
+        } = entries;
         let weight_at = |index: usize| weights.map_or(1, |weights| weights[index]);
         let summed = self.has_checksum();
-        let checksum = |index: usize| checksum_of(fits[index].into(), weight_at(index));
+        let checksum = |index: usize| checksum_of(conformities[index].into(), weight_at(index));
         if let Some(strata) = entries.strata {
             for (index, &stratum) in strata.iter().enumerate() {
                 let Stratum {
                     counts, tallies, ..
                 } = &mut self.strata[stratum as usize];
-                let (key, weight) = (key(fits[index].into()), weight_at(index));
+                let (key, weight) = (key(conformities[index].into()), weight_at(index));
                 counts.values += 1;
                 counts.weight += u128::from(weight);
                 if summed {
@@ -223,49 +228,69 @@ impl Summary {
         let Stratum {
             counts, tallies, ..
         } = &mut self.strata[0];
-        counts.values += fits.len() as u64;
-        counts.weight += weights.map_or(fits.len() as u128, |weights| kernels.total(weights));
+        counts.values += conformities.len() as u64;
+        counts.weight +=
+            weights.map_or(conformities.len() as u128, |weights| kernels.total(weights));
         if summed {
             let sum = kernels.compile(
                 #[inline(always)]
                 || match weights {
-                    Some(_) => (0..fits.len()).map(checksum).fold(0, u64::wrapping_add),
-                    None => fits
+                    Some(_) => (0..conformities.len())
+                        .map(checksum)
+                        .fold(0, u64::wrapping_add),
+                    None => conformities
                         .iter()
-                        .map(|&fit| checksum_of(fit.into(), 1))
+                        .map(|&conformity| checksum_of(conformity.into(), 1))
                         .fold(0, u64::wrapping_add),
                 },
             );
             counts.checksum = counts.checksum.wrapping_add(sum);
         }
         let mut near = std::mem::take(T::buffer(&mut self.near));
-        let (mut fits, mut n_above_all) = (fits, 0);
+        let (mut conformities, mut n_above_all) = (conformities, 0);
         if tallies.len() > 2 && weights.is_none() {
-            // Most fits lie clear of all windows, and need not meet each.
+            // Most conformities lie clear of all windows, and need not meet each.
             let (low, high) = range(tallies);
-            n_above_all = kernels.sift(fits, T::at_least(low), T::at_most(high), &mut self.inside);
+            n_above_all = kernels.sift(
+                conformities,
+                T::at_least(low),
+                T::at_most(high),
+                &mut self.inside,
+            );
             near.clear();
-            near.extend(self.inside.iter().map(|&index| fits[index as usize]));
-            fits = &near;
+            near.extend(
+                self.inside
+                    .iter()
+                    .map(|&index| conformities[index as usize]),
+            );
+            conformities = &near;
         }
         for tally in tallies {
             if tally.window == Window::WHOLE && weights.is_none() {
                 kernels.compile(
                     #[inline(always)]
-                    || tally.insert_all(fits.iter().map(|&fit| key(fit.into()))),
+                    || {
+                        tally.insert_all(
+                            conformities
+                                .iter()
+                                .map(|&conformity| key(conformity.into())),
+                        )
+                    },
                 );
                 continue;
             }
-            let (low, high) = tally.window.fits();
-            let n_above = n_above_all + kernels.sift(fits, low, high, &mut self.inside);
+            let (low, high) = tally.window.conformities();
+            let n_above = n_above_all + kernels.sift(conformities, low, high, &mut self.inside);
             let inside = self.inside.iter().map(|&index| index as usize);
             let Some(weights) = weights else {
                 tally.before += u128::from(n_above);
-                tally.insert_all(inside.map(|index| key(fits[index].into())));
+                tally.insert_all(inside.map(|index| key(conformities[index].into())));
                 continue;
             };
-            tally.before += kernels.weight_above(fits, weights, high);
-            inside.for_each(|index| tally.insert_fit(fits[index].into(), weights[index]));
+            tally.before += kernels.weight_above(conformities, weights, high);
+            inside.for_each(|index| {
+                tally.insert_conformity(conformities[index].into(), weights[index])
+            });
         }
         *T::buffer(&mut self.near) = near;
     }
@@ -329,11 +354,12 @@ impl Summary {
 }
 
 #[inline(always)]
-fn checksum_of(fit: f64, weight: u64) -> u64 {
-    mix(key(fit) ^ weight.reverse_bits())
+fn checksum_of(conformity: f64, weight: u64) -> u64 {
+    mix(key(conformity) ^ weight.reverse_bits())
 }
 
-/// The smallest and the largest fit in any window. With no window, no fit lies between them.
+/// The smallest and the largest conformity in any window. With no window, no conformity lies
+/// between them.
 pub(super) fn range(tallies: &[Tally]) -> (f64, f64) {
     let windows = || tallies.iter().map(|tally| tally.window);
     let (first, last) = (
@@ -341,8 +367,8 @@ pub(super) fn range(tallies: &[Tally]) -> (f64, f64) {
         windows().map(|window| window.last).max(),
     );
     (
-        last.map_or(f64::INFINITY, fit),
-        first.map_or(f64::NEG_INFINITY, fit),
+        last.map_or(f64::INFINITY, conformity),
+        first.map_or(f64::NEG_INFINITY, conformity),
     )
 }
 

@@ -149,10 +149,10 @@ impl Tally {
         }
     }
 
-    /// Adds a fit that lies in the window.
+    /// Adds a conformity that lies in the window.
     #[inline]
-    pub fn insert_fit(&mut self, fit: f64, weight: u64) {
-        self.insert(key(fit), weight);
+    pub fn insert_conformity(&mut self, conformity: f64, weight: u64) {
+        self.insert(key(conformity), weight);
     }
 
     pub fn is_one_key(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Fits as integer keys, and ranges of them.
+//! Conformities as integer keys, and ranges of them.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,18 +6,19 @@ use crate::kernels::Real;
 
 const SIGN: u64 = 1 << 63;
 
-/// Keys rise as fits fall, so they order like scores. Both zeros share a key, and leave no gap.
+/// Keys rise as conformities fall, so they order like scores. Both zeros share a key, and leave no
+/// gap.
 #[inline]
-pub(super) const fn key(fit: f64) -> u64 {
-    let magnitude = fit.to_bits() & !SIGN;
-    if fit.is_sign_negative() {
+pub(super) const fn key(conformity: f64) -> u64 {
+    let magnitude = conformity.to_bits() & !SIGN;
+    if conformity.is_sign_negative() {
         SIGN + magnitude
     } else {
         SIGN - magnitude
     }
 }
 
-pub(super) fn fit(key: u64) -> f64 {
+pub(super) fn conformity(key: u64) -> f64 {
     match key.checked_sub(SIGN + 1) {
         Some(beyond_zero) => -f64::from_bits(beyond_zero + 1),
         None => f64::from_bits(SIGN - key),
@@ -54,9 +55,12 @@ impl Window {
         windows.filter(|window| window.is_sound()).collect()
     }
 
-    /// The smallest and largest fit of type `T` inside.
-    pub fn fits<T: Real>(self) -> (T, T) {
-        (T::at_least(fit(self.last)), T::at_most(fit(self.first)))
+    /// The smallest and largest conformity of type `T` inside.
+    pub fn conformities<T: Real>(self) -> (T, T) {
+        (
+            T::at_least(conformity(self.last)),
+            T::at_most(conformity(self.first)),
+        )
     }
 }
 
@@ -75,15 +79,15 @@ mod tests {
         #![proptest_config(crate::kernels::seeded())]
 
         #[test]
-        fn keys_reverse_the_order_of_fits(a in number(), b in number()) {
+        fn keys_reverse_the_order_of_conformities(a in number(), b in number()) {
             prop_assert_eq!(Some(key(a).cmp(&key(b))), b.partial_cmp(&a));
-            prop_assert_eq!(fit(key(a)), a);
+            prop_assert_eq!(conformity(key(a)), a);
         }
 
         #[test]
         fn float32_bounds_admit_the_same_values(a in number(), b in number(), c in number()) {
             let window = Window { first: key(a.max(b)), last: key(a.min(b)) };
-            let (low, high) = window.fits::<f32>();
+            let (low, high) = window.conformities::<f32>();
             for value in [a as f32, b as f32, c as f32] {
                 prop_assert_eq!((low..=high).contains(&value), window.contains(key(value.into())));
             }

@@ -6,10 +6,10 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use ndarray::Array2;
 use partialcp_core::{
-    AnyBatch, Batch, Cuts, Evidence, Groups, Half, Kernels, Labels, Matrix, Memory, Plan,
-    RaggedSets, Result, Rule, RuleOptions, Runtime, Score, Scoring, Search, Sets, Target, TopK,
-    Weights, candidate_fits, canonical, code_integers, count_sets, debiased_sums, p_values,
-    predict, predict_ragged, scan, text_ids,
+    AnyBatch, Batch, Evidence, Groups, Half, Kernels, Labels, Matrix, Memory, MinConformities,
+    Plan, RaggedSets, Result, Rule, RuleOptions, Runtime, Score, Scoring, Search, Sets, Target,
+    TopK, Weights, candidate_conformities, canonical, code_integers, count_sets, debiased_sums,
+    p_values, predict, predict_ragged, scan, text_ids,
 };
 
 /// The lists repeat to fill the rows, so that a short input is still a whole batch.
@@ -24,7 +24,7 @@ struct Input {
     /// Which optional parts the batch has, as bits.
     parts: u8,
     votes: u8,
-    cut: u16,
+    min_conformity: u16,
     /// A cell of any value among the probabilities.
     stray: Option<(u16, f32)>,
     cells: Vec<u8>,
@@ -57,7 +57,8 @@ fn threshold(batch: &Batch<f32>, scoring: Scoring, rule: &Rule, run: &Runtime) -
     Ok(found[0])
 }
 
-/// Predicts with one of the candidates' fits as the cut, and checks the sets against those fits.
+/// Predicts with one of the candidates' conformities as the threshold, and checks the sets against
+/// those conformities.
 fn sets(
     batch: &Batch<f32>,
     scoring: Scoring,
@@ -66,24 +67,35 @@ fn sets(
     run: &Runtime,
 ) -> Result<Vec<u8>> {
     let any = &AnyBatch::Single(batch.clone());
-    let fits = candidate_fits(any, scoring, run)?;
-    let cuts = vec![cycled(&fits, pick.into()); batch.groups.map_or(1, |groups| groups.count)];
+    let conformities = candidate_conformities(any, scoring, run)?;
+    let min_conformities =
+        vec![cycled(&conformities, pick.into()); batch.groups.map_or(1, |groups| groups.count)];
     let mut mask = vec![0; batch.n_rows() * batch.n_classes()];
     predict(
         any,
         scoring,
-        Cuts::PerGroup(&cuts),
+        MinConformities::PerGroup(&min_conformities),
         allow_empty,
         &mut mask,
         run,
     )?;
-    let parts = predict_ragged(any, scoring, Cuts::PerGroup(&cuts), allow_empty, run).unwrap();
+    let parts = predict_ragged(
+        any,
+        scoring,
+        MinConformities::PerGroup(&min_conformities),
+        allow_empty,
+        run,
+    )
+    .unwrap();
     let n_members = mask.iter().filter(|&&member| member == 1).count();
     assert_eq!(RaggedSets::lengths(&parts), (n_members, batch.n_rows() + 1));
     if allow_empty && batch.top_k.is_none() {
         assert_eq!(
             n_members,
-            fits.iter().filter(|&&fit| fit >= cuts[0]).count()
+            conformities
+                .iter()
+                .filter(|&&conformity| conformity >= min_conformities[0])
+                .count()
         );
     }
     Ok(mask)
@@ -161,7 +173,10 @@ fuzz_target!(|input: Input| {
         batch.values = Matrix::new(halves.view()).widened(format);
     }
     if has(2) && has(3) {
-        let (classes, k) = (Matrix::new(listed.view()), usize::from(input.cut % 80));
+        let (classes, k) = (
+            Matrix::new(listed.view()),
+            usize::from(input.min_conformity % 80),
+        );
         batch.top_k = Some(TopK {
             classes,
             n_classes,
@@ -237,7 +252,7 @@ fuzz_target!(|input: Input| {
         (
             threshold(&batch, scoring, rule, &run).ok(),
             sums.ok().map(|sums| sums.to_bytes()),
-            sets(&batch, scoring, input.cut, has(7), &run).ok(),
+            sets(&batch, scoring, input.min_conformity, has(7), &run).ok(),
             p_values(any, scoring, &references, &mut ranks, &run)
                 .ok()
                 .map(|()| ranks),

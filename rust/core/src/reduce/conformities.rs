@@ -1,4 +1,4 @@
-//! The fits of a block's candidates.
+//! The conformities of a block's candidates.
 
 use std::ops::Range;
 
@@ -7,27 +7,27 @@ use crate::kernels::{Ahead, Buffers, Kernels, LANES, Real, room};
 use crate::read::{Block, Candidates, Checks, Listed, Scoring, Visitor};
 use crate::score::Score;
 
-/// The fits of a block's candidates.
+/// The conformities of a block's candidates.
 pub(super) struct Scored<'a, T> {
     pub rows: Range<usize>,
     pub width: usize,
     pub candidates: &'a Candidates,
     /// One per candidate, and then a vector's worth of spare places.
-    pub fits: &'a [T],
+    pub conformities: &'a [T],
     pub groups: Option<&'a [u32]>,
     pub ahead: Ahead,
 }
 
 impl<T> Scored<'_, T> {
-    /// The fits without the spare places.
-    pub fn candidate_fits(&self) -> &[T] {
-        &self.fits[..self.candidates.cells().len()]
+    /// The conformities without the spare places.
+    pub fn candidate_conformities(&self) -> &[T] {
+        &self.conformities[..self.candidates.cells().len()]
     }
 }
 
-/// What takes the fits of each block.
+/// What takes the conformities of each block.
 pub(super) trait Receiver {
-    /// Whether it needs the fit of each row's worst candidate alone.
+    /// Whether it needs the conformity of each row's worst candidate alone.
     fn worst_only(&self) -> bool;
 
     fn receive<T: Real>(&mut self, block: &Scored<T>) -> Result<()>;
@@ -37,17 +37,17 @@ pub(super) trait Receiver {
 pub(super) struct Scorer<R> {
     scoring: Scoring,
     kernels: Kernels,
-    fits: Buffers,
+    conformities: Buffers,
     pub receiver: R,
 }
 
 impl<R> Scorer<R> {
     pub fn new(scoring: Scoring, kernels: Kernels, receiver: R) -> Self {
-        let fits = Buffers::default();
+        let conformities = Buffers::default();
         Self {
             scoring,
             kernels,
-            fits,
+            conformities,
             receiver,
         }
     }
@@ -74,9 +74,9 @@ impl<R: Receiver> Visitor for Scorer<R> {
         }
         let cells = candidates.cells();
         if score.is_cellwise() {
-            let fits = room(T::buffer(&mut self.fits), cells.len() + LANES);
-            gather(values, cells, fits);
-            let read = &mut fits[..cells.len()];
+            let conformities = room(T::buffer(&mut self.conformities), cells.len() + LANES);
+            gather(values, cells, conformities);
+            let read = &mut conformities[..cells.len()];
             if !block.checked {
                 self.scoring.domain().check(read, kernels, |index| {
                     let cell = cells[index] as usize;
@@ -84,29 +84,31 @@ impl<R: Receiver> Visitor for Scorer<R> {
                 })?;
             }
             if score == Score::Precomputed {
-                read.iter_mut().for_each(|fit| *fit = -*fit);
+                read.iter_mut()
+                    .for_each(|conformity| *conformity = -*conformity);
             }
             return self.receiver.receive(&Scored {
                 rows,
                 width,
                 candidates,
-                fits,
+                conformities,
                 groups,
                 ahead,
             });
         }
-        let fits = room(f64::buffer(&mut self.fits), cells.len() + LANES);
+        let conformities = room(f64::buffer(&mut self.conformities), cells.len() + LANES);
         for (index, (span, row)) in candidates.spans().zip(values.chunks(width)).enumerate() {
             let u = block.draws.at(rows.start + index);
             for at in span {
-                fits[at] = score.fit_in(row, cells[at] as usize - index * width, u, kernels);
+                conformities[at] =
+                    score.fit_in(row, cells[at] as usize - index * width, u, kernels);
             }
         }
         self.receiver.receive(&Scored {
             rows,
             width,
             candidates,
-            fits,
+            conformities,
             groups,
             ahead,
         })
@@ -121,24 +123,25 @@ impl<R: Receiver> Visitor for Scorer<R> {
             ..
         } = block;
         let candidates = block.candidates.ok_or(Problem::NoCandidate)?;
-        let fits = room(
-            f64::buffer(&mut self.fits),
+        let conformities = room(
+            f64::buffer(&mut self.conformities),
             candidates.cells().len() + LANES,
         );
         for (index, (span, (classes, listed))) in
             candidates.spans().zip(listing.certain_rows()).enumerate()
         {
-            let (cells, fits) = (&candidates.cells()[span.clone()], &mut fits[span]);
+            let (cells, conformities) =
+                (&candidates.cells()[span.clone()], &mut conformities[span]);
             let first = (index * width) as u32;
             if let [cell] = *cells {
                 let at = classes.iter().position(|&class| first + class == cell);
-                fits[0] = at.map_or(f64::NEG_INFINITY, |at| listed[at]);
+                conformities[0] = at.map_or(f64::NEG_INFINITY, |at| listed[at]);
                 continue;
             }
-            fits.fill(f64::NEG_INFINITY);
-            for (&class, &fit) in classes.iter().zip(listed) {
+            conformities.fill(f64::NEG_INFINITY);
+            for (&class, &conformity) in classes.iter().zip(listed) {
                 if let Ok(at) = cells.binary_search(&(first + class)) {
-                    fits[at] = fit;
+                    conformities[at] = conformity;
                 }
             }
         }
@@ -147,7 +150,7 @@ impl<R: Receiver> Visitor for Scorer<R> {
             rows,
             width,
             candidates,
-            fits,
+            conformities,
             groups,
             ahead,
         })
@@ -173,7 +176,12 @@ impl Receiver for Vec<f64> {
 
     fn receive<T: Real>(&mut self, block: &Scored<T>) -> Result<()> {
         // Adding zero turns -0 into 0, as selection does.
-        self.extend(block.candidate_fits().iter().map(|&fit| fit.into() + 0.0));
+        self.extend(
+            block
+                .candidate_conformities()
+                .iter()
+                .map(|&conformity| conformity.into() + 0.0),
+        );
         Ok(())
     }
 }

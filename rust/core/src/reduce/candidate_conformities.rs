@@ -1,13 +1,17 @@
-//! Every candidate's fit, for callers that need more than a quantile of them.
+//! Every candidate's conformity, for callers that need more than a quantile of them.
 
-use super::fits::Scorer;
+use super::conformities::Scorer;
 use crate::error::{Result, ensure};
 use crate::input::{AnyBatch, with_batch};
 use crate::read::{Reader, Scoring};
 use crate::runtime::Runtime;
 
-/// The fit of every candidate, row by row and in the order of the classes.
-pub fn candidate_fits(batch: &AnyBatch, scoring: Scoring, runtime: &Runtime) -> Result<Vec<f64>> {
+/// The conformity of every candidate, row by row and in the order of the classes.
+pub fn candidate_conformities(
+    batch: &AnyBatch,
+    scoring: Scoring,
+    runtime: &Runtime,
+) -> Result<Vec<f64>> {
     with_batch!(batch, |batch| {
         batch.check_shapes()?;
         ensure(batch.candidates.is_some(), "candidates are needed")?;
