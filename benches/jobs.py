@@ -209,7 +209,7 @@ def main() -> None:
     import partialcp as pcp
 
     compileall.compile_dir(pcp.__path__[0], quiet=2)  # As an installer would.
-    cut = float(pcp.load("cal.json")._min_conformities.min())
+    cut = float.fromhex(json.loads(Path("cal.json").read_text("utf-8"))["cuts"][0][0])
     figures = {"rows": n_rows, "cores": os.cpu_count(), "jobs": {}}
     print(f"{n_rows:,} rows in {folder}. Each cell: seconds (CPU seconds), peak MB.\n")
     print(f"| Job | {' | '.join(options.tools)} | Ours over the faster peer's |")

@@ -1,5 +1,10 @@
 """Times each workload beside its peers and the read floor, and prints a Markdown table.
 
+A time is the best of at least 3 calls, made in turn with the peers' (one call, past half a second).
+The floor is a parallel loop that only reads the input's bytes. A second thread sometimes adds no
+memory bandwidth and sometimes nearly doubles it, so the table has its gain for us and for the
+floor: where the floor's is near 1, memory was the limit.
+
 To compare two builds, run it with `--without-peers` and each one's package on PYTHONPATH.
 """
 

@@ -1,4 +1,8 @@
-"""Each workload: our call, its peers, and the bytes that it must read."""
+"""Each workload: our call, its peers, and the bytes that it must read.
+
+Unless its name says otherwise, a workload is the rule `max` on 10M x 10 simulated float32
+probabilities, with 2.3 candidates a row in a mask.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator

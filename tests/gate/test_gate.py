@@ -102,7 +102,7 @@ def test_only_the_pilot_chooses_the_cuts(monkeypatch):
     proba, _, labels = samples.simulate(np.random.default_rng(1), 3500)
     ours = pcp.calibrate_gate(PROBA, LABELS, 0.15)._trade_off
     theirs = pcp.calibrate_gate(np.r_[PROBA[:500], proba], np.r_[LABELS[:500], labels], 0.15)
-    assert ours.cuts.tolist() == theirs._trade_off.max_doubts.tolist()
+    assert ours.max_doubts.tolist() == theirs._trade_off.max_doubts.tolist()
     assert ours.first == theirs._trade_off.first
 
 
