@@ -17,6 +17,7 @@ import partialcp as pcp
 from measuring import best_times, extra_megabytes
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.vote_cells import ROUNDS
+from partialcp._rules import make_rule
 
 CROWDS = {
     "ImageNet-16H, noise 110": "imagenet16h-110",
@@ -48,7 +49,7 @@ def data_sets(folder: Path) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
 
 def ours(answers: pd.DataFrame, n_classes: int, panel: str = "consensus") -> pcp.Votes:
     votes = pcp.Votes.from_long(answers, id="task", annotator="worker")
-    return votes._panel(Classes(n_classes), panel)[0]
+    return make_rule(panel).panel(votes, Classes(n_classes)).labels
 
 
 def accuracy(chosen: pcp.Votes, truth: np.ndarray) -> float:

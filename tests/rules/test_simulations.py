@@ -8,6 +8,7 @@ import pytest
 import partialcp as pcp
 import samples
 from partialcp._inputs.classes import Classes
+from partialcp._rules import make_rule
 from samples import simulate
 from world import ALPHA, POPULATION, World, covers_on_average, covers_with_probability, uncorrected
 
@@ -189,7 +190,7 @@ def test_consensus():
     chances = [(1 - right) / 5 + right * np.eye(5)[world.labels] for right in (0.95, 0.4, 0.4)]
     answers = np.stack([samples.draw(world.rng, each) for each in chances], axis=1)
     votes = pcp.Votes.from_wide(answers, classes=range(5))
-    world.labels = votes._panel(Classes(5), "consensus")[0].to_counts().argmax(axis=1)
+    world.labels = make_rule("consensus").panel(votes, Classes(5)).labels.to_counts().argmax(axis=1)
 
     def coverages(alpha):
         def calibrate(rows):

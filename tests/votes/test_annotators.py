@@ -14,6 +14,7 @@ from partialcp._inputs.annotators import AnnotatorModel
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import join
 from partialcp._inputs.vote_cells import ROUNDS
+from partialcp._rules import make_rule
 
 
 def simulated(seed, n_items, n_classes, n_people=9, shares=None):
@@ -78,7 +79,7 @@ def noisy_prior(truth, n_classes):
 def test_against_the_plain_model(kernels, seed, n_items, width):
     table, truth = simulated(seed, n_items, width)
     votes, classes, prior = votes_of(table, width), Classes(width), noisy_prior(truth, width)
-    chosen = votes._panel(classes, "consensus")[0].to_counts() > 0
+    chosen = make_rule("consensus").panel(votes, classes).labels.to_counts() > 0
     expected = plain_posterior(table, width)
     assert chosen.any(axis=1).all()
     assert (expected >= expected.max(axis=1, keepdims=True) - 0.01)[chosen].all()
@@ -125,19 +126,22 @@ def test_a_model_labels_other_rows_by_their_annotators_names():
 def test_selections_share_the_whole_tables_model():
     table, _ = simulated(0, 300, 4)
     classes, ids = Classes(4), np.arange(300)[::-1]
-    expected = votes_of(table, 4)._panel(classes, "consensus")[0].to_counts()[ids]
+    expected = make_rule("consensus").panel(votes_of(table, 4), classes).labels.to_counts()[ids]
     for n_predicted in (300, 100):
         found = join(Votes.from_long(table, annotator="who"), [ids[:n_predicted]])
         parts = [found.between(start, 10).votes for start in range(0, n_predicted, 10)]
         parts[0]._fitted(classes)
-        parts = [pickle.loads(pickle.dumps(p))._panel(classes, "consensus")[0] for p in parts]
+        parts = [
+            make_rule("consensus").panel(pickle.loads(pickle.dumps(p)), classes).labels
+            for p in parts
+        ]
         assert np.array_equal(np.concatenate(parts), expected[:n_predicted])
     alone = votes_of(table[:30], 4)
     assert alone._fitted(classes).digest != found.votes._fitted(classes).digest
 
 
 def accuracy(votes, truth, panel):
-    chosen = votes._panel(Classes(votes.shape[1]), panel)[0].to_counts()
+    chosen = make_rule(panel).panel(votes, Classes(votes.shape[1])).labels.to_counts()
     return np.mean(chosen[np.arange(len(truth)), truth] / chosen.sum(axis=1))
 
 

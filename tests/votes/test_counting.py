@@ -18,6 +18,7 @@ from partialcp import Votes
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.vote_cells import Answers, tally
 from partialcp._inputs.votes import concatenated
+from partialcp._rules import make_rule
 from partialcp.io import read_votes
 
 NAMES = ["cat", "dog", "fox"]
@@ -56,7 +57,9 @@ def test_against_a_plain_count(kernels, data, named, listed):
     assert np.array_equal(concatenated([votes[:1], votes[1:]]).to_counts(), counts)
     assert np.array_equal(pickle.loads(pickle.dumps(votes[::-1])).to_counts(), counts[::-1])
     top = np.isclose(counts, counts.max(axis=1, keepdims=True)) & (counts > 0)
-    assert np.array_equal(votes._panel(Classes.named(NAMES), "majority")[0].to_counts(), top)
+    assert np.array_equal(
+        make_rule("majority").panel(votes, Classes.named(NAMES)).labels.to_counts(), top
+    )
 
 
 @pytest.mark.parametrize("n_classes", [1, 700, 2**20])

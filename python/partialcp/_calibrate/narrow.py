@@ -35,6 +35,7 @@ from partialcp._native import Array, Draws, Groups, Ragged, Rows, Sets, SparseWe
 from partialcp._rules import require_taken
 from partialcp._rules.findings import Findings
 from partialcp._rules.rule import Rule, Scan
+from partialcp._rules.weighted import Majority
 
 _SHIFT = Message("for one weight per row, pass ", Keyword("sample_weight"))
 
@@ -60,12 +61,12 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
         elif batch.weights is not None:
             batch = _with_weights_aligned(batch, classes)
         annotators_model = None
-        if rule.promised == "panel" and batch.weights is not None:
+        if isinstance(rule, Majority) and batch.weights is not None:
             has_votes = True
             votes = batch.weights
             if not isinstance(votes, Votes):
                 votes = Votes.from_counts(votes)
-            labels, annotators_model = votes._panel(classes, rule.name, settings.threads)
+            labels, annotators_model = rule.panel(votes, classes, settings.threads)
             batch = replace(batch, candidates=labels, weights=None)
         if settings.fills_unlabelled and not isinstance(batch.candidates, Votes | None):
             batch = replace(batch, candidates=as_sets_or_none(batch.candidates, classes))

@@ -362,6 +362,10 @@ class Votes:
             raise InputError(Message(problem, fix))
         return SparseWeights(*self._aligned(classes, what)._matrix.by_label()[:4])
 
+    def _relabelled(self, matrix: VoteMatrix) -> Votes:
+        """Returns the same items with other votes, which nobody gave."""
+        return self._with(_matrix=matrix, _annotators=None, _whole=None, _models={})
+
     def _fitted(self, classes: Classes, threads: int | None = None) -> FittedModel:
         """Returns the annotators' model, which is fitted once on the whole table."""
         key = tuple(map(as_text, classes.labels))
@@ -371,23 +375,6 @@ class Votes:
             model = _core.AnnotatorModel.fit(matrix, None, False, ROUNDS, threads)
             self._models[key] = FittedModel(model, sha256(model.to_bytes()).hexdigest())
         return self._models[key]
-
-    def _panel(
-        self, classes: Classes, rule: str, threads: int | None = None
-    ) -> tuple[Votes, str | None]:
-        """Returns a vote for each item's label by a panel's rule, or for each label that ties.
-
-        With it comes the digest of the annotators' model, if the rule has one.
-        """
-        votes = self._aligned(classes)
-        if rule == "consensus":
-            model, digest = votes._fitted(classes, threads)
-            chosen = model.consensus(votes._matrix, threads)
-        else:
-            digest = None
-            chosen = _core.majority_labels(votes._matrix, threads)
-        labels = votes._with(_matrix=VoteMatrix(*chosen), _annotators=None, _whole=None, _models={})
-        return labels, digest
 
 
 def concatenated(parts: Sequence[Votes]) -> Votes:

@@ -19,6 +19,7 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.votes import Votes, counted_sets
 from partialcp._native import Array, Groups, Sets, SparseWeights, Weights
 from partialcp._rules.rule import Rule
+from partialcp._rules.weighted import Majority
 
 
 class RowFacts(NamedTuple):
@@ -49,8 +50,8 @@ def facts_of(
         facts = facts._replace(labels=_label_columns(batch.verified, classes))
     if isinstance(batch.candidates, Votes):
         counts = batch.candidates._weights(classes)
-        panel_rule = "consensus" if rule.name == "consensus" else "majority"
-        panel, model = batch.candidates._panel(classes, panel_rule)
+        panel_rule = rule if isinstance(rule, Majority) else Majority()
+        panel, model = panel_rule.panel(batch.candidates, classes)
         facts = facts._replace(
             candidates=counted_sets(counts),
             votes=counts,

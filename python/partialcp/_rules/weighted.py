@@ -6,11 +6,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from partialcp import _core, _native
 from partialcp._checks import as_rate
 from partialcp._errors import InputError
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.vote_cells import VoteMatrix
+from partialcp._inputs.votes import Votes
 from partialcp._rules.by_class import ClassRule
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome
 from partialcp._rules.quantile import Target
@@ -97,6 +100,13 @@ def _passes(lost: int, rows: int, alpha: Fraction, delta: Fraction) -> bool:
     return bool(min(hoeffding, math.e * tail) <= float(delta) * (1 - 1e-9))
 
 
+class Panel(NamedTuple):
+    #: One vote for each item's label, or for each label that ties.
+    labels: Votes
+    #: A digest of the annotators' model, if the rule has one. All rows must share it.
+    model: str | None = None
+
+
 @dataclass(frozen=True)
 class Majority(Weighted):
     """Takes each item's most-voted label."""
@@ -108,6 +118,12 @@ class Majority(Weighted):
     @classmethod
     def suits(cls, score: str, keywords: Mapping[str, object]) -> bool:
         return False  # Only the rows tell whether there are votes.
+
+    def panel(self, votes: Votes, classes: Classes, threads: int | None = None) -> Panel:
+        """Returns the label that each item's annotators choose together."""
+        votes = votes._aligned(classes)
+        chosen = _core.majority_labels(votes._matrix, threads)
+        return Panel(votes._relabelled(VoteMatrix(*chosen)))
 
     def _promise(self, outcome: Outcome) -> Guarantee:
         return outcome.conditional(
@@ -123,3 +139,9 @@ class Consensus(Majority):
 
     name = "consensus"
     exactness = "That bound is approximate, since the annotators' model is fitted on these rows"
+
+    def panel(self, votes: Votes, classes: Classes, threads: int | None = None) -> Panel:
+        votes = votes._aligned(classes)
+        model, digest = votes._fitted(classes, threads)
+        chosen = model.consensus(votes._matrix, threads)
+        return Panel(votes._relabelled(VoteMatrix(*chosen)), digest)
