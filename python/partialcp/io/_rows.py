@@ -17,6 +17,7 @@ from partialcp._inputs.arrays import is_a, is_sparse, unwrapped
 from partialcp._inputs.batch import FIELDS, Batch, FileBatch
 from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.join import Joined, join
+from partialcp._inputs.matrix import as_matrix
 from partialcp._inputs.row_names import is_default, row_names
 from partialcp._inputs.seen import Overlap
 from partialcp._inputs.votes import Votes
@@ -164,7 +165,8 @@ class TableRows:
                 if overlap is not None:
                     overlap.add(features if rows.join is None else features[rows.join.rows])
                 with rows.placed():
-                    outputs = model.outputs(features, self.score)
+                    outputs = as_matrix(model.outputs(features, self.score))
+                outputs = outputs._replace(names=model.classes.names)
                 batch = rows.batch(self.labels_are, outputs, model.classes)
             for name, values in self.arrays.items():
                 setattr(batch, name, _take(name, values, positions))
