@@ -169,6 +169,14 @@ def test_a_tables_own_order_of_classes_is_kept(table):
     assert calibration.predict(backwards) == calibration.predict(FRAME)
 
 
+@pytest.mark.parametrize("joins", [False, True])
+def test_the_votes_classes_name_a_list_column(table, joins):
+    pd.DataFrame({"id": IDS, "proba": list(PROBA)}).to_parquet("lists.parquet")
+    lists = Table("lists.parquet")
+    votes = read_votes("answers.csv", **KEYWORDS, classes=NAMES, table=lists if joins else None)
+    assert pcp.calibrate(lists, votes) == pcp.calibrate(FRAME, VOTES)
+
+
 def test_a_gate(table, labelled):
     gate = pcp.calibrate_gate(table, LABELS, error=0.3)
     assert gate == pcp.calibrate_gate(FRAME, LABELS, error=0.3)

@@ -21,7 +21,7 @@ from partialcp._inputs.row_names import row_names
 from partialcp._native import Array, Rows
 from partialcp._predict import saved, sealed
 from partialcp._predict.calibration import Calibration
-from partialcp._predict.fitted import Output, Predicting, require_table_for
+from partialcp._predict.fitted import OUTPUT_NEEDS_A_TABLE, Output, Predicting
 from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
 
 if TYPE_CHECKING:
@@ -84,10 +84,14 @@ class Gate:
         return _guarantee(self._calibration, self._trade_off)
 
     @overload
-    def predict(self, proba: Any, *, output: None = None, **options: Any) -> CertifiedLabels: ...
+    def predict(
+        self, proba: Any, *, output: None = None, check: str = "fast", threads: int | None = None
+    ) -> CertifiedLabels: ...
     @overload
-    def predict(self, proba: Any, *, output: Output, **options: Any) -> dict[str, Any]: ...
-    def predict(  # type: ignore[misc]
+    def predict(
+        self, proba: Any, *, output: Output, check: str = "fast", threads: int | None = None
+    ) -> dict[str, Any]: ...
+    def predict(
         self,
         proba: Any,
         *,
@@ -115,8 +119,9 @@ class Gate:
             columns = np.concatenate([part["label"].indices for part in parts])
             confidence = np.concatenate([part["confidence"] for part in parts])
             accepted = np.concatenate([part["accepted"] for part in parts])
+        elif output is not None:
+            raise InputError(OUTPUT_NEEDS_A_TABLE)
         else:
-            require_table_for(output)
             prepared = self._calibration._prepare(Batch(proba))
             columns, confidence, accepted = self._decide(prepared, options)
         return CertifiedLabels(

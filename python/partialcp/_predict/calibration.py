@@ -7,7 +7,7 @@ import os
 from collections.abc import Hashable
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,18 +29,32 @@ from partialcp._inputs.top_k import with_k
 from partialcp._native import Array, Draws, Groups, Ragged, Rows, Scoring, Sets
 from partialcp._predict import saved
 from partialcp._predict.fitted import (
+    OUTPUT_NEEDS_A_TABLE,
     DrawCounter,
     Output,
     Predicting,
     refuse_seed_on_few_rows,
-    require_table_for,
 )
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import Guarantee, Outcome
 from partialcp._rules.rule import Rule
 from partialcp._scores import Score
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _RAGGED_FROM = 256
+
+
+class _PredictOptions(TypedDict, total=False):
+    candidates: Any
+    allow_empty: bool
+    groups: Any
+    seed: int | None
+    ids: Any
+    draws: Any
+    check: str
+    threads: int | None
 
 
 class Calibration:
@@ -143,10 +157,14 @@ class Calibration:
         return outcome.qualified(self._rule.guarantee(outcome), self.n_rows)
 
     @overload
-    def predict(self, proba: Any, *, output: None = None, **options: Any) -> LabelSets: ...
+    def predict(
+        self, proba: Any, *, output: None = None, **options: Unpack[_PredictOptions]
+    ) -> LabelSets: ...
     @overload
-    def predict(self, proba: Any, *, output: Output, **options: Any) -> dict[str, Any]: ...
-    def predict(  # type: ignore[misc]
+    def predict(
+        self, proba: Any, *, output: Output, **options: Unpack[_PredictOptions]
+    ) -> dict[str, Any]: ...
+    def predict(
         self,
         proba: Any,
         *,
@@ -188,7 +206,8 @@ class Calibration:
         batch = Batch(proba, candidates, groups=groups, ids=ids, draws=draws)
         options = Predicting(allow_empty, seed, check, threads)
         if not is_table(proba):
-            require_table_for(output)
+            if output is not None:
+                raise InputError(OUTPUT_NEEDS_A_TABLE)
             return self._predict(batch, options)
         from partialcp._predict import tables
 
@@ -301,7 +320,7 @@ class Calibration:
                 refuse_probabilities(matrix, self._score.sums_to_one)
         except InputError as error:
             raise batch._place.locate(error) from None
-        return prepared._replace(matrix=matrix)
+        return Prepared(prepared.batch, prepared.join, prepared.classes, matrix)
 
     def _sets(self, prepared: Prepared, options: Predicting) -> LabelSets:
         """Returns the sets of prepared rows."""

@@ -20,6 +20,7 @@ _FEW_DRAWS = 32
 
 #: A path, whose suffix names the format; or a binary file, which gets CSV.
 Output: TypeAlias = str | os.PathLike[str] | IO[bytes]
+OUTPUT_NEEDS_A_TABLE = "output needs a Table; for rows in memory, save what predict returns"
 
 
 class Predicting(NamedTuple):
@@ -85,8 +86,3 @@ def refuse_seed_on_few_rows(n_rows: int) -> None:
             "rows at a time; drop it, or for results that repeat, give each row's "
         )
         raise InputError(Message(Keyword("seed"), problem, Keyword("ids")))
-
-
-def require_table_for(output: Output | None) -> None:
-    if output is not None:
-        raise InputError("output needs a Table; for rows in memory, save what predict returns")

@@ -160,15 +160,20 @@ def read_votes(
             known = Classes(known.count)
     elif table is not None:
         known = table._read_classes()
-    counted = count_answers(AnswerReader(layout), files, known, table)
-    counted._declared = classes is not None
-    return counted
+    return count_answers(AnswerReader(layout), files, known, table, declared=classes is not None)
 
 
 def count_answers(
-    reader: AnswerReader, files: list[File], classes: Classes | None, table: Table | None = None
+    reader: AnswerReader,
+    files: list[File],
+    classes: Classes | None,
+    table: Table | None = None,
+    declared: bool = False,
 ) -> Votes:
-    """Returns the votes in some files. With a `table`, they are joined to it too."""
+    """Returns the votes in some files. With a `table`, they are joined to it too.
+
+    Classes that the user `declared` also name the columns of a model that does not.
+    """
     layout = reader.layout
     exports = Exports(layout)
     with encoding_called("annotations_encoding"):
@@ -192,7 +197,7 @@ def count_answers(
 
     def of_classes(votes: Votes) -> Votes:
         refined = votes._refined(labels.taxonomy) if labels.taxonomy else votes
-        return refined._with(_files=read)
+        return refined._with(_files=read, _declared=declared)
 
     if table is None or table._scheduler is not None:  # A cluster's workers read its ids.
         return of_classes(Votes._counted(ballots))

@@ -42,10 +42,14 @@ class ExcelReader:
     def __init__(self, file: File, layout: Layout) -> None:
         openpyxl = require("openpyxl", "xlsx")
         load = partial(openpyxl.load_workbook, read_only=True)
-        sheets = _checked(file, lambda: load(file.open()).worksheets)
+        # Formulas and their saved values are read side by side, each from its own stream.
+        stored = file.open()
+        again = file.open()
+        self._streams = stored, again
+        sheets = _checked(file, lambda: load(stored).worksheets)
         # XlsxWriter saves 0 for each formula, and asks for it to be calculated on opening.
-        settings = _checked(file, lambda: zipfile.ZipFile(file.open()).read("xl/workbook.xml"))
-        values = cache(lambda: load(file.open(), data_only=True))
+        settings = _checked(file, lambda: zipfile.ZipFile(again).read("xl/workbook.xml"))
+        values = cache(lambda: load(again, data_only=True))
         rows_of = partial(_rows, values, b'fullCalcOnLoad="1"' in settings)
         sheet, header = _checked(file, lambda: _table_sheet(sheets, rows_of, layout, file))
         require_names(header, layout.known_names(), file)
@@ -67,6 +71,8 @@ class ExcelReader:
             for name in roles.columns.get("ids", ()):
                 _refuse_long_numbers(rows, names, name, self._file)
             yield RawBatch(cells, place)
+        for stream in self._streams:
+            stream.close()
 
 
 def _refuse_long_numbers(rows: list[Row], names: list[str], name: str, file: File) -> None:
