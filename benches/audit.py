@@ -20,9 +20,9 @@ from partialcp._audit.job import AuditJob
 _MEASURED = f"""
 import json, sys, time; sys.path.append({str(Path(__file__).parent)!r})
 from measuring import peak_megabytes; from partialcp._cli import program
-from partialcp.io._old import OldSource
-starts, batches = [], OldSource.batches
-OldSource.batches = lambda self: starts.append(time.perf_counter()) or batches(self)
+from partialcp.io._rows import TableRows
+starts, batches = [], TableRows.batches
+TableRows.batches = lambda self: starts.append(time.perf_counter()) or batches(self)
 program.main(standalone_mode=False)
 passes = [b - a for a, b in zip(starts, [*starts[1:], time.perf_counter()])]
 print(json.dumps({{"passes": passes, "megabytes": peak_megabytes()}}))
