@@ -110,8 +110,10 @@ def judge(calibration: Calibration, tally: Tally, confidence: float) -> Verdict:
             # The lower bound must also make up for the candidate sets that may lack the truth.
             target = 1 - alpha + float(calibration._rule.miss_rate or 0)
             doubtful = testable & (at_worst.shortfall(target, rows) < level)
-        rates = estimate, at_worst, at_best
-        tests.append(SliceTest(kind, slices, promised[kind], *rates, testable, low, doubtful))
+        test = SliceTest(
+            kind, slices, promised[kind], estimate, at_worst, at_best, testable, low, doubtful
+        )
+        tests.append(test)
     least = [t.at_worst.intervals(confidence)[0][0] for t in tests if t.kind == "overall"]
     samples = ["labelled"] if tally.labels_estimate else []
     if tally.voted and not tally.covers_any:

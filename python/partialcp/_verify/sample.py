@@ -211,8 +211,21 @@ def _sample(
     sets = LabelSets._of(sets_of(rows), classes).to_offsets()
     for each in (evidence, *sets, ranges.worst, ranks, columns.get("ids"), rows.sample_weight):
         digest.update(b"" if each is None else np.ascontiguousarray(each).data)
-    drawn_rows = matrix, rows, scoring, ranges, columns["positions"], columns.get("ids")
-    return Sample(*drawn_rows, classes, groups, *counts, findings, digest.hexdigest())
+    budgets, sizes = counts
+    return Sample(
+        matrix=matrix,
+        rows=rows,
+        scoring=scoring,
+        ranges=ranges,
+        positions=columns["positions"],
+        ids=columns.get("ids"),
+        classes=classes,
+        groups=groups,
+        budgets=budgets,
+        sizes=sizes,
+        findings=findings,
+        fingerprint=digest.hexdigest(),
+    )
 
 
 class Part:
