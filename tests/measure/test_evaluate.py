@@ -347,3 +347,10 @@ class TestCompare:
         sizes, _ = comparison.plot().axes
         assert list(sizes.lines[0].get_ydata()) == [row["mean_size"] for row in comparison]
         assert pickle.loads(pickle.dumps(comparison)) == comparison
+
+
+def test_one_repeated_id_in_a_long_first_chunk_is_refused():
+    ids = np.append(np.arange(199_999), 5)
+    chunk = {"sets": np.ones((200_000, 2), bool), "labels": np.zeros(200_000, int), "ids": ids}
+    with pytest.raises(pcp.AssumptionError, match="rows 5 and 199999 share the id 5"):
+        pcp.evaluate(iter([chunk]))

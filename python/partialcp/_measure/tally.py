@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from partialcp._checks import as_flag, as_threads
 from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.ids import IdSample
+from partialcp._inputs.ids import IdSample, require_distinct
 from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import checked_ids
@@ -69,6 +70,11 @@ class Tally:
             self.add(sets, facts)
         except InputError as error:
             raise batch._place.locate(error, classes) from None
+        place = batch._place
+        # A stream's first chunk is often all of it, so its ids are checked exactly too.
+        if batch.ids is not None and not (place.first_row or place.is_whole):
+            with suppress(InputError):
+                require_distinct(batch.ids)
         ids = checked_ids(batch)
         if ids is not None:
             self._ids = self._ids.merge(ids)
