@@ -156,5 +156,4 @@ def calibrate(
 
         return calibrate_table(batch, alpha, options)
     settings = make_settings(alpha, **options)
-    calibrations = calibrate_source(in_memory(batch, settings), settings)
-    return calibrations if settings.many else calibrations[0]
+    return settings.as_asked(calibrate_source(in_memory(batch, settings), settings))

@@ -18,15 +18,19 @@ _MERGED_AT_ONCE = 8
 
 
 def table_on_cluster(rows: TableRows, settings: Settings, scheduler: Any) -> Source:
-    with connected(scheduler) as running:
-        partitions = joined_table(rows, running, settings.rule)
-    return on_cluster(partitions, settings, scheduler)
+    return on_cluster(
+        lambda running: joined_table(rows, running, settings.rule), settings, scheduler
+    )
 
 
-def on_cluster(partitions: Sequence[Partition[Any]], settings: Settings, scheduler: Any) -> Source:
+def on_cluster(
+    partitions_on: Callable[[Any], Sequence[Partition[Any]]], settings: Settings, scheduler: Any
+) -> Source:
+    """`partitions_on` lists the partitions, given the running scheduler."""
     # Dask already keeps every core busy.
     settings = replace(settings, threads=settings.threads or 1)
     with connected(scheduler) as running:
+        partitions = partitions_on(running)
         starts = partition_starts(partitions, running, needed=settings.goal.score.seed is not None)
 
     def run_pass(request: Request) -> Totals | None:

@@ -62,8 +62,8 @@ class OutputSample(NamedTuple):
         if sampled.indices is not None:
             best = sampled.indices[np.arange(len(rows)), best]
         groups = np.full(len(rows), None)
-        if batch.groups is not None:
-            codes, names = factorize(batch.groups, "groups")
+        if scan.given_groups is not None:
+            codes, names = scan.given_groups
             require_rows(matrix.n_rows, len(codes), "groups")
             groups = np.fromiter(names, object)[codes[rows]]
         return cls(size, totals, sides, keys, groups, _confidences(outputs, score), best)

@@ -71,7 +71,7 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
         if settings.fills_unlabelled and not isinstance(batch.candidates, Votes | None):
             batch = replace(batch, candidates=as_sets_or_none(batch.candidates, classes))
 
-        groups, group_names = (None, None) if batch.groups is None else as_groups(batch.groups)
+        groups, group_names = (None, []) if batch.groups is None else as_groups(batch.groups)
         draws = None if score.seed is None else Draws(score.seed, False, place.first_row)
         rows = core_rows(given._replace(batch=batch), groups, draws)
         if request.plan is None and score.logits:
@@ -86,7 +86,7 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
 
         kept = None if join is None or request.fills_unannotated else join.rows
         findings = Findings(
-            precise=isinstance(rows.candidates, Ragged) and rows.candidates.offsets is None,
+            precise=is_precise(rows.candidates),
             top_k=matrix.k,
             unannotated=0 if kept is None else matrix.n_rows - len(kept),
             votes=has_votes,
@@ -101,10 +101,11 @@ def narrow(given: Prepared, settings: Settings, request: Request) -> Scan:
             rows=rows,
             n_rows=matrix.n_rows,
             classes=classes,
-            groups=group_names,
+            groups=None if groups is None else group_names,
             scoring=score.native(settings.full_check, matrix.sum_tolerance),
             threads=settings.threads,
             given=given,
+            given_groups=None if groups is None else (groups.codes, group_names),
             kept=kept,
             labelled=None if all_annotated else kept,
             findings=findings,

@@ -26,6 +26,8 @@ def calibrate_table(
     given: Batch, alpha: Rate | Rates, options: dict[str, Any], unread: Collection[str] = ()
 ) -> Calibration | list[Calibration]:
     """Works as `calibrate` does. `given` holds the table, and the fields beside it."""
+    if options.get("score") is None:
+        options = options | {"score": _default_score(given.proba, options)}
     rows, options = table_to_calibrate(given, options, unread)
     settings = make_settings(alpha, **options)
     rows.keeps_first_batch = ADVICE.isEnabledFor(logging.INFO)
@@ -34,7 +36,17 @@ def calibrate_table(
         from partialcp._calibrate.advice import log_advice
 
         log_advice(rows.first_batch, settings)
-    return calibrations if settings.many else calibrations[0]
+    return settings.as_asked(calibrations)
+
+
+def _default_score(table: Any, options: dict[str, Any]) -> str:
+    """Returns a model's best score where sets must hold all the candidates, and else `lac`."""
+    rule = RULES.get(options.get("rule", "max"))
+    holds_all = rule is not None and rule.promised == "candidates" and options.get("cover") != "any"
+    is_verified = table._truth is not None or options.get("verified_at_random")
+    if table._model is not None and holds_all and not is_verified:
+        return str(table._model.best_score)
+    return "lac"
 
 
 def table_to_calibrate(
@@ -65,25 +77,15 @@ def table_to_calibrate(
     options = options | {"logits": logits, "classes": None}
     if table._truth is not None:
         options["verified_at_random"] = rows.verified_at_random
-
-    # A model's best score is the best where sets must hold all the candidates.
-    if table._model is not None and score is None:
-        is_narrowed = (
-            table._truth or options.get("verified_at_random") or options.get("cover") == "any"
-        )
-        if rule in RULES and RULES[rule].promised == "candidates" and not is_narrowed:
-            options["score"] = table._model.best_score
     rows.score = options.get("score") or "lac"
     return rows, options
 
 
 def table_for_gate(given: Batch, options: dict[str, Any]) -> tuple[TableRows, dict[str, Any]]:
     """As `table_to_calibrate`. Groups are not read unasked, and the gate refuses named ones."""
-    rows, options = table_to_calibrate(given, {"score": "lac"} | options, ["group", "weights"])
+    rows, options = table_to_calibrate(given, options, ["group", "weights"])
     named = given.proba._keywords
     refused = {"groups": named["group"], "sample_weight": named.get("sample_weight")}
-    if options["score"] == "lac":
-        del options["score"]
     return rows, refused | options
 
 

@@ -15,7 +15,6 @@ from partialcp._inputs.arrays import as_array
 from partialcp._inputs.classes import Classes, as_names
 from partialcp._inputs.row_names import as_index, is_default, row_names
 from partialcp._inputs.taxonomy import Taxonomy
-from partialcp._inputs.vectors import label_array
 from partialcp._native import Array, Ragged, Sets
 
 
@@ -151,10 +150,9 @@ class LabelSets:
         import pyarrow as pa
 
         indices, offsets = self.to_offsets()
-        names = self._classes.names
-        if names is None:
+        if self._classes.names is None:
             return pa.LargeListArray.from_arrays(offsets, indices)
-        labels = label_array(names)
+        labels = self._classes.in_arrow
         if labels.type == pa.string():
             labels = labels.cast(pa.large_string())
         return pa.LargeListArray.from_arrays(offsets, labels.take(indices))

@@ -55,9 +55,9 @@ def write_results(
                 counts["n_accepted"] += int(np.count_nonzero(part.columns["accepted"]))
             else:
                 sizes = part.columns["size"]
-                counts["mean_size"] += int(sizes.sum())
-                counts["empty_share"] += len(sizes) - int(np.count_nonzero(sizes))
-                counts["singleton_share"] += int(np.count_nonzero(sizes == 1))
+                counts["labels"] += int(sizes.sum())
+                counts["empty"] += len(sizes) - int(np.count_nonzero(sizes))
+                counts["singletons"] += int(np.count_nonzero(sizes == 1))
             yield part
 
     if isinstance(output, str | os.PathLike):
@@ -66,4 +66,11 @@ def write_results(
     else:
         _write.write_text(_write.tables(counted()), output)
     n_rows = counts["n_rows"]
-    return {name: n if name.startswith("n_") else n / n_rows for name, n in counts.items()}
+    if "n_accepted" in counts:
+        return dict(counts)
+    return {
+        "n_rows": n_rows,
+        "mean_size": counts["labels"] / n_rows,
+        "empty_share": counts["empty"] / n_rows,
+        "singleton_share": counts["singletons"] / n_rows,
+    }

@@ -56,6 +56,8 @@ class Scan(NamedTuple):
     #: All the batch's rows, and which of them are in `rows`, if not all are.
     given: Prepared
     kept: Array | None
+    #: Each given row's group as a code, and the group of each code.
+    given_groups: tuple[Array, list[Hashable]] | None
     #: The given rows that have a label, where others have none and they must be a random sample.
     labelled: Array | None
     findings: Findings

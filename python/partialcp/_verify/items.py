@@ -24,10 +24,12 @@ _BY_POSITION = "if the labels are in the order of the rows, pass labels.to_numpy
 class Items(Protocol):
     """The names of a job's rows, in memory or in a table."""
 
-    table: Table | None
     encoding: str | None
     shown_names: Sequence[str]
     has_tokens: bool
+
+    @property
+    def table(self) -> Table | None: ...
 
     @property
     def id_names(self) -> Sequence[str]: ...

@@ -22,7 +22,7 @@ from partialcp._native import Array
 from partialcp._verify.answers import SKIPPED, UNASKED, Job
 from partialcp.io._files import File
 from partialcp.io._lines import encoding_called
-from partialcp.io._outputs import refuse_overwriting
+from partialcp.io._outputs import refuse_replacing_inputs
 from partialcp.io._sheet import (
     DELIMITERS,
     MAY_HAVE_ANSWERS,
@@ -130,7 +130,7 @@ def _require_own_items(job: Job, items: Items, answered: list[tuple[int, SheetLi
 def require_untouched(path: Location, job: Job, items: Items) -> None:
     """Refuses to replace an input, any answers, or a sheet of this job in which a cell changed."""
     if items.table is not None:
-        refuse_overwriting(path, [items.table], sheet_of=items.table)
+        refuse_replacing_inputs(path, [items.table])
     ticket = _ticket_pattern(_stamps(job)[-1:])
     lines = blank_lines(path, [*items.id_names, *items.shown_names])
     matches = [ticket.fullmatch(line.ticket) for line in lines]

@@ -90,8 +90,6 @@ class Verification(ExpertLoop[VerificationJob]):
             if proba._truth is not None or proba._keywords.get("verified"):
                 keyword = Keyword("verified" if proba._truth is None else "truth")
                 raise InputError(Message("a job takes labels from its own sheets; drop ", keyword))
-            # Once rows are verified, class probabilities give smaller sets than memberships.
-            options["score"] = options.get("score") or "lac"
             table_rows, options = table_to_calibrate(given, options, keeps_ids=True)
             rows = table_rows.batches
             items = TableItems(proba, table_rows.reader.layout)

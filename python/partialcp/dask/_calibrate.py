@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 from partialcp._calibrate.cluster import on_cluster, table_on_cluster
@@ -11,7 +12,6 @@ from partialcp._calibrate.settings import Options, Settings, make_settings
 from partialcp._calibrate.tables import table_for_gate, table_to_calibrate
 from partialcp._checks import Rate, Rates
 from partialcp._cluster.joined import fit_annotators, joined_arrays
-from partialcp._cluster.partitions import connected
 from partialcp._gate.calibrate import gate_of, gate_settings
 from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_table
@@ -110,7 +110,5 @@ def _source(given: Batch, rows: TableRows | None, settings: Settings, scheduler:
         return table_on_cluster(rows, settings, scheduler)
     votes = given.candidates if given.weights is None else given.weights
     fit_annotators(votes, given.proba.shape[-1], settings.classes, settings.rule)
-    with connected(scheduler) as running:
-        fields = {name: getattr(given, name) for name in FIELDS}
-        partitions = joined_arrays(given.proba, running, **fields)
-    return on_cluster(partitions, settings, scheduler)
+    fields = {name: getattr(given, name) for name in FIELDS}
+    return on_cluster(partial(joined_arrays, given.proba, **fields), settings, scheduler)

@@ -204,9 +204,9 @@ def count_answers(
     table_layout = table._layout()
     key = table._join_key(table_layout)
     with progress_bar("joining the annotations", table._progress):
-        votes, joined = join_answers(ballots, table._id_blocks(table_layout))
-    votes = of_classes(votes)
-    matched = of_classes(joined.votes)
+        counted, joined = join_answers(ballots, table._id_blocks(table_layout))
+    votes = of_classes(counted)
+    matched = votes if joined.votes is counted else of_classes(joined.votes)
     if joined.votes._whole is not None:
         matched._whole = votes
     read_ids = partial(table._ids_at, joined.rows, key)

@@ -21,12 +21,21 @@ def refuse_overwriting(
     *,
     sheet_of: Table | None = None,
 ) -> None:
-    """Each input is a table, one file, or a list of files, folders and globs.
-
-    With `sheet_of`, the output may replace a blank sheet of that table.
-    """
+    """With `sheet_of`, the output may replace a blank sheet of that table."""
     if output is None:
         return
+    refuse_replacing_inputs(output, inputs)
+    if sheet_of is None:
+        refuse_replacing_answers(output)
+    else:
+        items = TableItems(sheet_of, replace(sheet_of._layout(), joined=True, index_as_ids=True))
+        blank_lines(output, [*items.id_names, *items.shown_names])
+
+
+def refuse_replacing_inputs(
+    output: Location, inputs: Iterable[Table | Location | list[str] | None]
+) -> None:
+    """Each input is a table, one file, or a list of files, folders and globs."""
     if not is_remote(output) and not Path(output).parent.is_dir():
         raise InputError("there is no such folder; create it first", place=str(Path(output).parent))
     files = []
@@ -42,8 +51,3 @@ def refuse_overwriting(
     target = File.at(output)
     if target.identity() in map(File.identity, files):
         raise InputError("this is also an input; name another output", place=target.name)
-    if sheet_of is None:
-        refuse_replacing_answers(output)
-    else:
-        items = TableItems(sheet_of, replace(sheet_of._layout(), joined=True, index_as_ids=True))
-        blank_lines(output, [*items.id_names, *items.shown_names])

@@ -43,8 +43,7 @@ class TableReader:
         for file in files:
             opening = partial(reader_of(file), file, self.layout)
             yield from self.read(opening, file.name, file.partition, token_mass)
-        if "logprobs" in self.layout.named:
-            token_mass.require_answers(self.number_names)
+        token_mass.require_answers(self.number_names)
 
     def read(
         self,

@@ -70,8 +70,7 @@ class TableItems:
     """How a sheet names the rows of a table."""
 
     def __init__(self, table: Table, layout: Layout) -> None:
-        self.table: Table | None = table
-        self._table = table
+        self.table = table
         self._layout = layout
         self.encoding = layout.encoding
         self.shown_names: Sequence[str] = layout.named.get("show", ())
@@ -79,14 +78,14 @@ class TableItems:
 
     @cached_property
     def id_names(self) -> Sequence[str]:
-        first = next(TableReader(self._layout.only("ids")).batches(self._table._files), None)
+        first = next(TableReader(self._layout.only("ids")).batches(self.table._files), None)
         return list(first.roles.columns.get("ids", ())) if first else []
 
     def columns(self, positions: Array, *roles: str) -> dict[str, pa.Array]:
         """Returns these rows' cells in the columns of some roles."""
         if not (self.id_names or ("show" in roles and self.shown_names)):
             return {}
-        return self._table._columns_at(positions, self._layout.only(*roles))
+        return self.table._columns_at(positions, self._layout.only(*roles))
 
     def namings(self, positions: Array) -> list[Any]:
         """Returns each way in which these rows are named."""
