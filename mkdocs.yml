@@ -45,6 +45,7 @@ nav:
   - Certified labels:
       - certified.md
       - gate.md
+  - jobs.md
   - Data:
       - files.md
       - exports.md

@@ -1,4 +1,4 @@
-"""Certified labels: the share accepted on real data, or the time and memory of a large audit."""
+"""Certified labels: what an audit saves on real data, or the time and memory of a large one."""
 
 import argparse
 import json
@@ -14,18 +14,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import partialcp as pcp
-from partialcp._audit.job import AuditJob
 
-# Runs a command, and prints the seconds of each pass over its table, and its peak memory.
+# Runs a command, and prints its seconds without the start, and its peak memory.
 _MEASURED = f"""
 import json, sys, time; sys.path.append({str(Path(__file__).parent)!r})
 from measuring import peak_megabytes; from partialcp._cli import program
-from partialcp.io._rows import TableRows
-starts, batches = [], TableRows.batches
-TableRows.batches = lambda self: starts.append(time.perf_counter()) or batches(self)
+start = time.perf_counter()
 program.main(standalone_mode=False)
-passes = [b - a for a, b in zip(starts, [*starts[1:], time.perf_counter()])]
-print(json.dumps({{"passes": passes, "megabytes": peak_megabytes()}}))
+print(json.dumps([time.perf_counter() - start, peak_megabytes()]))
 """
 _FILE_ROWS = 2_000_000
 
@@ -35,65 +31,73 @@ Rows = tuple[np.ndarray, object, np.ndarray]
 def jobs(folder: Path) -> Iterator[tuple[str, Rows, float, int]]:
     """Each name, with probabilities, votes or candidates and true labels, an error and a budget."""
     rows = np.load(folder / "cifar10n" / "cifar10n.npz")
-    cifar = rows["proba"], pcp.Votes.from_counts(rows["votes"]), rows["labels"]
-    yield "CIFAR-10N", cifar, 0.02, 1000
-    yield "CIFAR-10N", cifar, 0.01, 2000
+    proba = rows["proba"]
+    votes = pcp.Votes.from_counts(rows["votes"])
+    yield "CIFAR-10N", (proba, votes, rows["labels"]), 0.02, 1000
+    yield "CIFAR-10N, the model alone", (proba, None, rows["labels"]), 0.02, 1000
     for name, file, error, budget in (
         ("ImageNet-16H, noise 110", "imagenet16h-110", 0.05, 300),
-        ("ImageNet-16H, noise 125", "imagenet16h-125", 0.05, 300),
         ("LabelMe", "labelme", 0.1, 300),
+        ("LabelMe", "labelme", 0.05, 300),
         ("TREC's rules", "trec", 0.1, 1000),
     ):
         rows = dict(np.load(folder / "crowd" / f"{file}.npz"))
         votes = pcp.Votes.from_long(rows, id="item", label="answer", annotator="worker")
         votes = votes.reindex(np.arange(len(rows["proba"])))
         yield name, (rows["proba"], votes, rows["labels"]), error, budget
-    for name, file in (("random 0.7", "random-0.7"), ("instance-dependent", "instance")):
-        rows = np.load(folder / "fashion" / f"{file}.npz")
-        tested = rows["test_proba"], rows["test_candidates"], rows["test_labels"]
-        yield f"FashionMNIST, {name}", tested, 0.05, 500
 
 
-def finished(rows: Rows, error: float, budget: int, count: int) -> Iterator[pcp.Audit]:
-    """The guesses are computed once, and the sample is drawn `count` times."""
+def answered(rows: Rows, error: float, budget: int | None, seed: int) -> pcp.Audit:
     proba, candidates, truth = rows
-    audit = pcp.Audit(proba, candidates, error=error, budget=budget)
-    for seed in range(count):
-        audit._job = AuditJob(audit._job._table, audit._job.bound, budget, seed)
-        while len(asked := audit.next_rows(50)):
-            audit.record(asked, truth[asked])
-        yield audit
+    audit = pcp.Audit(proba, candidates, error=error, budget=budget, seed=seed)
+    while len(asked := audit.next_rows(len(truth))):
+        audit.record(asked, truth[asked])
+    return audit
 
 
-def means(rows: Rows, error: float, budget: int, count: int) -> np.ndarray:
-    """The share accepted unseen, the rows checked, and how often the bound failed."""
+def measured(rows: Rows, error: float, budget: int | None, count: int) -> dict[str, np.ndarray]:
+    """Returns each figure of `count` audits."""
     found = []
-    for audit in finished(rows, error, budget, count):
-        result = audit.finish()
-        fails = (result.labels != rows[2])[result.accepted].sum() > error * result.accepted.sum()
-        found.append((audit.accepted_share, result.checked.sum(), fails))
-    return np.mean(found, axis=0)
-
-
-def shares(folder: Path, count: int) -> None:
-    print("| Data | `error` | Budget | Model alone | Votes alone | Both | Checked | Bound failed |")
-    print("|---" * 8 + "|")
-    for name, (proba, given, truth), error, budget in jobs(folder):
-        uniform = np.full(proba.shape, 1 / proba.shape[1])
-        model, votes, both = (
-            means((*each, truth), error, budget, count)
-            for each in ((proba, None), (uniform, given), (proba, given))
+    for seed in range(count):
+        result = answered(rows, error, budget, seed).finish()
+        is_wrong = result.labels != rows[2]
+        implied = 1 - result.confidence
+        found.append(
+            {
+                "checked": result.checked.sum(),
+                "unseen": (result.accepted & ~result.checked).mean(),
+                "failed": is_wrong[result.accepted].sum() > error * result.accepted.sum(),
+                "implied": implied[result.accepted].sum(),
+                "wrong": is_wrong[result.accepted].sum(),
+                "all implied": implied.sum(),
+                "all wrong": is_wrong.sum(),
+            }
         )
+    return {name: np.array([each[name] for each in found]) for name in found[0]}
+
+
+def savings(folder: Path, count: int) -> None:
+    print(
+        "| Data | Rows | `error` | Whole table: labels | Failed | Budget | Accepted | Least "
+        "| Failed | Implied errors |\n" + "|---" * 10 + "|"
+    )
+    for name, rows, error, budget in jobs(folder):
+        whole = measured(rows, error, None, count)
+        part = measured(rows, error, budget, count)
+        implied = [each["implied"].sum() / each["wrong"].sum() for each in (whole, part)]
+        implied.append(part["all implied"].sum() / part["all wrong"].sum())
         print(
-            f"| {name} | {error} | {budget:,} | {model[0]:.2f} | {votes[0]:.2f} | {both[0]:.3f} "
-            f"| {both[1]:,.0f} | {both[2]:.1%} |"
+            f"| {name} | {len(rows[2]):,} | {error} | {whole['checked'].mean():,.0f} "
+            f"| {whole['failed'].sum()} | {budget:,} | {part['unseen'].mean():.3f} "
+            f"| {part['unseen'].min():.2f} | {part['failed'].sum()} "
+            f"| {min(implied):.2f} to {max(implied):.2f} |",
+            flush=True,
         )
 
 
 def picture(folder: Path, path: Path) -> None:
     _, rows, error, budget = next(jobs(folder))
-    [audit] = finished(rows, error, budget, 1)
-    audit.record(audit.rows, rows[2][audit.rows]).plot().savefig(path, dpi=110)
+    answered(rows, error, budget, 0).plot().savefig(path, dpi=110)
 
 
 def write_files(folder: Path, n_rows: int) -> tuple[list[Path], np.ndarray]:
@@ -117,38 +121,44 @@ def write_files(folder: Path, n_rows: int) -> tuple[list[Path], np.ndarray]:
 
 
 def scale(n_rows: int) -> None:
-    """Whole audits of Parquet files, each pass beside `calibrate`, without start-up times."""
+    """Audits a whole table of Parquet files, with each command beside `calibrate`."""
 
-    def run(*arguments: object) -> tuple[list[float], float]:
+    def run(*arguments: object) -> tuple[float, float]:
         command = [sys.executable, "-c", _MEASURED, *map(str, arguments)]
         printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-        return tuple(json.loads(printed.splitlines()[-1]).values())
+        return tuple(json.loads(printed.splitlines()[-1]))
 
     print(
-        "| Rows | With | `calibrate`, s | Each pass / `calibrate` | Peak MB |\n" + "|---" * 5 + "|"
+        "| Rows | With | `calibrate`, s | Start / `calibrate` | Result / `calibrate` | Peak MB |\n"
+        + "|---" * 6
+        + "|"
     )
     with tempfile.TemporaryDirectory() as name:
-        files, truth = write_files(folder := Path(name), n_rows)
+        folder = Path(name)
+        files, truth = write_files(folder, n_rows)
         for role, other in (("candidates", "votes"), ("votes", "candidates")):
             table = [*files, f"--{role}", role, "--ignore", other]
-            job, sheet = [*table, "--error", 0.02, "--budget", 1000], folder / f"{role}.csv"
-            run("audit", *job, "-o", sheet)
-            asked = pa.csv.read_csv(sheet)
+            job = folder / role
+            start = run("audit", *table, "--error", 0.002, "--job", job)
+            asked = pa.csv.read_csv(job / "to-check.csv")
             labels = truth[asked["id"].to_numpy() % _FILE_ROWS]
-            pa.csv.write_csv(pa.table({"ticket": asked["ticket"], "label": labels}), sheet)
-            reference = sum(run("calibrate", *table)[0])
-            passes, megabytes = run("audit", *job, "--answers", sheet, "-o", folder / "out.parquet")
-            ratios = ", ".join(f"{seconds / reference:.1f}" for seconds in passes)
-            size = len(files) * _FILE_ROWS
-            print(f"| {size:,} | {role} | {reference:.1f} | {ratios} | {megabytes:.0f} |")
+            filled = pa.table({"id": asked["id"], "ticket": asked["ticket"], "label": labels})
+            pa.csv.write_csv(filled, job / "to-check.csv")
+            result = run("audit", "--job", job, "-o", folder / "out.parquet")
+            reference = run("calibrate", *table)[0]
+            print(
+                f"| {len(files) * _FILE_ROWS:,} | {role} | {reference:.1f} "
+                f"| {start[0] / reference:.1f} | {result[0] / reference:.1f} "
+                f"| {max(start[1], result[1]):.0f} |"
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "folder", type=Path, nargs="?", help="has cifar10n/, crowd/ and fashion/; else time a table"
+        "folder", type=Path, nargs="?", help="has cifar10n/ and crowd/; without it, time a table"
     )
-    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--draws", type=int, default=2000)
     parser.add_argument("--rows", type=int, default=10_000_000, help="the size of the timed table")
     parser.add_argument("--plot", type=Path, help="draw the trade-off on CIFAR-10N, not the table")
     given = parser.parse_args()
@@ -157,4 +167,4 @@ if __name__ == "__main__":
     elif given.plot:
         picture(given.folder, given.plot)
     else:
-        shares(given.folder, given.draws)
+        savings(given.folder, given.draws)

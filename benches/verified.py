@@ -133,8 +133,9 @@ def scale() -> None:
         write_files(Path(folder), 10)
         for count in (1, 10):
             files = [f"{folder}/{part}.parquet" for part in range(count)]
-            planning = ["verify", *files, "--budget", 200, "-o", f"{folder}/sheet.csv"]
-            runs = [(run(*planning), run("calibrate", *files)) for _ in range(2)]
+            planning = ["verify", *files, "--budget", 200, "--job"]
+            jobs = [f"{folder}/job-{count}-{turn}" for turn in range(2)]
+            runs = [(run(*planning, job), run("calibrate", *files)) for job in jobs]
             (ours, megabytes), (theirs, _) = map(min, zip(*runs, strict=True))
             print(f"| {count * FILE_ROWS:,} | {ours:.1f} | {ours / theirs:.2f} | {megabytes:.0f} |")
 

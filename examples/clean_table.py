@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 import partialcp as pcp
 
@@ -27,15 +26,15 @@ def ask_an_expert(rows):
 
 
 votes = pcp.Votes.from_long(export, id="image", label="answer", annotator="worker")
-job = pcp.Audit(logits, votes, error=0.02, budget=1000, ids=images, classes=CLASSES, logits=True)
+job = pcp.Audit(logits, votes, error=0.02, ids=images, classes=CLASSES, logits=True)
 while len(rows := job.next_rows(50)):
     job.record(rows, ask_an_expert(rows))
 result = job.finish()
 print(job, result.guarantee, sep="\n")
 
-fields = {"label": result.labels, "confidence": result.confidence, "accepted": result.accepted}
-pq.write_table(pa.table({"image": images, **fields}), "clean.parquet")
+job.write_labels("clean.parquet")
+job.calibrate(alpha=0.1).save("calibration.json")  # The same sample gives sets for new images.
 
 # Only a simulation can check the bound.
-wrong = (result.labels != CLASSES[truth])[result.accepted].mean()
-print(f"clean.parquet has {result.accepted.sum():,} accepted labels; {wrong:.2%} of them are wrong")
+wrong = (result.labels != CLASSES[truth]).mean()
+print(f"clean.parquet has {len(result):,} labels; {wrong:.2%} of them are wrong")

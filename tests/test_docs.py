@@ -60,10 +60,7 @@ def test_examples_run(page, folder, monkeypatch):
             for command in re.findall(r"(?:^|&& )partialcp ([^#\n]*)", code, re.MULTILINE):
                 done = tables.run(command)
                 assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
-                # No expert fills in the example's sheet.
-                assert (
-                    re.findall("^warning: (?!the sheet has no answers).*", done.stderr, re.M) == []
-                )
+                assert "warning: " not in done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

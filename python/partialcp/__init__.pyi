@@ -6,12 +6,13 @@ from ._calibrate.streams import Calibrator, calibrate_chunks
 from ._certify import CertifiedLabels
 from ._errors import AssumptionError, CalibrationWarning, InputError
 from ._gate.calibrate import calibrate_gate
-from ._gate.gate import Gate, load
+from ._gate.gate import Gate
 from ._inputs.batch import Batch
 from ._inputs.label_sets import LabelSets
 from ._inputs.logprobs import from_logprobs
 from ._inputs.top_k import TopK
 from ._inputs.votes import Votes
+from ._load import load
 from ._measure.answers import GateEvaluation
 from ._measure.compare import Comparison, compare
 from ._measure.evaluate import Evaluation, evaluate

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 from urllib.parse import quote
 
 from partialcp._errors import InputError
-from partialcp._expert_files import HEAD_BYTES, why_keep
+from partialcp._expert_files import ANSWERS_FILE, HEAD_BYTES, is_for_the_expert, why_keep
 
 #: A local path, or a URI that `pyarrow.fs` knows.
 Location: TypeAlias = str | os.PathLike[str]
@@ -88,6 +88,11 @@ def head_of(path: Location) -> bytes:
 
 def refuse_replacing_answers(path: Location) -> None:
     reason = why_keep(shown(path), head_of(path))
+    if not is_remote(path):
+        folder = Path(path).parent
+        is_of_job = is_for_the_expert(Path(path).name) and (folder / "job" / ANSWERS_FILE).exists()
+        if is_of_job or (folder / ANSWERS_FILE).exists():
+            reason = "this is among a job's own files"
     if reason:
         raise InputError(f"{reason}; name another output", place=shown(path))
 
@@ -117,7 +122,7 @@ def _uploading(uri: Location) -> Iterator[Path]:
     system, inside = locate(uri)
     handle, name = tempfile.mkstemp(".tmp", "partialcp.")
     os.close(handle)
-    with _removed_afterwards(Path(name)):
+    with removed_afterwards(Path(name)):
         yield Path(name)
         fs.copy_files(name, inside, destination_filesystem=system)
 
@@ -137,7 +142,7 @@ def _renaming(given: Path) -> Iterator[Path]:
         temporary.touch(mode, exist_ok=False)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, shown(given)) from None
-    with _removed_afterwards(temporary):
+    with removed_afterwards(temporary):
         yield temporary
         _sync(temporary, os.O_RDWR)
         if target.exists():
@@ -156,11 +161,16 @@ def _sync(path: Path, access: int) -> None:
 
 
 @contextmanager
-def _removed_afterwards(path: Path) -> Iterator[None]:
-    """Also after SIGTERM and SIGHUP, which by default end Python without running `finally`."""
+def removed_afterwards(path: Path) -> Iterator[None]:
+    """Removes a file or a folder: also after SIGTERM and SIGHUP, which skip `finally`."""
+
+    def remove() -> None:
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
 
     def terminate(number: int, _: object) -> None:
-        path.unlink(missing_ok=True)
+        remove()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
@@ -172,6 +182,6 @@ def _removed_afterwards(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        path.unlink(missing_ok=True)
+        remove()
         for number in unhandled:
             signal.signal(number, signal.SIG_DFL)

@@ -20,10 +20,9 @@ from partialcp._native import (
 )
 
 __all__ = [
-    "DOUBT_BINS",
-    "DOUBT_SHIFT",
     "MAX_CLASSES",
     "ROW_WEIGHT",
+    "TIE_BITS",
     "VERSION",
     "WHOLE_SHARE",
     "AnnotatorModel",
@@ -37,7 +36,7 @@ __all__ = [
     "binomial_errors",
     "candidate_conformities",
     "canonical",
-    "count_doubts",
+    "ceilings",
     "count_guesses",
     "count_sets",
     "count_votes",
@@ -48,9 +47,10 @@ __all__ = [
     "first_repeat",
     "gate_edges",
     "group_codes",
-    "hypergeometric_errors",
     "join_ids",
+    "least_sample",
     "majority_labels",
+    "order_keys",
     "p_values",
     "predict",
     "predict_ragged",
@@ -243,8 +243,7 @@ def majority_labels(votes: _VoteMatrix, threads: int | None) -> _VoteMatrix: ...
 
 # Best labels, their doubts, and the tests of a cut.
 
-DOUBT_BINS: int
-DOUBT_SHIFT: int
+TIE_BITS: int
 
 def best_labels(
     rows: Rows,
@@ -254,13 +253,14 @@ def best_labels(
     doubts: NDArray[np.float64],
     threads: int | None,
 ) -> None: ...
-def count_doubts(doubts: NDArray[np.float64], counts: NDArray[np.int64]) -> None: ...
+def order_keys(first_row: int, doubts: NDArray[np.float64]) -> NDArray[np.uint64]: ...
 def digest_rows(first_row: int, values: NDArray[np.uint64]) -> int: ...
 def digest_guesses(
     first_row: int, labels: NDArray[np.int32], doubts: NDArray[np.float64]
 ) -> int: ...
 def binomial_errors(n_sampled: int, rate: float, delta: float) -> int: ...
-def hypergeometric_errors(n_sampled: int, n_rows: int, n_wrong: int, delta: float) -> int: ...
+def ceilings(n_rows: int, n_drawn: int, delta: float) -> list[int]: ...
+def least_sample(n_rows: int, n_errors: int, ceiling: int, delta: float) -> int: ...
 
 # A gate's counts.
 

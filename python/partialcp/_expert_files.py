@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
 
 #: So much of a file's start decides.
 HEAD_BYTES = 1 << 16
+#: The database of answers, which lies among the files that a job keeps for itself.
+ANSWERS_FILE = "answers.sqlite"
+#: What a job's folder holds for the expert: the rows to check, also for Label Studio.
+SHEET = "to-check.csv"
+TASKS = "label-studio-tasks.json"
+CONFIGURATION = "label-studio-config.xml"
 
 _TICKET = re.compile(r"job-[0-9a-f]{10}-\d")
 _SAVED_JOB = re.compile(r'"format":\s*"partialcp\.(audit|verification)"')
@@ -25,15 +32,30 @@ def why_keep(name: str, head: bytes) -> str | None:
         return "this is an expert's sheet"
     if suffix in _WORKBOOKS and head:
         return "this workbook may hold an expert's answers"
-    if suffix in _TEXT_TABLES and "label" in _header(text) and not is_result(head):
+    if suffix in _TEXT_TABLES and "label" in _header(text) and not _is_result(head):
         return "this table has a column of labels, which may be an expert's"
     return None
 
 
-def is_result(head: bytes) -> bool:
+def is_saved_job(head: bytes) -> bool:
+    return _SAVED_JOB.search(head.decode("ascii", "ignore")) is not None
+
+
+def is_for_the_expert(name: str) -> bool:
+    """Returns whether a job would write or read a file of this name in its folder."""
+    return PurePath(name).stem.casefold() == PurePath(SHEET).stem or name in (TASKS, CONFIGURATION)
+
+
+def _is_result(head: bytes) -> bool:
     """Returns whether a text table is as `audit`, or `predict` with a gate, writes it."""
     header = _header(head.decode("ascii", "ignore"))
     return header[-3:-1] == ["label", "confidence"] and header[-1] in ("status", "accepted")
+
+
+def are_of_a_result(column_names: Iterable[str]) -> bool:
+    """Returns whether a table has such columns, among any others."""
+    names = {name.strip().casefold() for name in column_names}
+    return "confidence" in names and not names.isdisjoint({"status", "accepted"})
 
 
 def _header(text: str) -> list[str]:

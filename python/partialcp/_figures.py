@@ -14,6 +14,7 @@ from partialcp._native import Array
 
 require("matplotlib", "plot")
 
+from matplotlib.axes import Axes  # noqa: E402
 from matplotlib.backend_bases import FigureCanvasBase  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
 
@@ -49,22 +50,50 @@ def trade_off(
 
     rates = errors / np.where(sampled > 0, sampled, np.nan)
     limits = np.where(errors < sampled, betaincinv(errors + 1, sampled - errors, 1 - delta), 1)
-    figure = NotebookFigure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = _error_axes(error, np.nanmax(rates, initial=0))
     axes.plot(shares, rates, color=BLUE, linewidth=2, label="error in the sample")
     band = f"up to its {100 * (1 - delta):g}% confidence limit"
     axes.fill_between(shares, rates, limits, color=BLUE, alpha=0.15, linewidth=0, label=band)
-    axes.axhline(error, color=INK, linewidth=1, linestyle="--", label="error allowed")
-    title = f"Nothing is certified at an error of {100 * error:g}%"
-    if certified is not None:
-        axes.plot(shares[certified], error, "o", color=GREEN, markersize=9, label="certified")
-        title = f"Certified: the surest {shares[certified]:.1%}, at most {100 * error:g}% wrong"
-    top = min(1, 1.1 * max(2 * error, np.nanmax(rates, initial=0)))
-    axes.set(title=title, xlim=(0, 1), ylim=(0, top))
     axes.set(xlabel="share of rows accepted, surest first", ylabel="error among accepted rows")
+    return _marked(figure, error, 0 if certified is None else shares[certified], "the surest {}")
+
+
+def certified_errors(
+    shares: Array, estimated: Array, certified: Array | None, error: float, accepted: float
+) -> Figure:
+    """Draws an audit's error against the share accepted unseen, which is now `accepted`.
+
+    Without a `certified` curve, the error is that of the whole table, once the rest is checked.
+    """
+    highest = np.nanmax(estimated, initial=0 if certified is None else certified[-1])
+    figure, axes = _error_axes(error, highest)
+    if certified is not None:
+        axes.plot(shares, certified, color=BLUE, linewidth=2, label="certified error")
+    axes.plot(shares, estimated, color=GREY, linewidth=1.5, label="estimate from the sample")
+    among = "in the whole table" if certified is None else "among accepted rows"
+    axes.set(xlabel="share of rows accepted unseen", ylabel=f"error {among}")
+    return _marked(figure, error, accepted, "{} accepted unseen")
+
+
+def _error_axes(error: float, highest: float) -> tuple[Figure, Axes]:
+    figure = NotebookFigure(figsize=(7, 3.8), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(0, 1), ylim=(0, min(1, 1.1 * max(2 * error, highest))))
     axes.xaxis.set_major_formatter(percent_tick)
     axes.yaxis.set_major_formatter(percent_tick)
     axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _marked(figure: Figure, error: float, share: float, wording: str) -> Figure:
+    """Adds the error that is allowed, and the `share` that it certifies, in some `wording`."""
+    [axes] = figure.axes
+    axes.axhline(error, color=INK, linewidth=1, linestyle="--", label="error allowed")
+    title = f"Nothing is certified at an error of {100 * error:g}%"
+    if share:
+        axes.plot(share, error, "o", color=GREEN, markersize=9, label="certified")
+        title = f"Certified: {wording.format(f'{share:.1%}')}, at most {100 * error:g}% wrong"
+    axes.set_title(title)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     return figure
 

@@ -1,19 +1,16 @@
 """What an audit and a gate share, against plain references."""
 
-from fractions import Fraction
-from math import comb
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from partialcp._certify import DoubtCounts, ErrorBound, best_labels, count_by_cut, walk
+from partialcp import _core
+from partialcp._audit.sample import draw
+from partialcp._certify import best_labels
 from partialcp._inputs.matrix import as_matrix
 from partialcp._native import Rows, Scoring
-
-rates = st.sampled_from([0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
 
 def best(values, mask=None, logits=False):
@@ -41,49 +38,16 @@ def test_sure_rows_do_not_tie():
     assert 0 < doubts[0] < doubts[1] < 1e-9
 
 
-@given(st.lists(st.floats(0, 1) | st.sampled_from([0, 0.5, 1]), min_size=1), st.integers(1, 30))
-def test_cuts_count_their_rows_exactly(values, copies):
-    doubts = np.outer(values, np.linspace(1, 0.5, copies)).ravel()
-    cuts, counts = DoubtCounts().add(doubts[:5]).add(doubts[5:]).cuts()
-    assert counts.tolist() == [(doubts <= cut).sum() for cut in cuts]
-    assert counts.tolist() == count_by_cut(cuts, doubts).tolist()
-    assert (np.diff(counts) > 0).all()
-    assert counts[-1] == len(doubts)
-    assert len(cuts) <= 200
+@given(st.lists(st.floats(0, 1) | st.sampled_from([0.0, -0.0, 0.5, 1.0]), min_size=2))
+def test_keys_order_rows_by_their_doubt(values):
+    doubts = np.array(values)
+    keys = _core.order_keys(0, doubts)
+    in_order = doubts[np.argsort(keys)]
+    assert (in_order[:-1] <= in_order[1:] * (1 + 1e-6) + 1e-300).all()
+    assert np.array_equal(_core.order_keys(1, doubts[1:]), keys[1:])
 
 
-@given(st.integers(0, 120), st.integers(0, 400), rates, rates, st.booleans())
-def test_allowed_errors_match_exact_arithmetic(n, unsampled, error, delta, in_table):
-    bound, size = ErrorBound.of(error, delta), max(n + unsampled, 1)
-    wrong = int(bound.error * size) + 1
-
-    def chance(k):
-        if in_table:
-            return Fraction(comb(wrong, k) * comb(size - wrong, n - k), comb(size, n))
-        return comb(n, k) * bound.error**k * (1 - bound.error) ** (n - k)
-
-    tails = np.cumsum([chance(k) for k in range(n + 1)])
-    [found] = bound.allowed_errors(np.array([n]), np.array([size]) if in_table else None)
-    assert found == (tails < bound.delta).sum() - 1
-
-
-def test_a_huge_table_is_tested_as_independent_rows_are():
-    from scipy.stats import binom
-
-    bound, sampled = ErrorBound.of(0.02, 0.05), np.array([100, 1000, 10**6])
-    expected = (binom.ppf(0.05, sampled, 0.02) - 1).tolist()
-    assert bound.allowed_errors(sampled).tolist() == expected
-    assert bound.allowed_errors(sampled, np.full(3, 10**13)).tolist() == expected
-
-
-@given(rates, rates, st.none() | st.integers(300, 10**6))
-def test_the_sample_that_is_needed_is_the_least_that_does(error, delta, n_rows):
-    bound, table = ErrorBound.of(error, delta), n_rows and np.array([n_rows])
-    needed = bound.sample_needed(n_rows)
-    assert bound.first_cut(np.array([needed]), table) == 0
-    assert bound.first_cut(np.array([needed - 1]), table) is None
-
-
-def test_the_walk_stops_at_the_first_failure():
-    errors, allowed = np.array([1, 1, 1, 3, 3]), np.array([0, 1, 2, 2, 3])
-    assert [walk(errors, allowed, first) for first in range(5)] == [None, 2, 2, None, 4]
+def test_ties_are_broken_apart_from_the_position_and_the_draw():
+    ranks = np.argsort(np.argsort(_core.order_keys(0, np.full(10_000, 0.5))))
+    assert abs(np.corrcoef(ranks, np.arange(10_000))[0, 1]) < 0.03
+    assert abs(ranks[draw(0, 0, 10_000, 1000)].mean() - 5000) < 300

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ FRAME = pd.DataFrame(PROBA, columns=NAMES).assign(id=IDS)
 LONG = pd.DataFrame({"id": IDS.repeat(3), "label": NAMES[ANSWERS].ravel(), "who": [*"abc"] * 3000})
 COUNTS = (ANSWERS[:, :, None] == np.arange(5)).sum(axis=1)
 JOB = "audit a.parquet b.parquet --error 0.1 --budget 300"
+SHEET = "review/to-check.csv"
 
 
 def save(**columns):
@@ -43,11 +45,13 @@ def test_files_give_what_arrays_give(folder, kind):
     save(url=np.char.add(IDS, ".png"), **columns)
     LONG[600:].to_csv("long.csv", index=False)
     command = f"{JOB} {flags} --show url"
-    assert result(f"{command} -o sheet.csv")["accepted_share"] == 0
-    sheet = fill("sheet.csv")
+    assert result(f"{command} --job review")["accepted_share"] == 0
+    sheet = fill(SHEET)
     assert list(sheet) == ["id", "url", "label", "ticket"]
     assert set(sheet["label"]) == {""}
-    summary = result(f"{command} --answers sheet.csv -o labels.parquet")
+    without_folder = result(f"{command} --answers {SHEET} -o labels.parquet")
+    summary = result("audit --job review -o labels.parquet")
+    assert summary == without_folder
     job = pcp.Audit(PROBA, candidates, error=0.1, budget=300, ids=IDS, classes=NAMES)
     expected = job.record(job.rows, NAMES[LABELS[job.rows]]).finish()
     table = pd.read_parquet("labels.parquet")
@@ -57,53 +61,69 @@ def test_files_give_what_arrays_give(folder, kind):
     assert np.array_equal(table["status"] != "review", expected.accepted)
     assert np.array_equal(table["status"] == "checked", expected.checked)
     assert summary["guarantee"] == vars(expected.guarantee)
+    assert summary["by_class"] == expected.by_class().to_pylist()
     assert summary["accepted_share"] == (table["status"] == "accepted").mean()
 
 
-def test_a_csv_is_a_sheet_until_the_job_is_finished(folder):
+def test_the_whole_table_a_sheet_at_a_time(folder):
     save(candidates=[NAMES[row].tolist() for row in MASK])
-    assert "is a sheet" in output(f"{JOB} --rows 100 -o 1.csv")
-    assert len(fill("1.csv")) == 100
-    assert "this sheet may have answers" in refusal(f"{JOB} --finish -o 1.csv")
-    assert "no ticket of this job" in refusal(f"{JOB} --seed 1 --answers 1.csv")
-    output(f"{JOB} --answers 1.csv --finish -o early.csv")
-    assert (pd.read_csv("early.csv")["status"] == "checked").sum() == 100
-    output(f"{JOB} --answers 1.csv -o 2.csv")
-    assert (fill("2.csv")["label"] != "").sum() == 100
-    assert "guarantee  proven" in output(f"{JOB} --answers 2.csv -o labels.csv --plot plot.svg")
-    assert len(pd.read_csv("labels.csv")) == 3000
+    first = result("audit a.parquet b.parquet --error 0.01 --job review --rows 200")
+    Path("a.parquet").unlink()
+    asked = []
+    while Path(SHEET).exists():
+        sheet = fill(SHEET, 150)
+        assert len(sheet) <= 200
+        asked += [*sheet["id"][:150]]
+        said = output("audit --job review -o labels.csv --plot plot.svg")
+    assert "No row is left" in said
+    assert len(set(asked)) == len(asked) > first["sample_size"]
+    labels = pd.read_csv("labels.csv", keep_default_na=False, dtype={"id": str})
+    assert sorted(labels["id"][labels["status"] == "checked"]) == sorted(asked)
+    assert set(labels["status"]) == {"checked", "accepted"}
     assert "<svg" in Path("plot.svg").read_text("utf-8")
+    assert "cannot change" in refusal("audit --job review --error 0.05")
+
+
+def test_the_error_is_chosen_afterwards(folder):
+    save()
+    output(f"{JOB} --job review")
+    fill(SHEET)
+    chosen = result(f"{JOB.replace('0.1', '0.2')} --answers {SHEET}")
+    assert result("audit --job review --error 0.2") == chosen
+    assert result("audit --job review")["accepted_share"] < chosen["accepted_share"]
 
 
 def test_the_summary_counts_what_the_table_holds(folder):
     save(candidates=[NAMES[row].tolist() for row in MASK])
     strict = JOB.replace("0.1", "0.04")
-    output(f"{strict} -o sheet.csv")
-    fill("sheet.csv")
-    summary = output(f"{strict} --answers sheet.csv -o labels.parquet")
+    output(f"{strict} --job review")
+    fill(SHEET)
+    summary = output("audit --job review -o labels.parquet")
     counts = pd.read_parquet("labels.parquet")["status"].value_counts()
     assert f"accepted   {counts['accepted']:,} unseen" in summary
     assert f"to review  {counts['review']:,}\n" in summary
     assert "Skipped rows" not in summary
-    assert "covers every row" not in summary
-    assert "covers every row" in output(JOB.replace("300", "3000"))
+    assert "is every row" not in summary
+    assert "is every row" in output(JOB.replace("300", "3000"))
 
 
 def test_the_summary_says_what_skipping_costs(folder):
     save(candidates=[NAMES[row].tolist() for row in MASK])
-    output(f"{JOB} -o sheet.csv")
-    fill("sheet.csv").assign(label="?").to_csv("sheet.csv", index=False)
-    summary = output(f"{JOB} --answers sheet.csv")
+    output(f"{JOB} --job review")
+    fill(SHEET).assign(label="?").to_csv(SHEET, index=False)
+    summary = output("audit --job review")
     assert "accepted   0 unseen" in summary
-    assert "Deciding them could accept 100.0% unseen" in summary
+    assert "Deciding them could accept 2,700 more" in summary
 
 
 def test_refusals(folder):
     save(site=1)
-    assert "--budget 71" in refusal(f"{JOB.replace('300', '20')} --ignore site -o sheet.csv")
-    assert not Path("sheet.csv").exists()
+    assert "--budget 42" in refusal(f"{JOB.replace('300', '20')} --ignore site --job review")
+    assert not Path("review").exists()
+    assert "--job FOLDER" in refusal(f"{JOB} --ignore site -o sheet.csv")
+    assert "--error 0.02" in refusal("audit a.parquet --job review")
     assert "drop --group" in refusal(f"{JOB} --group site")
-    assert "also an input" in refusal(f"{JOB} -o a.parquet")
+    assert "also an input" in refusal(f"{JOB} --job review -o a.parquet")
     assert ".png" in refusal(f"{JOB} --ignore site --plot plot.txt")
     save(id="same")
     assert "ids repeat" in refusal(JOB)
@@ -111,5 +131,7 @@ def test_refusals(folder):
 
 def test_rows_without_ids_are_numbered(folder):
     FRAME.drop(columns="id").to_csv("a.csv", index=False)
-    output("audit a.csv --error 0.1 --budget 300 -o labels.jsonl")
-    assert pd.read_json("labels.jsonl", lines=True)["row"].tolist() == [*range(3000)]
+    output("audit a.csv --error 0.1 --budget 300 --job review -o labels.jsonl")
+    lines = [json.loads(line) for line in Path("labels.jsonl").read_bytes().splitlines()]
+    assert [line["row"] for line in lines] == [*range(3000)]
+    assert {line["confidence"] for line in lines} == {None}

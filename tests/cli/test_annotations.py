@@ -288,7 +288,7 @@ def test_cifar10n(rule, data):
 
 def test_verify_on_annotations():
     LONG[LONG["item"] >= "0020"].to_csv("answers.csv")
-    output(f"verify p.parquet {JOIN} --alpha 0.5 -o sheet.csv")
-    sheet = pd.read_csv("sheet.csv", dtype=str)
+    output(f"verify p.parquet {JOIN} --alpha 0.5 --job review")
+    sheet = pd.read_csv("review/to-check.csv", dtype=str)
     assert len(sheet)
     assert {*sheet["item"]} <= {*ITEMS[20:]}

@@ -60,9 +60,9 @@ def test_labels_on_some_rows_must_look_like_a_random_sample(command):
     )
 
 
-@pytest.mark.parametrize("made", ["sheet.csv", "labels.parquet"])
+@pytest.mark.parametrize("made", ["review/to-check.csv", "labels.parquet"])
 def test_what_an_audit_wrote_is_no_truth(made):
-    output(f"audit a.parquet --error 0.2 --budget 100 -o {made}")
+    output("audit a.parquet --error 0.2 --budget 100 --job review -o labels.parquet")
     assert "this comes from audit" in refusal(f"calibrate a.parquet --truth {made}")
 
 

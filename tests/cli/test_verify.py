@@ -12,6 +12,7 @@ NAMES = np.array(["café", "=1+1", "NA", "sea lion", "x"])
 PROBA, MASK, LABELS = samples.simulate(np.random.default_rng(0), 3000, rate=0.1)
 IDS = [f"{row:05}" for row in range(3000)]
 JOB = "verify a.parquet --budget 60 --show url"
+SHEET = "review/to-check.csv"
 
 
 @pytest.fixture(autouse=True)
@@ -48,14 +49,13 @@ SAVES = {
 
 @pytest.mark.parametrize("name", SAVES)
 def test_one_sheet_as_a_spreadsheet_saves_it(name):
-    before = result(f"{JOB} -o sheet.csv")
-    sheet = filled("sheet.csv")
+    before = result(f"{JOB} --job review")
+    sheet = filled(SHEET)
     assert list(sheet) == ["id", "url", "candidates", "label", "ticket"]
     assert (sheet["url"] == sheet["id"] + ".png").all()
     assert len(sheet) == before["rows_left"] <= 60
     SAVES[name](sheet)
     if name == "windows.csv":
-        assert "this sheet may have answers" in refusal(f"{JOB} -o {name}")
         assert "--answers-encoding" in refusal(f"{JOB} --answers {name}")
         name += " --encoding cp1252"
     after = result(f"{JOB} --answers {name} -o cal.json")
@@ -64,54 +64,66 @@ def test_one_sheet_as_a_spreadsheet_saves_it(name):
 
 
 def test_short_sheets_without_a_budget_end_at_the_true_labels_threshold():
-    command, answers = "verify a.parquet --ignore url --rows 150", ""
-    for turn in range(99):
-        if not result(f"{command} {answers} -o {turn}.csv")["rows_left"]:
-            break
-        filled(f"{turn}.csv").to_csv(f"{turn}.csv", index=False)
-        answers = f"--answers {turn}.csv"
-    assert turn > 1
-    assert "No row is left" in output(f"{command} {answers}")
-    threshold = result(f"{command} {answers} -o cal.json")["threshold"]
-    assert threshold == pcp.calibrate(PROBA, LABELS).threshold
+    output("verify a.parquet --ignore url --rows 150 --job review")
+    Path("a.parquet").unlink()
+    n_sheets = 0
+    while Path(SHEET).exists():
+        filled(SHEET).to_csv(SHEET, index=False)
+        said = output("verify --job review")
+        n_sheets += 1
+    assert n_sheets > 1
+    assert "No row is left" in said
+    for command in ("verify", "calibrate"):
+        threshold = result(f"{command} --job review -o cal.json")["threshold"]
+        assert threshold == pcp.calibrate(PROBA, LABELS).threshold
+    assert "drop --alpha" in refusal("calibrate --job review --alpha 0.2")
+    assert "needs the sample of an audit" in refusal("gate --job review")
+    assert "needs new rows" in refusal("report --job review -o report.html")
+    assert "a job of verify" in refusal("audit --job review")
 
 
 def test_skipping_and_mistakes():
-    output(f"{JOB} -o sheet.csv")
-    sheet = filled("sheet.csv")
+    output(f"{JOB} --job review")
+    sheet = filled(SHEET)
     sheet.assign(label=["?", *[""] * (len(sheet) - 1)]).to_csv("sheet.csv", index=False)
     assert result(f"{JOB} --answers sheet.csv")["skipped"] == 1
-    assert "this sheet may have answers" in refusal(f"{JOB} -o sheet.csv")
-    assert "also an input" in refusal(f"{JOB} --answers sheet.csv -o sheet.csv")
-    assert "line 2, column 'ticket'" in refusal(f"{JOB} --seed 1 --answers sheet.csv")
+    assert "--job FOLDER" in refusal(f"{JOB} -o next.csv")
+    assert "--job FOLDER" in refusal(f"{JOB} --answers sheet.csv -o next.csv")
+    sheet.drop(columns="id").to_csv("b.csv", index=False)
+    assert "line 2, column 'ticket'" in refusal(f"{JOB} --seed 1 --answers b.csv")
     sheet.assign(label=["owl", *sheet["label"][1:]]).to_csv("b.csv", index=False)
     assert "b.csv, line 2, column 'label': 'owl'" in refusal(f"{JOB} --answers b.csv")
     pd.read_parquet("a.parquet")[:-1].to_parquet("a.parquet")
-    assert "no ticket of this job" in refusal(f"{JOB} --answers sheet.csv")
+    assert "under another model" in refusal(f"{JOB} --answers sheet.csv")
     assert "per_class" in refusal(f"{JOB} --per-class")
 
 
 def test_no_message_shows_a_secret():
     for name in ("s.csv", "s.doc"):
-        assert "SECRET" not in refusal(f"{JOB} -o nowhere://key:SECRET@bucket/{name}?token=SECRET")
+        for flag in ("-o", "--job", "--job review -o"):
+            assert "SECRET" not in refusal(f"{JOB} {flag} no://key:SECRET@bucket/{name}?t=SECRET")
 
 
 def test_rows_that_the_model_trained_on_are_refused_but_can_be_audited():
     table = pd.DataFrame(PROBA[:300]).add_prefix("x").assign(label=LABELS[:300])
     table.to_csv("train.csv", index=False)
     output("train train.csv --epochs 1 -o model.safetensors")
-    flags = "train.csv --model model.safetensors --budget 100 -o sheet.csv"
+    flags = "train.csv --model model.safetensors --budget 100 --job review"
     assert "training rows" in refusal(f"verify {flags}")
-    assert not Path("sheet.csv").exists()
+    assert not Path("review").exists()
     assert result(f"audit {flags} --error 0.2")["rows_left"] == 100
+    job = pcp.load("review")
+    job.record(job.rows, LABELS[job.rows])
+    for command in ("calibrate", "gate"):
+        assert "the model trained on rows" in refusal(f"{command} --job review")
 
 
 def test_rows_without_ids_are_numbered():
     pd.read_parquet("a.parquet").drop(columns=["id", "url"]).to_parquet("a.parquet")
-    output("verify a.parquet --budget 60 -o sheet.csv")
-    assert Path("sheet.csv").read_text("utf-8-sig").startswith("row,candidates,label,ticket\n")
+    output("verify a.parquet --budget 60 --job review")
+    assert Path(SHEET).read_text("utf-8-sig").startswith("row,candidates,label,ticket\n")
     rows = pcp.Verification(PROBA, MASK, budget=60).next_rows(60)
-    assert pd.read_csv("sheet.csv")["row"].tolist() == rows.tolist()
+    assert pd.read_csv(SHEET)["row"].tolist() == rows.tolist()
 
 
 def test_compare_says_what_verifying_could_gain():

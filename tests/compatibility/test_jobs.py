@@ -38,12 +38,18 @@ def test_an_audit_resumes(name):
     assert list(labelled.labels[checked]) == list(truth.iloc[checked])
 
 
+@pytest.mark.filterwarnings("ignore:.* rows have no label")
 @pytest.mark.parametrize("name", jobs.AUDITS)
-def test_its_sheet_is_taken_up(name):
-    found = result(f"{jobs.audit_command(name)} --answers sheet-{name}.csv")
+def test_its_sheet_is_taken_up(name, tmp_path):
+    command = f"{jobs.audit_command(name)} --answers sheet-{name}.csv"
+    found = result(command)
+    assert result(command, "--job", str(tmp_path)) == found == result("audit --job", str(tmp_path))
     assert found["checked"] == jobs.N_ANSWERED - 1
-    for figure in ("corrected", "skipped", "rows_left", "accepted_share"):
+    for figure in ("corrected", "skipped", "rows_left"):
         assert found[figure] == RECORDED[name]["sheet"][figure]
+    job, _ = jobs.audit(name)
+    assert found.items() >= job.resume(f"audit-{name}.json").progress.items()
+    assert pcp.load(tmp_path).calibrate(0.6) == job.calibrate(0.6)
 
 
 def test_a_calibration_on_log_probabilities_gives_the_same_sets(tmp_path):

@@ -32,7 +32,11 @@ def release(request):
 
 # Defaults that now depend on the other arguments. CHANGELOG.md says how.
 OPEN_DEFAULTS = {
+    "partialcp.Audit": {"budget"},
+    "partialcp.Audit.record": {"labels"},
+    "partialcp.Verification.record": {"labels"},
     "partialcp.calibrate": {"candidates", "score"},
+    "partialcp.report": {"proba"},
     "partialcp.Verification": {"candidates", "trust_candidates"},
     "partialcp.sklearn.PartialLabelClassifier": {"alpha", "rule"},
 }
@@ -60,9 +64,13 @@ def test_every_released_call_still_binds(release):
 def test_every_released_command_line_still_parses(release):
     then, now = release.recorded("flags"), snapshot.flags()
     for name, (required, default, is_switch, repeats, n_values) in then.items():
-        assert [now[name][at] for at in (0, 2, 4)] == [required, is_switch, n_values], name
+        if name == "audit --finish":  # CHANGELOG.md has its upgrade step.
+            assert name not in now
+            continue
+        assert [now[name][at] for at in (2, 4)] == [is_switch, n_values], name
+        assert now[name][0] <= required, name
         assert now[name][3] >= repeats, name
-        assert now[name][1] == default or name.endswith("trust-candidates"), name
+        assert required or now[name][1] == default or name.endswith("trust-candidates"), name
     commands = {name.split()[0] for name in then}
     required = {name for name, each in now.items() if each[0] and name.split()[0] in commands}
     assert required <= then.keys()

@@ -420,5 +420,5 @@ def test_the_other_commands_take_the_column(folder):
     assert pq.read_table("answers.parquet")["label"].to_pylist() == [*answers.labels]
     with pytest.raises(pcp.InputError, match="best 2 tokens"):
         gate.predict(pcp.from_logprobs(rows, CLASSES, 1))
-    output(f"audit {flags} --error 0.3 --budget 50 -o sheet.csv")
-    assert len(pd.read_csv("sheet.csv"))
+    output(f"audit {flags} --error 0.3 --budget 50 --job review")
+    assert len(pd.read_csv("review/to-check.csv")) == 50

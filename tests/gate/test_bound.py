@@ -10,8 +10,8 @@ from scipy.stats import binom
 
 import partialcp as pcp
 import samples
-from partialcp._certify import ErrorBound
 from partialcp._gate import cuts
+from partialcp._gate.cuts import ErrorBound
 
 pytestmark = pytest.mark.filterwarnings("ignore:the gate accepts nothing")
 

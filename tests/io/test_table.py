@@ -213,35 +213,33 @@ def test_true_labels_from_another_file(table):
 
 def test_an_audit(table):
     keywords = {"error": 0.1, "budget": 200}
-    job = pcp.Audit(table, read_votes("answers.csv", **KEYWORDS), **keywords)
+    job = pcp.Audit(table, read_votes("answers.csv", **KEYWORDS), folder="ours", **keywords)
     in_memory = answered(pcp.Audit(FRAME, VOTES, **keywords))
-    job.write_sheet("ours.csv")
-    output(f"audit p.parquet {FLAGS} --error 0.1 --budget 200 -o theirs.csv")
-    assert Path("ours.csv").read_bytes() == Path("theirs.csv").read_bytes()
+    output(f"audit p.parquet {FLAGS} --error 0.1 --budget 200 --job theirs")
+    ours = Path("ours/to-check.csv")
+    assert ours.read_bytes() == Path("theirs/to-check.csv").read_bytes()
 
-    sheet = pd.read_csv("ours.csv", index_col="image")
-    sheet.assign(label=pd.Series(LABELS, IDS)).to_csv("ours.csv")
-    found, expected = job.read_sheets("ours.csv").finish(), in_memory.finish()
+    pd.read_csv(ours, index_col="image").assign(label=pd.Series(LABELS, IDS)).to_csv(ours)
+    found, expected = job.finish(), in_memory.finish()
     assert expected.accepted.sum() > 400
     assert np.array_equal(found.labels[found.accepted], expected.labels[expected.accepted])
     assert job.guarantee == found.guarantee
     for each, name in ((job, "table.parquet"), (in_memory, "memory.parquet")):
         each.write_labels(name)
         assert pd.read_parquet(name)["label"].tolist() == each.finish().labels.tolist()
-    with pytest.raises(pcp.InputError, match="may have answers; give it to read_sheets"):
-        job.write_sheet("ours.csv")
-    with pytest.raises(pcp.InputError, match="also an input"):
+    with pytest.raises(pcp.InputError, match="start the job with folder="):
+        in_memory.write_sheet()
+    with pytest.raises(pcp.InputError, match="no earlier result"):
         job.write_labels("p.parquet")
 
 
 def test_a_verification(labelled):
-    job = pcp.Verification(labelled, budget=60)
+    job = pcp.Verification(labelled, budget=60, folder="review")
     rows = job.next_rows(5)
     job.record(rows, pd.Series(LABELS, IDS).iloc[rows[::-1]])
-    job.write_sheet("sheet.csv")
     command = "verify labelled.parquet --id image --candidates sets --ignore site --budget 60"
-    assert result(f"{command} --answers sheet.csv") == job.progress
+    assert result(f"{command} --answers review") == job.progress
 
-    in_memory = pcp.Verification(FRAME, MASK, budget=60, ids=IDS).read_sheets("sheet.csv")
+    in_memory = pcp.Verification(FRAME, MASK, budget=60, ids=IDS).read_answers("review")
     assert in_memory.progress == job.progress
     assert answered(job).calibrate() == answered(in_memory).calibrate()

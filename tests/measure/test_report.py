@@ -339,7 +339,7 @@ def test_bad_input():
         pcp.report(MAX, PROBA[TEST], calibration_rows=PROBA[CAL] / 2)
     with pytest.raises(pcp.InputError, match="no calibration rows"):
         pcp.report(MAX, PROBA[TEST], calibration_rows=iter([]))
-    with pytest.raises(pcp.InputError, match="needs a Calibration first"):
+    with pytest.raises(pcp.InputError, match="needs a Calibration or a job first"):
         pcp.report(MAX.predict(PROBA), LABELS)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import partialcp as pcp
-from tables import output, result, run
+from tables import result, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 #: What the first release gave for each of its files.
@@ -143,20 +143,23 @@ def commands(folder):
 
 def test_released_sheets_give_their_results(commands):
     for command, name in zip(commands, ("sheet-candidates", "sheet-votes"), strict=True):
-        output(f"{command} --answers {name}.csv -o next-{name}.csv")
-        for sheet in (name, f"next-{name}"):
-            found = result(f"{command} --answers {sheet}.csv -o cal.json")
+        opened = f"{command} --answers {name}.csv"
+        for each in (opened, f"{opened} --job {name}", f"verify --job {name}"):
+            found = result(f"{each} -o cal.json")
             assert {key: found[key] for key in RELEASED[name]} == RELEASED[name]
     assert result(commands[1])["n_rows"] == 40
 
 
-def test_a_released_sheet_with_a_label_outside_goes_on_without_trust(commands):
-    command = f"{commands[1]} --answers sheet-votes-outside.csv -o next.csv"
-    assert "--no-trust-candidates" in run(command).stderr
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_released_sheet_with_a_label_outside_goes_on_without_trust(commands, at_once):
+    command = f"{commands[1]} --answers sheet-votes-outside.csv --job review"
+    if not at_once:
+        assert "--no-trust-candidates" in run(command).stderr
+        command = "verify --job review"
     assert result(f"{command} --no-trust-candidates")["rows_left"] == 53 - 12
-    sheet = pd.read_csv("next.csv")
-    assert sheet["label"].count() == 12
+    sheet = pd.read_csv("review/to-check.csv")
+    assert len(sheet) == 53 - 12
     truth = TABLE.set_index("id")["truth"][sheet["id"]].to_numpy()
-    sheet.assign(label=truth).to_csv("next.csv", index=False)
-    found = result(f"{commands[1]} --no-trust-candidates --answers next.csv -o cal.json")
-    assert (found["verified"], found["guarantee"]["status"]) == (53, "proven")
+    sheet.assign(label=truth).to_csv("review/to-check.csv", index=False)
+    found = result("verify --job review -o cal.json")
+    assert (found["verified"] + found["skipped"], found["guarantee"]["status"]) == (53, "proven")

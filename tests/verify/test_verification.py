@@ -105,7 +105,7 @@ def test_the_sample_does_not_depend_on_chunks_order_or_passes(early_cells, monke
     batches = [Batch(PROBA[p], MASK[p], groups=groups[p], ids=ids[p]) for p in parts]
     job = pcp.Verification(PROBA, MASK, budget=100, groups=groups, ids=ids)
     monkeypatch.setattr(sample, "_EARLY_CELLS", early_cells)
-    streamed = Starter(lambda: batches, 0.1, 100, 0, True, {}).begun(True)
+    streamed = Starter(lambda: batches, None, 0.1, 100, 0, True, {}).begun(True)
     assert streamed.identities() == job._job.identities()
     assert sorted(streamed.sample.ids) == job.rows.tolist()
 
@@ -267,7 +267,7 @@ def test_no_batch_outlives_its_turn():
 
     gc.disable()
     try:
-        Starter(source, 0.1, 100, 0, True, {}).begun(True)
+        Starter(source, None, 0.1, 100, 0, True, {}).begun(True)
     finally:
         gc.enable()
     assert max(most) <= 3

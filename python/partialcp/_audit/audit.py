@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
+from partialcp._audit import result, reuse
 from partialcp._audit.guesses import Guesser
 from partialcp._audit.job import AuditJob
-from partialcp._certify import CertifiedLabels, ErrorBound, class_names
-from partialcp._checks import Rate, as_count, as_flag, as_threads, is_full_check
-from partialcp._errors import InputError, Keyword, Message
+from partialcp._audit.plan import Design
+from partialcp._audit.sample import start, thaw
+from partialcp._certify import CertifiedLabels, class_names
+from partialcp._checks import Rate, Rates, as_count, as_flag, as_rate, as_threads, is_full_check
+from partialcp._errors import AssumptionError, InputError, Keyword, Message
+from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.classes import Names, as_names
 from partialcp._inputs.ids import require_distinct
 from partialcp._inputs.prepared import aligned
 from partialcp._inputs.row_names import row_names
+from partialcp._inputs.seen import Overlap
 from partialcp._inputs.votes import Votes
+from partialcp._jobs.folder import Folder, starting
+from partialcp._jobs.items import ID, names_in_memory
+from partialcp._jobs.job import UNASKED
+from partialcp._jobs.loop import ExpertLoop, encoding_of
 from partialcp._rules.guarantee import Guarantee
-from partialcp._verify.items import Items, ItemsInMemory
-from partialcp._verify.loop import ExpertLoop
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,18 +46,21 @@ if TYPE_CHECKING:
 
 
 class Audit(ExpertLoop[AuditJob]):
-    """Labels every row, and certifies the surest labels from an expert's random sample.
+    """Labels every row, with a bound on the errors, from an expert's check of a random sample.
 
-    Loop over `next_rows` and `record`, then `finish`. You may skip rows and stop at any point: the
-    guarantee holds, and fewer rows are accepted. Printing a job shows how far it has come. The
-    guarantee assumes nothing about the rows, the annotators or the model, which may even have
-    trained on them. Choose the keywords before any row is checked, and do not try several.
+    Loop over `next_rows` and `record`, then `finish`. You may skip rows, add others and stop at
+    any point: the guarantee holds. It assumes nothing about the rows, the annotators or the model,
+    which may even have trained on them. The same sample gives sets and a gate. Printing a job shows
+    how far it has come. Choose the budget, `delta` and the seed first, and do not try several.
 
     Args:
-        proba: Rows by classes, as in `calibrate`. A `Table` takes flat memory, and is read often.
+        proba: Rows by classes, as in `calibrate`. A `Table` takes flat memory.
         candidates: `Votes`, candidate sets, or None for the model alone. Rows may have none.
-        error: The largest share of wrong labels to allow among the accepted rows.
-        budget: The most rows to ask for. One that is too small to certify anything is refused.
+        error: The largest share of wrong labels to allow: in the whole table, or with a budget
+            among the accepted rows.
+        budget: The size of the sample, beyond which no row is asked for. Without one, the job
+            sizes its sample, and then asks for every row that it cannot accept unseen.
+        folder: Where to keep the job and each answer, for `load`. It also gets a sheet.
         delta: The probability with which the bound may fail.
         seed: The seed of the sample.
         ids: Each row's id, on which `Votes` are joined.
@@ -52,15 +69,21 @@ class Audit(ExpertLoop[AuditJob]):
         check: `full` checks every row's sum, and `fast` a sample of them.
         threads: The most threads to use; one per core by default. No result depends on it.
 
+    Raises:
+        InputError: For bad input, a budget too small to certify, or a folder with another job.
+
     Examples:
-        >>> job = partialcp.Audit(proba, error=0.2, budget=300)
+        >>> job = partialcp.Audit(proba, error=0.2)
         >>> while len(rows := job.next_rows()):
         ...     job = job.record(rows, labels[rows])
-        >>> job.finish().guarantee.status
-        'proven'
+        >>> bool(job.finish().accepted.all()), job.calibrate(alpha=0.1).guarantee.status
+        (True, 'proven')
     """
 
     __module__ = "partialcp"
+
+    #: The input's pandas index, while the job has its data.
+    _index: Any = None
 
     def __init__(
         self,
@@ -68,7 +91,8 @@ class Audit(ExpertLoop[AuditJob]):
         candidates: Any = None,
         *,
         error: Rate,
-        budget: int,
+        budget: int | None = None,
+        folder: str | os.PathLike[str] | None = None,
         delta: Rate = 0.05,
         seed: int = 0,
         ids: Any = None,
@@ -77,97 +101,198 @@ class Audit(ExpertLoop[AuditJob]):
         check: str = "full",
         threads: int | None = None,
     ) -> None:
-        bound = ErrorBound.of(error, delta)
-        budget = as_count(budget, "budget", 1)
-        seed = as_count(seed, "seed", 0)
+        design = Design(
+            error=as_rate(error, "error"),
+            delta=as_rate(delta, "delta"),
+            budget=None if budget is None else as_count(budget, "budget", 1),
+            seed=as_count(seed, "seed", 0),
+        )
         names = None if classes is None else as_names(classes)
-        logits = as_flag(logits, "logits")
+        guesser = Guesser(
+            names, as_flag(logits, "logits"), is_full_check(check), as_threads(threads)
+        )
         given = Batch(proba, candidates, ids=ids)
-        items: Items
-        if is_table(proba):
-            from partialcp.io._sheet import TableItems
-
-            rows = _rows_to_audit(given, names, logits)
-            layout = rows.reader.layout
-            guesser = Guesser(None, layout.logits, is_full_check(check), as_threads(threads))
-            if rows.votes is not None or "votes" in layout.named:
-                guesser.fit(rows.batches())
-            job = AuditJob(lambda: guesser.guesses(rows.batches()), bound, budget, seed)
-            items = TableItems(proba, layout)
-        else:
-            guesser = Guesser(names, logits, is_full_check(check), as_threads(threads))
-            if ids is not None:
-                require_distinct(ids)
-            batch = aligned(given)
-            if isinstance(candidates, Votes):
-                guesser.fit([batch])
-            guesses = list(guesser.guesses([batch]))
-            job = AuditJob(guesses.copy, bound, budget, seed)
-            items = ItemsInMemory(batch)
+        begin = _of_table if is_table(proba) else _in_memory
         self._index = row_names(proba)
-        super().__init__(job, items)
+        if folder is not None:
+            with starting(folder) as draft:
+                started = Folder.start(
+                    folder, draft, begin(given, guesser, design, draft), encoding_of(proba)
+                )
+            self._open_new(started)
+            return
+        scratch = None
+        if is_table(proba):
+            scratch = Path(tempfile.mkdtemp(prefix="partialcp-"))
+            weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self._begin(begin(given, guesser, design, scratch), None, encoding_of(proba))
+
+    def _open(self, folder: Folder) -> None:
+        job = AuditJob(folder.items(), *thaw(folder.frozen(), folder.description["model_tag"]))
+        self._begin(job, folder, folder.description["encoding"])
+
+    @property
+    def error(self) -> float:
+        """The share of labels that may be wrong. With a budget, you may set another at any time.
+
+        That holds for this object: a folder keeps the error with which it started.
+        """
+        return float(self._job.error)
+
+    @error.setter
+    def error(self, error: Rate) -> None:
+        self._job.error = self._chosen(error)
+
+    def _chosen(self, error: Rate) -> Fraction:
+        chosen = as_rate(error, "error")
+        if self._job.design.budget is None and chosen != self._job.error:
+            problem = (
+                f"this job's sample was sized for an error of {self.error:g}, which cannot change; "
+                "to choose the error after the answers, start with a "
+            )
+            raise InputError(Message(problem, Keyword("budget")))
+        return chosen
 
     @property
     def guarantee(self) -> Guarantee:
         """What the answers so far certify."""
-        return self._job.guarantee()
+        return result.guarantee(self._current())
 
     @property
     def accepted_share(self) -> float:
         """The share of all rows that `finish` would now accept without anyone checking them."""
-        return float(self._job.progress()["accepted_share"])
+        return float(self.progress["accepted_share"])
 
     @property
     def best_share(self) -> float:
-        """What that share would be if the expert confirmed every label that is left to check."""
-        return float(self._job.progress()["best_share"])
+        """What that share would be if the expert confirmed every guess left in the sample."""
+        return float(self.progress["best_share"])
 
-    def finish(self) -> CertifiedLabels:
-        """Returns the labels that the answers so far certify. The job can still go on."""
-        decided = [self._job.decide(part) for part in self._job.parts()]
-        columns, confidence, accepted, checked = (
-            parts[0] if len(parts) == 1 else np.concatenate(parts)
-            for parts in zip(*decided, strict=True)
-        )
+    def finish(self, error: Rate | None = None) -> CertifiedLabels:
+        """Returns the labels that the answers so far certify. The job can still go on.
+
+        Args:
+            error: With a budget: another error than the job's, chosen in any way.
+        """
+        job = copy.copy(self._current())
+        if error is not None:
+            job.error = self._chosen(error)
+        by_class = result.ByClass(job)
+        parts = list(result.decide(job, []))
+        for part in parts:
+            by_class.add(part)
         return CertifiedLabels(
-            labels=class_names(self._job.classes, columns),
-            confidence=confidence,
-            accepted=accepted,
-            checked=checked,
-            guarantee=self.guarantee,
-            classes=list(self._job.classes.labels),
+            labels=class_names(job.classes, np.concatenate([part.columns for part in parts])),
+            confidence=np.concatenate([part.confidence for part in parts]),
+            accepted=np.concatenate([part.accepted for part in parts]),
+            checked=np.concatenate([part.checked for part in parts]),
+            guarantee=result.guarantee(job),
+            classes=list(job.classes.labels),
             index=self._index,
+            _by_class=by_class.table,
         )
+
+    def by_class(self) -> pa.Table:
+        """Returns `finish().by_class()`, in flat memory."""
+        job = self._current()
+        by_class = result.ByClass(job)
+        for part in result.decide(job, []):
+            by_class.add(part)
+        return by_class.table()
 
     def write_labels(self, path: str | os.PathLike[str]) -> None:
         """Writes what `finish` returns, in flat memory: ids, `label`, `confidence` and `status`.
 
-        A status is `accepted`, `checked` or `review`. The formats are those of `predict`.
+        A status is `accepted`, `checked` or `review`. The formats are those of `predict`. No
+        file is replaced but an earlier result.
         """
-        import pyarrow as pa
-
-        from partialcp._verify.sheets import require_untouched
+        from partialcp.io._outputs import refuse_replacing_all_but_labels
         from partialcp.io._write import Results, write
 
+        job = self._current()
         statuses = pa.array(["review", "accepted", "checked"])
 
         def results() -> Iterator[Results]:
-            for part in self._job.parts():
-                columns, confidence, accepted, checked = self._job.decide(part)
-                labels = pa.DictionaryArray.from_arrays(columns, part.classes.in_arrow, safe=False)
-                status = pa.DictionaryArray.from_arrays(accepted.view(np.int8) + checked, statuses)
-                ids = dict(part.id_columns)
-                if not ids:
-                    positions = np.arange(part.first_row, part.first_row + len(columns))
-                    ids = self._items.columns(positions, "ids") or {"row": positions}
-                yield Results(ids, {"label": labels, "confidence": confidence, "status": status})
+            for part in result.decide(job, [ID + name for name in job.items.names_of(ID)]):
+                labels = pa.DictionaryArray.from_arrays(part.columns, job.classes.in_arrow)
+                codes = part.accepted.view(np.int8) + part.checked
+                status = pa.DictionaryArray.from_arrays(codes, statuses)
+                columns = {"label": labels, "confidence": part.confidence, "status": status}
+                yield Results(job.items.named(part.items, ID), columns)
 
-        require_untouched(path, self._job, self._items)
-        write(results(), path, checked=True)
+        refuse_replacing_all_but_labels(path)
+        write(results(), path)
 
     def plot(self) -> Figure:
-        """Draws the share accepted against the sample's error, with the certified point."""
-        return self._job.plot()
+        """Draws the certified error against the share accepted, with the point that holds now."""
+        from partialcp._figures import certified_errors
+
+        job = self._current()
+        n_rows = job.sample.n_rows
+        prefixes = job.prefixes()
+        n_accepted = np.maximum(prefixes.n_checked + prefixes.n_unseen, 1)
+        certified = None
+        if job.design.budget is None:
+            n_accepted = np.full_like(n_accepted, n_rows)
+        else:
+            certified = prefixes.ceilings / n_accepted
+        n_wrong = prefixes.n_errors * (n_rows / len(job.positions) - 1) - prefixes.n_corrected
+        estimated = n_wrong.clip(0, prefixes.n_unseen) / n_accepted
+        estimated[1:][(job.answers[job.order] == UNASKED).cumsum() > 0] = np.nan
+        shares = prefixes.n_unseen / n_rows
+        return certified_errors(shares, estimated, certified, self.error, self.accepted_share)
+
+    def calibrate(self, alpha: Rate | Rates = 0.1, **options: Any) -> Any:
+        """Returns a `Calibration` on the sample's true labels, or a list for several alphas.
+
+        A row of the sample that has no answer counts as any class, which makes sets larger.
+
+        Args:
+            alpha: The share of misses to allow.
+            **options: The score's keywords, `delta`, `per_class`, `class_groups`, `p_values`,
+                `check` and `threads`, as in `calibrate`.
+
+        Raises:
+            AssumptionError: If the model trained on the table, or may have learnt its answers.
+        """
+        return reuse.calibrate_sample(self._current(), alpha, options)
+
+    def calibrate_gate(self, error: Rate = 0.05, *, delta: Rate = 0.05) -> Gate:
+        """Returns a gate for the model's own labels on new rows, from the sample's true labels.
+
+        A row of the sample that has no answer counts as an error. The arguments are as in
+        `calibrate_gate`, and the refusals as in `calibrate`.
+        """
+        return reuse.gate_of_sample(self._current(), error, delta)
+
+
+def _in_memory(given: Batch, guesser: Guesser, design: Design, folder: Path | None) -> AuditJob:
+    if given.ids is not None:
+        require_distinct(given.ids)
+    batch = aligned(given)
+    if isinstance(given.candidates, Votes):
+        guesser.fit([batch])
+    guesses = [part._replace(items=names_in_memory(batch)) for part in guesser.guesses([batch])]
+    return AuditJob(*start(guesses.copy, guesser, design, folder), design)
+
+
+def _of_table(given: Batch, guesser: Guesser, design: Design, folder: Path | None) -> AuditJob:
+    rows = _rows_to_audit(given, guesser.names, guesser.logits)
+    layout = rows.reader.layout
+    guesser = replace(guesser, names=None, logits=layout.logits)
+    if rows.votes is not None or "votes" in layout.named:
+        guesser.fit(rows.batches())
+    items, sample = start(lambda: guesser.guesses(rows.batches()), guesser, design, folder)
+    model = rows.table._model
+    if model is not None:
+        overlap = Overlap(model.seen)
+        for batch, _ in rows.raw_batches():
+            overlap.add(batch.features())
+        try:
+            overlap.check()
+        except AssumptionError:
+            sample.was_trained_on = True
+    return AuditJob(items, sample, design)
 
 
 def _rows_to_audit(given: Batch, names: Names | None, logits: bool) -> TableRows:

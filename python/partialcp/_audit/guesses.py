@@ -1,8 +1,11 @@
-"""Each row's best label and its doubt, from the model and any votes or candidates."""
+"""Each row's best label and its doubt, from the model and any votes or candidates.
+
+Saved audits and sheets hold a hash of these, so they open only as long as no bit of them changes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +25,8 @@ from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.prepared import Prepared, prepare
 from partialcp._inputs.sampling import RowSample, SampledColumns
 from partialcp._inputs.votes import Votes, concatenated
-from partialcp._native import Array, Rows
+from partialcp._jobs.items import ID, SHOWN, with_purpose
+from partialcp._native import Array, Rows, Sets
 from partialcp._scores import make_score
 
 # The annotators' model is fitted on at most so many probabilities, or so many rows if that is more.
@@ -39,8 +43,10 @@ class Guesses(NamedTuple):
     classes: Classes
     #: A hash of the rows' ids; 0 without ids.
     ids_hash: int
-    #: The columns that name the rows, if they are a table's.
-    id_columns: Mapping[str, Any] = {}
+    #: The model's outputs.
+    matrix: Matrix
+    #: The columns that name and show the rows, as `Items` has them.
+    items: dict[str, Any]
 
 
 @dataclass
@@ -115,14 +121,19 @@ class Guesser:
                     candidates, matrix.native(), logits=self.logits, threads=self.threads
                 )
             else:
-                score = make_score("lac", self.logits, None, None, False, None)
-                scoring = score.native(self.full_check, matrix.sum_tolerance)
-                rows = Rows(matrix.native(), sets)
-                columns, doubts = best_labels(rows, scoring, matrix.n_rows, self.threads)
+                columns, doubts = self.of_model(matrix, sets)
         except InputError as error:
             raise batch._place.locate(error, classes) from None
-        id_columns = batch.id_columns if isinstance(batch, FileBatch) else {}
-        return Guesses(first_row, columns, doubts, classes, ids_hash, id_columns)
+        items = {}
+        if isinstance(batch, FileBatch):
+            items = with_purpose(ID, batch.id_columns) | with_purpose(SHOWN, batch.shown_columns)
+        return Guesses(first_row, columns, doubts, classes, ids_hash, matrix, items)
+
+    def of_model(self, matrix: Matrix, sets: Sets | None = None) -> tuple[Array, Array]:
+        """Returns the model's own best columns and their doubts, within any candidate sets."""
+        score = make_score("lac", self.logits, None, None, False, None)
+        scoring = score.native(self.full_check, matrix.sum_tolerance)
+        return best_labels(Rows(matrix.native(), sets), scoring, matrix.n_rows, self.threads)
 
 
 def _copied(matrix: Matrix, votes: Votes, rows: Array) -> SampledColumns:

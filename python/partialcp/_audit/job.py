@@ -1,229 +1,228 @@
-"""An audit: its cuts, its sample, and what the expert's answers certify.
+"""An audit's answers, and which rows they certify. docs/certified.md has the method and its proof.
 
-docs/certified.md has the method and its proof. Nothing here holds more than the sample.
+The drawn rows cut the order of doubt into *prefixes*: prefix `i` holds the rows that are surer than
+the drawn row `i`, counted from the surest, and the last holds all. Memory follows the answers, and
+not the table.
 """
 
 from __future__ import annotations
 
-import hashlib
-import math
-from collections.abc import Callable, Iterable
-from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from partialcp import _core
-from partialcp._audit.guesses import Guesses
-from partialcp._certify import DoubtCounts, ErrorBound, count_by_cut, walk
-from partialcp._errors import InputError, Keyword, Message
-from partialcp._inputs.ids import smallest_keys
+from partialcp._audit.plan import Design, most_wrong
+from partialcp._audit.sample import Sample, freeze
+from partialcp._inputs.ids import NO_BOUND
+from partialcp._inputs.sampling import FirstRows
+from partialcp._jobs.items import Items
+from partialcp._jobs.job import ANOTHER_MODEL, SKIPPED, UNASKED, Frozen, Job
 from partialcp._native import Array
 from partialcp._predict.sealed import Format
-from partialcp._rules.guarantee import Guarantee, percent
-from partialcp._verify.answers import SKIPPED, UNASKED, Job
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+# One pass over the table finds so many of the rows that are left to check.
+_QUEUED_ROWS = 100_000
 
 
-class _Digest:
-    """Hashes the guesses and the ids of one pass, however its rows are batched."""
+class Further(NamedTuple):
+    """The rows outside the sample that were asked for, by rising position."""
 
-    def __init__(self) -> None:
-        self.n_rows = self.guesses = self.ids = 0
-
-    def add(self, part: Guesses) -> None:
-        added = _core.digest_guesses(part.first_row, part.columns, part.doubts)
-        self.guesses = (self.guesses + added) % 2**64
-        self.ids = (self.ids + part.ids_hash) % 2**64
-        self.n_rows += len(part.columns)
+    positions: Array
+    answers: Array
+    guessed: Array
+    #: The first prefix that holds the row.
+    prefixes: Array
 
 
-def draw(seed: int, digest: int, n_rows: int, size: int) -> Array:
-    """Returns `size` random positions, rising. Saved audits depend on it: never change it.
+class Prefixes(NamedTuple):
+    """What the answers say of each prefix."""
 
-    Other guesses have another `digest`, so a model that learnt one audit's rows meets new ones.
-    """
-    stream = int.from_bytes(hashlib.sha256(f"audit {seed} {digest}".encode()).digest()[:8], "big")
-    rows, keys = smallest_keys(size, n_rows, stream)
-    return np.sort(rows[np.argsort(keys)[:size]])
+    #: Its drawn rows whose guess is not confirmed.
+    n_errors: Array
+    #: Its other rows whose guess was corrected.
+    n_corrected: Array
+    #: Its rows that would be accepted unseen, and the most of those that are wrong.
+    n_unseen: Array
+    ceilings: Array
+    #: The rows of the whole table that have the expert's label.
+    n_checked: int
+    #: The longest prefix that is certified.
+    certified: int | None
+
+    @property
+    def n_accepted(self) -> int:
+        """How many rows are accepted unseen."""
+        return 0 if self.certified is None else int(self.n_unseen[self.certified])
 
 
 class AuditJob(Job):
-    file_format = Format("partialcp.audit", 1, "audit", "restore the file")
+    file_format = Format("partialcp.audit", 2, "audit", "restore the file")
+    scope = "this job's table"
 
-    def __init__(
-        self, table: Callable[[], Iterable[Guesses]], bound: ErrorBound, budget: int, seed: int
-    ) -> None:
-        """Reads the `table` twice: for its cuts, and for the sampled rows' guesses."""
-        self._table = table
-        self.bound = bound
-        self._budget = budget
-        self._seed = seed
-        self._digest = _Digest()
-        counts = DoubtCounts()
-        for part in table():
-            self._digest.add(part)
-            counts.add(part.doubts)
-        n_rows = self._digest.n_rows
-        if not n_rows:
-            raise InputError("there are no rows to audit; check the filter that gave them")
-        self.n_rows = n_rows
-        size = min(budget, n_rows)
-        self.max_doubts, self.table_rows = counts.cuts()
-        self._first = self._first_cut(size)
-        super().__init__(draw(seed, self._digest.guesses, n_rows, size), part.classes)
-        self._guessed = np.empty(size, np.int32)
-        self._doubts = np.empty(size)
-        for part in self.parts():
-            places, rows = self._sampled_in(part)
-            self._guessed[places] = part.columns[rows]
-            self._doubts[places] = part.doubts[rows]
-        self._allowed = bound.allowed_errors(
-            count_by_cut(self.max_doubts, self._doubts), self.table_rows
-        )
+    def __init__(self, items: Items, sample: Sample, design: Design) -> None:
+        super().__init__(sample.positions, sample.classes, sample.model_tag)
+        self._items = items
+        self.sample = sample
+        self.design = design
+        #: With a budget, it may be chosen anew.
+        self.error = design.error
+        #: The sample's places from the surest on, and the least key that each prefix lacks.
+        self.order = np.argsort(sample.keys, kind="stable")
+        self.ends = np.append(sample.keys[self.order], np.uint64(NO_BOUND))
+        none = np.zeros(0, np.int64)
+        self.further = Further(none, none, none, none)
+        self._queue = none
 
-    def _first_cut(self, size: int) -> int:
-        first = self.bound.first_cut(size * (self.table_rows / self.n_rows), self.table_rows)
-        if first is None and size < self.n_rows:
-            problem = (
-                f"a budget of {size:,} is too small to certify an error of "
-                f"{float(self.bound.error):g}; allow more errors, or pass at least "
-            )
-            least = Keyword("budget", min(self.bound.sample_needed(self.n_rows), self.n_rows))
-            advice = (
-                ". That certifies the whole table or nothing; to certify part of the table, triple "
-                "the budget"
-            )
-            raise InputError(Message(problem, least, advice))
-        return len(self.max_doubts) - 1 if first is None else first
+    @property
+    def items(self) -> Items:
+        return self._items
 
-    def parts(self) -> Iterable[Guesses]:
-        """Makes a further pass, which fails at its end if the guesses have changed."""
-        digest = _Digest()
-        for part in self._table():
-            digest.add(part)
-            yield part
-        if vars(digest) != vars(self._digest):
-            raise InputError("the data changed while it was read; audit a copy that stays as it is")
+    @property
+    def n_places(self) -> int:
+        return len(self.positions) + self.sample.n_rows
 
-    def _sampled_in(self, part: Guesses) -> tuple[slice, Array]:
-        """Returns the places of the part's sampled rows, and their positions within it."""
-        ends = part.first_row, part.first_row + len(part.columns)
-        places = slice(*np.searchsorted(self.positions, ends))
-        return places, self.positions[places] - part.first_row
+    def answers_at(self, positions: Array) -> Array:
+        answers = np.full(len(positions), UNASKED, np.int32)
+        for known, columns in ((self.positions, self.answers), self.further[:2]):
+            if len(known):
+                places = np.searchsorted(known, positions) % len(known)
+                answers = np.where(known[places] == positions, columns[places], answers)
+        return answers
 
-    def _walked(self, *hoped_right: int) -> int | None:
-        """Returns the certified cut. A row that is `UNASKED` or `SKIPPED` counts as an error.
+    def set_answers(self, positions: Array, columns: Array) -> None:
+        is_drawn = self.places_of(positions) < len(self.positions)
+        super().set_answers(positions[is_drawn], columns[is_drawn])
+        if is_drawn.all():
+            return
+        rows = self.items.take(positions[~is_drawn], ["guess", "key"])
+        prefixes = np.searchsorted(self.ends, rows["key"].to_numpy(), "right")
+        new = Further(positions[~is_drawn], columns[~is_drawn], rows["guess"].to_numpy(), prefixes)
+        both = Further(*map(np.concatenate, zip(self.further, new, strict=True)))
+        order = np.argsort(both.positions, kind="stable")
+        latest = order[np.diff(both.positions[order], append=-1) != 0]
+        self.further = Further(*(column[latest] for column in both))
+
+    def answered(self) -> Array:
+        return np.concatenate([super().answered(), self.further.positions])
+
+    def prefixes(self, *hoped_right: int) -> Prefixes:
+        """Bounds each prefix. A drawn row that is `UNASKED` or `SKIPPED` counts as an error.
 
         To see what answers could still gain, name those of the two that are `hoped_right`.
         """
-        wrong = (self.answers != self._guessed) & ~np.isin(self.answers, hoped_right)
-        return walk(count_by_cut(self.max_doubts, self._doubts[wrong]), self._allowed, self._first)
+        sample = self.sample
+        further = self.further
+        answers = np.where(np.isin(self.answers, hoped_right), sample.guessed, self.answers)
+        n_errors = np.append(0, (answers != sample.guessed)[self.order].cumsum())
+        is_checked = further.answers >= 0
+        n_checked = int((answers >= 0).sum() + is_checked.sum())
 
-    def _largest_doubt(self, *hoped_right: int) -> float:
-        cut = self._walked(*hoped_right)
-        return -1.0 if cut is None else float(self.max_doubts[cut])
+        def by_prefix(prefixes: Array) -> Array:
+            return np.bincount(prefixes, minlength=len(n_errors)).cumsum()
 
-    def open_rows(self) -> Array:
-        now = self._largest_doubt()
-        best = self._largest_doubt(UNASKED)
-        rows = np.flatnonzero((self.answers == UNASKED) & (self._doubts <= best) & (now < best))
-        return rows[np.argsort(self._doubts[rows], kind="stable")]
+        n_unseen = sample.n_undrawn - by_prefix(further.prefixes)
+        n_corrected = by_prefix(further.prefixes[is_checked & (further.answers != further.guessed)])
+        most_undrawn = sample.ceilings.take(n_errors, mode="clip")
+        # Corrections can show that a count's ceiling has failed, by its longest prefix.
+        longest = np.searchsorted(n_errors, n_errors, "right") - 1
+        has_ceiling = (n_errors < len(sample.ceilings)) & (n_corrected[longest] <= most_undrawn)
+        ceilings = np.where(has_ceiling, np.minimum(most_undrawn - n_corrected, n_unseen), n_unseen)
 
-    def decide(self, part: Guesses) -> tuple[Array, Array, Array, Array]:
-        """Returns the rows' columns and confidence, and whether each is accepted and checked."""
-        places, rows = self._sampled_in(part)
-        answers = self.answers[places]
-        rows = rows[answers >= 0]
-        answers = answers[answers >= 0]
-        columns = part.columns.copy()
-        confidence = 1 - part.doubts
-        accepted = part.doubts <= self._largest_doubt()
-        checked = np.zeros(len(columns), bool)
-        columns[rows] = answers
-        confidence[rows] = 1
-        accepted[rows] = True
-        checked[rows] = True
-        return columns, confidence, accepted, checked
+        if self.design.budget is not None:
+            passes = ceilings <= most_wrong(self.error, (n_checked + n_unseen).astype(object))
+        elif (answers == UNASKED).any():
+            # Rows that may all be wrong are not worth accepting before the sample has spoken.
+            passes = has_ceiling & (n_unseen > sample.ceilings[0])
+        else:
+            passes = has_ceiling
+        certified = int(np.flatnonzero(passes)[-1]) if passes.any() else None
+        return Prefixes(n_errors, n_corrected, n_unseen, ceilings, n_checked, certified)
 
-    def _above(self, cut: int | None) -> tuple[int, int]:
-        """Returns how many rows a cut accepts, and how many of those nobody checked."""
-        if cut is None:
-            return 0, 0
-        n_checked = int(((self.answers >= 0) & (self._doubts <= self.max_doubts[cut])).sum())
-        return int(self.table_rows[cut]), int(self.table_rows[cut]) - n_checked
+    def n_open(self) -> int:
+        n_unasked = int((self.answers == UNASKED).sum())
+        if n_unasked or self.design.budget is not None:
+            return n_unasked
+        prefixes = self.prefixes()
+        return int(prefixes.n_unseen[-1]) - prefixes.n_accepted
 
-    def guarantee(self) -> Guarantee:
-        (n_above, n_unseen) = self._above(self._walked())
-        (error, delta) = self.bound
-        n_checked = int((self.answers >= 0).sum())
-        if not n_unseen:
-            reason = f"the sample's errors and skipped rows cannot show {percent(error)} or less"
-            if n_above or len(self.open_rows()):
-                reason = "all sure rows were checked" if n_above else "too few rows are checked yet"
-            checked = " The checked labels are right if the expert is." if n_checked else ""
-            return Guarantee("proven", f"no label is accepted unseen, since {reason}.{checked}")
-        unseen = min(Fraction(math.ceil(10_000 * error * n_above / n_unseen), 10_000), Fraction(1))
-        return Guarantee(
-            "proven",
-            f"with probability at least {percent(1 - delta)} over the random sample, at most "
-            f"{percent(error)} of the {n_unseen + n_checked:,} accepted labels are wrong, and at "
-            f"most {percent(unseen)} of the {n_unseen:,} among them that nobody checked. The "
-            "expert's answers must be right, and you must not have picked this audit from several.",
-        )
+    def open_rows(self, count: int) -> Array:
+        """Gives the sample from its surest row on, and then what is left from its least sure on."""
+        unasked = self.order[self.answers[self.order] == UNASKED]
+        n_open = self.n_open()
+        if len(unasked) or not n_open:
+            return np.asarray(self.positions[unasked[:count]])
+        count = min(count, n_open)
+        self._queue = self._queue[self.answers_at(self._queue) == UNASKED]
+        if len(self._queue) < count:
+            self._queue = self._least_sure(min(max(count, _QUEUED_ROWS), n_open))
+        return self._queue[:count].copy()
 
-    def plot(self) -> Figure:
-        """Draws the certified cuts, and any further ones whose sampled rows were all asked for."""
-        from partialcp._figures import trade_off
-
-        wrong = self.answers != self._guessed
-        unasked = self.answers == UNASKED
-        n_known = (count_by_cut(self.max_doubts, self._doubts[unasked]) == 0).sum()
-        cut = self._walked()
-        shown = slice(n_known if cut is None else max(n_known, cut + 1))
-        sampled = count_by_cut(self.max_doubts, self._doubts)[shown]
-        errors = count_by_cut(self.max_doubts, self._doubts[wrong])[shown]
-        shares = self.table_rows[shown] / self.n_rows
-        (error, delta) = map(float, self.bound)
-        return trade_off(shares, sampled, errors, error, delta, cut)
+    def _least_sure(self, count: int) -> Array:
+        """Returns the least sure rows that were not asked for: `count` of them, or more."""
+        quota = count + len(self.answered())
+        first = FirstRows(lambda code: quota)
+        for part in self.items.parts(["row", "key"]):
+            columns = partial(_at, part["row"].to_numpy())
+            first.offer(~part["key"].to_numpy(), np.zeros(len(part), np.uint8), columns)
+        positions = first.held()["positions"]
+        return np.asarray(positions[self.answers_at(positions) == UNASKED])
 
     def identities(self) -> list[dict[str, str]]:
-        data = repr([*map(str, self.classes.labels), *vars(self._digest).values()])
-        settings = {**self.bound._asdict(), "budget": self._budget, "seed": self._seed}
-        identity = {name: str(value) for name, value in settings.items()}
-        return [identity | {"data": hashlib.sha256(data.encode()).hexdigest()}]
+        first = {name: str(value) for name, value in self.design._asdict().items()}
+        first["data"] = self.sample.data_hash
+        second = first.copy()
+        if self.design.budget is not None:
+            del second["error"]
+        return [first, second]
+
+    def rows_hash(self) -> str:
+        return self.sample.data_hash
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"of_another_model": ANOTHER_MODEL in self.marks}
+
+    def frozen(self) -> Frozen:
+        return freeze(self.sample, self.design)
 
     def progress(self) -> dict[str, Any]:
-        now = self._above(self._walked())[1]
-        best = self._above(self._walked(UNASKED))[1]
-        counts = self.counts()
+        n_rows = self.sample.n_rows
+        now = self.prefixes()
+        answers = np.concatenate([self.answers, self.further.answers])
+        guessed = np.concatenate([self.sample.guessed, self.further.guessed])
         return {
-            "n_rows": self.n_rows,
-            "checked": counts.pop("verified"),
-            "corrected": int(((self.answers >= 0) & (self.answers != self._guessed)).sum()),
-            **counts,
-            "accepted_share": now / self.n_rows,
-            "best_share": (best - counts["rows_left"]) / self.n_rows,
+            "n_rows": n_rows,
+            "sample_size": len(self.positions),
+            "error": float(self.error),
+            "checked": now.n_checked,
+            "corrected": int(((answers >= 0) & (answers != guessed)).sum()),
+            "skipped": int((answers == SKIPPED).sum()),
+            "rows_left": self.n_open(),
+            "accepted": now.n_accepted,
+            "accepted_share": now.n_accepted / n_rows,
+            "best_share": self.prefixes(UNASKED).n_accepted / n_rows,
+            "to_review": n_rows - now.n_accepted - now.n_checked,
         }
 
     def __str__(self) -> str:
-        progress = self.progress()
-        n_unseen = self._above(self._walked())[1]
         text = (
-            "rows       {n_rows:,}\n"
-            "checked    {checked:,}, with {corrected:,} corrected, {skipped:,} skipped and at most "
+            "rows       {n_rows:,}, of which {sample_size:,} are the random sample\n"
+            "checked    {checked:,}, with {corrected:,} corrected, {skipped:,} skipped and "
             "{rows_left:,} left\n"
-            "accepted   {n_unseen:,} unseen: {accepted_share:.1%} now, and {best_share:.1%} "
-            "at best\nto review  {n_open:,}"
-        ).format(n_unseen=n_unseen, n_open=self.n_rows - n_unseen - progress["checked"], **progress)
-        if_decided = self._walked(UNASKED, SKIPPED)
-        if if_decided != self._walked(UNASKED):
-            share = self._above(if_decided)[1] / self.n_rows
+            "accepted   {accepted:,} unseen: {accepted_share:.1%} of the rows\n"
+            "to review  {to_review:,}"
+        ).format(**self.progress())
+        if self.design.budget is None and (self.answers == UNASKED).any():
+            text += "\nAfter the sample, the rows that it does not certify are left to check."
+        gain = self.prefixes(UNASKED, SKIPPED).n_accepted - self.prefixes(UNASKED).n_accepted
+        if gain > 0:
+            text += f"\nSkipped rows count as errors. Deciding them could accept {gain:,} more."
+        if len(self.answers) == self.sample.n_rows:
             text += (
-                f"\nSkipped rows count as errors. Deciding them could accept {share:.1%} unseen."
+                "\nThe sample is every row. To save checks, allow more errors or lower any budget."
             )
-        if len(self.answers) == self.n_rows:
-            text += "\nThe budget covers every row. To save checks, lower it and allow more errors."
         return text
+
+
+def _at(positions: Array, rows: Array) -> dict[str, Array]:
+    return {"positions": positions[rows]}

@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import asdict
 from typing import Annotated
 
 import partialcp
 from partialcp._cli._command import Option, guarantee_lines, print_json, refusing
+from partialcp._cli._jobs import DataOrNone, JobFlags
 from partialcp._cli._options import (
-    NEXT_STEP,
     ColumnFlags,
-    Data,
     Json,
     ModelFile,
     OutputFlags,
     RunFlags,
-    SheetFlags,
     check_plot,
-    has_suffix,
     save_plot,
 )
+from partialcp._errors import InputError
+from partialcp._measure.tables import audit_cells, text_table
 from partialcp.io._outputs import refuse_overwriting
+
+_SHOWN_CLASSES = 20
 
 
 @refusing("group")
 def audit(
-    data: Data,
+    data: DataOrNone = None,
     *,
     output: Annotated[
-        str | None,
-        Option("--output", "-o", metavar="FILE", help="A sheet (.csv), or the table of labels."),
+        str | None, Option("--output", "-o", metavar="FILE", help="The table of labels.")
     ] = None,
     error: Annotated[
-        float, Option(metavar="NUMBER", help="The share of accepted labels that may be wrong.")
-    ],
-    budget: Annotated[int, Option(metavar="N", help="The most rows to check.")],
-    sheet_flags: SheetFlags,
-    finish: Annotated[
-        bool, Option("--finish", help="Write labels to a .csv, though rows are left to check.")
-    ] = False,
+        float | None,
+        Option(
+            metavar="NUMBER", help="The share of labels that may be wrong. Needed at the start."
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="Check only so many rows, and accept the surest.")
+    ] = None,
+    job_flags: JobFlags,
     plot: Annotated[
         str | None,
-        Option(metavar="FILE", help="Draw share accepted against error, as .png or .svg."),
+        Option(metavar="FILE", help="Draw error against share accepted, as .png or .svg."),
     ] = None,
     delta: Annotated[
         float, Option(metavar="NUMBER", help="The chance that the bound fails.")
@@ -55,46 +58,55 @@ def audit(
 ) -> None:
     """Label a table, with a proven bound on the errors.
 
-    An expert checks a random sample, and the surest labels are then accepted unseen.
+    An expert checks a random sample. The surest labels are then accepted unseen, and the expert
+    checks the rest. With --budget the rest stay marked for review, and --error may be chosen anew.
 
-    While rows are left to check, a .csv or .tsv output is a sheet. Fill in its column `label`, with
-    ? where the label cannot be decided, and give it back with the same data and flags. Each ?
-    counts as an error, so use it sparingly. Any other output gets each row's id, label, confidence
-    and status: accepted, checked or review.
+    The job's folder has the sheet to-check.csv. Fill in its column `label`, with ? where the label
+    cannot be decided, and run this again. The output has each row's id, label, confidence and
+    status: accepted, checked or review. calibrate, gate and report take the same --job.
 
     \b
     Examples:
-      partialcp audit all.parquet --annotations votes.csv \\
-        --error 0.02 --budget 1000 -o to-check.csv
-      partialcp audit ... --answers to-check.csv -o labels.parquet
+      partialcp audit all.parquet --annotations votes.csv --error 0.02 \\
+        --job review
+      partialcp audit --job review -o labels.parquet
     """
-    table = columns.table(data, model, show=sheet_flags.show, **outputs.table_keywords())
-    answers = sheet_flags.answers or []
-    inputs = [table, *columns.files, *answers, model]
-    refuse_overwriting(output, inputs, sheet_of=table)
+    job_flags.require_somewhere(output)
+    table = None
+    if data:
+        table = columns.table(data, model, show=job_flags.show, **outputs.table_keywords())
+    inputs = [table, *columns.files, *job_flags.files, model]
+    refuse_overwriting(output, inputs)
     check_plot(plot, inputs)
-    job = partialcp.Audit(
-        table,
-        columns.read_annotations(table),
-        error=error,
-        budget=budget,
-        delta=delta,
-        seed=seed,
-        **asdict(running),
-    )
-    job.read_sheets(*answers, encoding=sheet_flags.answers_encoding)
-    summary = job.progress
-    if output and has_suffix(output, ".csv", ".tsv") and job.rows_left and not finish:
-        job.write_sheet(output, sheet_flags.rows)
-        last_lines = NEXT_STEP
+    if table is None:
+        job = job_flags.open(partialcp.Audit, "error", "plot")
+        if error is not None:
+            job.error = error
+    elif error is None:
+        raise InputError("say what share of the labels may be wrong, as with --error 0.02")
     else:
-        if output:
-            job.write_labels(output)
-        summary["guarantee"] = asdict(job.guarantee)
-        last_lines = guarantee_lines(job.guarantee)
+        job = partialcp.Audit(
+            table,
+            columns.read_annotations(table),
+            error=error,
+            budget=budget,
+            folder=job_flags.job,
+            delta=delta,
+            seed=seed,
+            **asdict(running),
+        )
+    next_step = job_flags.take_answers(job, None if data else asdict(columns)["label"])
+
+    summary = job.progress | {"guarantee": asdict(job.guarantee)}
+    lines = [str(job), guarantee_lines(job.guarantee)]
+    if output:
+        job.write_labels(output)
+        by_class = job.by_class()
+        summary["by_class"] = by_class.to_pylist()
+        lines += ["", text_table(audit_cells(by_class, _SHOWN_CLASSES))]
     if plot:
         save_plot(job.plot(), plot)
     if json:
         print_json(summary)
     else:
-        print(job, last_lines, sep="\n")
+        print(*lines, "", textwrap.fill(next_step, 80, break_on_hyphens=False), sep="\n")

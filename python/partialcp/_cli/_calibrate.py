@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import partialcp
 from partialcp import Calibration
 from partialcp._cli._command import Option, as_flags, guarantee_lines, listening, print_json
+from partialcp._cli._jobs import DataOrNone, FromJob, given_flags, open_job
 from partialcp._cli._options import (
     RULE_NAMES,
     Alpha,
     CalibrationColumnFlags,
-    Data,
     Json,
     MethodFlags,
     ModelFile,
@@ -23,14 +23,14 @@ from partialcp._cli._options import (
     Scheduler,
     TrueLabels,
 )
-from partialcp._errors import ADVICE
+from partialcp._errors import ADVICE, InputError
 from partialcp.io._outputs import refuse_overwriting
 
 _SHOWN_THRESHOLDS = 20
 
 
 def calibrate(
-    data: Data,
+    data: DataOrNone = None,
     *,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Where to save it, as JSON.")
@@ -40,6 +40,7 @@ def calibrate(
         str, Option(metavar="NAME", help=f"How candidates set the threshold: {RULE_NAMES}.")
     ] = "max",
     truth: TrueLabels = None,
+    job: FromJob = None,
     method: MethodFlags,
     columns: CalibrationColumnFlags,
     model: ModelFile = None,
@@ -59,14 +60,19 @@ def calibrate(
           --annotator worker --rule consensus -o cal.json
       partialcp calibrate answers.jsonl --logprobs top_logprobs --classes A,B,C
       partialcp calibrate features.csv --model model.safetensors -o cal.json
+      partialcp calibrate --job review -o cal.json
     """
-    table = columns.table(data, model, truth, scheduler=scheduler, **method.table_keywords())
-    refuse_overwriting(output, [table, *columns.files, method.class_groups, model])
-    keywords = method.keywords(columns.encoding) | asdict(running)
-    votes = columns.read_annotations(table)
     advice: list[str] = []
-    with nullcontext() if json else listening(ADVICE, advice.append):
-        calibration = partialcp.calibrate(table, votes, alpha, rule=rule, **keywords)
+    keywords = method.keywords(columns.encoding) | asdict(running)
+    if job is not None or not data:
+        refuse_overwriting(output, [method.class_groups])
+        calibration = _of_job(job, keywords | {"alpha": alpha})
+    else:
+        table = columns.table(data, model, truth, scheduler=scheduler, **method.table_keywords())
+        refuse_overwriting(output, [table, *columns.files, method.class_groups, model])
+        votes = columns.read_annotations(table)
+        with nullcontext() if json else listening(ADVICE, advice.append):
+            calibration = partialcp.calibrate(table, votes, alpha, rule=rule, **keywords)
     if output is not None:
         calibration.save(output)
     if json:
@@ -75,6 +81,16 @@ def calibrate(
     print(_describe(calibration))
     for text in advice:
         print(f"\n{textwrap.fill(as_flags(text), 80, break_on_hyphens=False)}")
+
+
+def _of_job(folder: str | None, keywords: dict[str, Any]) -> Any:
+    job = open_job(folder, *keywords)
+    flags = given_flags()
+    given = {name: value for name, value in keywords.items() if name in flags}
+    if given and isinstance(job, partialcp.Verification):
+        problem = f"verify chose its rows for the settings that it had; drop {flags[min(given)]}"
+        raise InputError(problem)
+    return job.calibrate(**given)
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

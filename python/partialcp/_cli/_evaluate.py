@@ -20,6 +20,7 @@ from partialcp._cli._options import (
     Saved,
     Seed,
     TrueLabels,
+    load_fitted,
 )
 from partialcp._errors import InputError
 from partialcp._measure.tables import slice_cells, text_table
@@ -92,7 +93,7 @@ def evaluate(
             raise InputError(
                 f"there is no breakdown by {kind!r}; choose from {', '.join(_BREAKDOWNS)}"
             )
-    fitted = partialcp.load(calibration)
+    fitted = load_fitted(calibration)
     group = asdict(columns)["group"]
     is_gate = isinstance(fitted, Gate)
     if is_gate and (kinds or group or seed is not None):

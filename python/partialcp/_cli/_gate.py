@@ -8,9 +8,9 @@ from typing import Annotated
 
 import partialcp
 from partialcp._cli._command import Option, guarantee_lines, print_json, refusing
+from partialcp._cli._jobs import DataOrNone, FromJob, open_job
 from partialcp._cli._options import (
     CalibrationColumnFlags,
-    Data,
     Json,
     ModelFile,
     OutputFlags,
@@ -21,12 +21,13 @@ from partialcp._cli._options import (
     check_plot,
     save_plot,
 )
+from partialcp._errors import InputError
 from partialcp.io._outputs import refuse_overwriting
 
 
 @refusing("group", "sample_weight", "weights")
 def gate(
-    data: Data,
+    data: DataOrNone = None,
     *,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Where to save it, as JSON.")
@@ -45,6 +46,7 @@ def gate(
         ),
     ] = "max",
     truth: TrueLabels = None,
+    job: FromJob = None,
     cover: Annotated[
         str, Option(metavar="truth|any", help="With any, each candidate is right.")
     ] = "truth",
@@ -71,22 +73,31 @@ def gate(
       partialcp gate cal.parquet --error 0.05 -o gate.json
       partialcp gate cal.csv --annotations answers.csv --rule majority \\
           --plot gate.png
+      partialcp gate --job review --error 0.05 -o gate.json
     """
-    table = columns.table(data, model, truth, scheduler=scheduler, **outputs.table_keywords())
+    table = None
+    if data and job is None:
+        table = columns.table(data, model, truth, scheduler=scheduler, **outputs.table_keywords())
     inputs = [table, *columns.files, model]
     check_plot(plot, [*inputs, output])
     refuse_overwriting(output, inputs)
-    made = partialcp.calibrate_gate(
-        table,
-        columns.read_annotations(table),
-        error,
-        delta=delta,
-        rule=rule,
-        cover=cover,
-        verified_at_random=verified_at_random,
-        unlabelled=unlabelled,
-        **asdict(running),
-    )
+    if table is None:
+        audit = open_job(job, "error", "delta", "plot")
+        if not isinstance(audit, partialcp.Audit):
+            raise InputError("a gate needs the sample of an audit, and not of verify", place=job)
+        made = audit.calibrate_gate(error, delta=delta)
+    else:
+        made = partialcp.calibrate_gate(
+            table,
+            columns.read_annotations(table),
+            error,
+            delta=delta,
+            rule=rule,
+            cover=cover,
+            verified_at_random=verified_at_random,
+            unlabelled=unlabelled,
+            **asdict(running),
+        )
     if output is not None:
         made.save(output)
     if plot is not None:

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import partialcp
 from partialcp import Votes
 from partialcp._atomic import Location, shown
 from partialcp._calibrate.settings import KEYWORDS
@@ -59,6 +60,14 @@ RULE_NAMES = (
     f"{', '.join(name for name in RULES if name not in PAPER_RULES)}; "
     f"or the paper's unproved {', '.join(PAPER_RULES)}"
 )
+
+
+def load_fitted(path: str) -> Any:
+    """Returns the calibration or the gate in a file."""
+    if Path(path).is_dir():
+        problem = "this is a folder; give the file that calibrate or gate saved, also from a --job"
+        raise InputError(problem, place=shown(path))
+    return partialcp.load(path)
 
 
 def listed(text: str | None) -> list[str] | None:
@@ -196,31 +205,6 @@ else:
     CalibrationColumnFlags = make_dataclass(
         "CalibrationColumnFlags", _column_flags(CALIBRATION_ROLES), bases=(ColumnFlags,)
     )
-
-
-@dataclass
-class SheetFlags:
-    answers: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A sheet that was filled in. Repeatable.")
-    ] = None
-    answers_encoding: Annotated[
-        str | None, Option(metavar="NAME", help="That of those sheets, if it is not that of DATA.")
-    ] = None
-    show: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column for the sheet, such as a URL. Repeatable."),
-    ] = None
-    rows: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="The most new rows on a sheet; fewer can save checks."),
-    ] = None
-
-
-NEXT_STEP = "The output is a sheet. Fill in its column 'label', and give it to --answers."
-
-
-def has_suffix(path: str | None, *suffixes: str) -> bool:
-    return path is not None and shown(path).lower().endswith(suffixes)
 
 
 @dataclass

@@ -19,6 +19,7 @@ from partialcp._cli._options import (
     Saved,
     Scheduler,
     Seed,
+    load_fitted,
 )
 from partialcp._errors import InputError
 from partialcp.io._layout import CANDIDATE_ROLES
@@ -58,7 +59,7 @@ def predict(
         raise InputError("--json prints a summary, so the sets need a file; add --output")
     if output is None and sys.__stdout__ is None:
         raise InputError("stdout is closed, so the sets need a file; add --output")
-    fitted = partialcp.load(calibration)
+    fitted = load_fitted(calibration)
     table = columns.table(data, model, scheduler=scheduler)
     refuse_overwriting(output, [table, columns.taxonomy, calibration, model])
     target = sys.stdout.buffer if output is None else output

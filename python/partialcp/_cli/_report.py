@@ -8,28 +8,38 @@ from typing import Annotated, Any
 
 import partialcp
 from partialcp._atomic import shown
-from partialcp._cli._command import Option, flag, print_json
+from partialcp._cli._command import Argument, Option, flag, guarantee_lines, print_json
 from partialcp._cli._evaluate import VerdictFlags, as_json
+from partialcp._cli._jobs import DataOrNone, given_flags, open_job
 from partialcp._cli._options import (
     AllowEmpty,
     ColumnFlags,
-    Data,
     Json,
     ModelFile,
     RunFlags,
-    Saved,
     Seed,
     TrueLabels,
+    load_fitted,
 )
 from partialcp._errors import InputError
 from partialcp.io._outputs import refuse_overwriting
 
 
 def report(
-    calibration: Saved,
-    data: Data,
+    calibration: Annotated[
+        str | None,
+        Argument(metavar="[CALIBRATION]", help="A file that calibrate saved. --job replaces it."),
+    ] = None,
+    data: DataOrNone = None,
     *,
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The HTML page.")],
+    job: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Report on this audit; or with DATA, on a job's sets."),
+    ] = None,
+    error: Annotated[
+        float | None, Option(metavar="NUMBER", help="For an audit with a budget: another error.")
+    ] = None,
     calibration_data: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="The rows that calibrated, to test for a shift. Repeatable."),
@@ -55,10 +65,24 @@ def report(
       partialcp report cal.json test.parquet -o report.html
       partialcp report cal.json test.csv --calibration-data cal.csv \\
           --group site -o report.html
+      partialcp report --job review -o report.html
     """
+    arguments = [*filter(None, [calibration]), *(data or ())]
+    if job is not None and not arguments:
+        _of_audit(job, error, output, json)
+        return
+    if error is not None:
+        raise InputError("--error is for a report on an audit, by --job alone; drop it")
     if sample_weight and not calibration_data:
         raise InputError("--sample-weight needs --calibration-data, and a calibration that had it")
-    fitted = partialcp.load(calibration)
+    if job is not None:
+        fitted = open_job(job, *given_flags()).calibrate()
+        calibration = None
+        data = arguments
+    elif calibration is not None and data:
+        fitted = load_fitted(calibration)
+    else:
+        raise InputError("give a calibration and then new rows to test it on, or else --job")
     ignore = [*(columns.ignore or ()), *filter(None, [sample_weight])]
     table = columns.table(data, model, truth, ignore=ignore)
     earlier = None
@@ -71,6 +95,7 @@ def report(
         **_changed(testing),
         "calibration_data": calibration_data,
         "truth": truth,
+        "job": job,
         "sample_weight": sample_weight,
         "model": model,
         "seed": seed,
@@ -86,7 +111,7 @@ def report(
         confidence=testing.confidence,
         allow_empty=allow_empty,
         seed=seed,
-        command=_command([calibration, *data], flags),
+        command=_command(arguments, flags),
         **asdict(running),
     )
     made.save(output)
@@ -96,6 +121,21 @@ def report(
     else:
         print(made)
     testing.exit(fitted, made.status, made.alarms)
+
+
+def _of_audit(folder: str, error: float | None, output: str, json: bool) -> None:
+    refuse_overwriting(output, [])
+    job = open_job(folder, "error")
+    if error is not None and isinstance(job, partialcp.Audit):
+        job.error = error
+    command = _command([], {"job": folder, "error": error, "output": output})
+    made = partialcp.report(job, command=command)
+    made.save(output)
+    if json:
+        by_class = job.by_class().to_pylist()
+        print_json(job.progress | {"guarantee": asdict(job.guarantee), "by_class": by_class})
+    else:
+        print(job, guarantee_lines(job.guarantee), sep="\n")
 
 
 def _changed(flags: Any) -> dict[str, Any]:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from partialcp import _core
 from partialcp._calibrate.passes import Source, first_pass, in_chunks, in_memory, seen_once
 from partialcp._calibrate.review import warn_of_unlabelled
 from partialcp._calibrate.settings import Settings, make_settings
-from partialcp._certify import ErrorBound
 from partialcp._checks import Rate, one_of
 from partialcp._errors import InputError, Keyword, Message, warn
-from partialcp._gate.cuts import walk_cuts
+from partialcp._gate.cuts import ErrorBound, walk_cuts
 from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
+from partialcp._native import Array
 from partialcp._predict.calibration import Calibration
 
 _KEYWORDS = {"classes", "logits", "cover", "verified_at_random", "unlabelled", "check", "threads"}
@@ -92,13 +93,21 @@ def gate_settings(error: Rate, delta: Rate = 0.05, rule: str = "max", **options:
     return replace(settings, for_gate=True)
 
 
-def gate_of(source: Source, settings: Settings) -> Gate:
-    """Returns the gate that one pass over the rows certifies."""
+def gate_of(source: Source, settings: Settings, spare_doubts: Array | None = None) -> Gate:
+    """Returns the gate that one pass over the rows certifies.
+
+    For a job's sample, `spare_doubts` are those of other random rows, which have no label.
+    """
     totals, _, findings = first_pass(source, settings)
     counts = totals.summary.counts
     bound = ErrorBound(settings.goal.alphas[0], settings.rule.keywords()["delta"])
     # Which of the pilot's rows were verified may depend on the other rows.
     is_impartial = findings.verified_alone or not findings.verified
+    if spare_doubts is not None:
+        is_impartial = False  # So may which of them the expert has answered.
+        edges = _core.gate_edges()
+        spare = np.bincount(np.searchsorted(edges, spare_doubts), minlength=len(edges))
+        counts["unused"] = counts["unused"] + spare
     trade_off = walk_cuts(bound, is_impartial, **counts)
     if trade_off.certified is None:
         warn(trade_off.why_nothing(bound, settings.rule, findings))

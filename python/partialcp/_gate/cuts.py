@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import math
+from fractions import Fraction
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from partialcp import _core
-from partialcp._certify import N_CUTS, ErrorBound, walk
+from partialcp._checks import Rate, as_rate
 from partialcp._errors import Keyword, Message
 from partialcp._native import Array
 from partialcp._rules.findings import Findings
 from partialcp._rules.guarantee import percent
+from partialcp._rules.rank import first_true
 from partialcp._rules.rule import Rule
 
+N_CUTS = 200
+# The walk starts where a sample should hold 15% more rows than it needs to pass with two errors.
+_SPARE = Fraction(115, 100)
+_FIRST_ERRORS = 2
 # With so many times the rows that the first test needs, a labelled pilot repays its cost.
 _AMPLE = 8
 # With no more rows than this outside one bin, no pilot is drawn.
@@ -25,6 +31,46 @@ _FEW_UNTIED = 16
 PILOT_SHARE = 1 / 8
 #: The chance with which a sample of the advised size should pass.
 _POWER = 0.95
+
+
+class ErrorBound(NamedTuple):
+    """At most the share `error` of the accepted rows is wrong, with probability `1 - delta`."""
+
+    error: Fraction
+    delta: Fraction
+
+    @classmethod
+    def of(cls, error: Rate, delta: Rate) -> ErrorBound:
+        return cls(as_rate(error, "error"), as_rate(delta, "delta"))
+
+    def _allowed(self, n_tested: int) -> int:
+        return _core.binomial_errors(n_tested, float(self.error), float(self.delta))
+
+    def allowed_errors(self, tested: Array) -> Array:
+        """Returns the most errors with which each cut passes, or -1 if it cannot."""
+        return np.array(list(map(self._allowed, tested.tolist())), np.int64)
+
+    def first_cut(self, expected: Array) -> int | None:
+        """Returns the cut to test first, or None if the sample is too small for any.
+
+        `expected` is how many tested rows each cut accepts on average, whatever their labels.
+        """
+        counted_on = np.floor(expected / float(_SPARE) + 1e-9).astype(np.int64)
+        enough = self.allowed_errors(counted_on) >= _FIRST_ERRORS
+        return int(enough.argmax()) if enough.any() else None
+
+    def sample_needed(self) -> int:
+        """Returns the size of sample from which the cut that accepts all rows can be the first."""
+        # By Chernoff's bound, so many rows are more than enough.
+        plenty = min(math.ceil((16 - 8 * math.log(self.delta)) / self.error), 2**62)
+        least = first_true(lambda n: self._allowed(n) >= _FIRST_ERRORS, 1, plenty)
+        return math.ceil(least * _SPARE)
+
+
+def walk(errors: Array, allowed: Array, first: int) -> int | None:
+    """Returns the last cut before the first that fails, or None if the cut `first` does."""
+    n_passed = int(np.append(errors[first:] > allowed[first:], True).argmax())
+    return first + n_passed - 1 if n_passed else None
 
 
 class TradeOff(NamedTuple):
@@ -77,7 +123,9 @@ def walk_cuts(
     everyone = right + wrong + unused
     n_labelled = right.sum() + wrong.sum()
     is_scarce = n_labelled * (1 - PILOT_SHARE) < _AMPLE * bound.sample_needed()
-    unused_will_do = is_scarce and unused.sum() >= n_labelled * PILOT_SHARE
+    unused_will_do = (
+        is_scarce or not use_pilot_errors
+    ) and unused.sum() >= n_labelled * PILOT_SHARE
     tied = _tied_bin(right + wrong)
     if unused_will_do:
         pilot = _Pilot(np.zeros_like(right), np.zeros_like(wrong), unused)

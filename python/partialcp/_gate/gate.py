@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from partialcp._certify import CertifiedLabels, ErrorBound, accepted_sets, best_labels, class_names
+from partialcp._certify import CertifiedLabels, accepted_sets, best_labels, class_names
 from partialcp._checks import as_threads, is_full_check
 from partialcp._errors import InputError, Message
-from partialcp._gate.cuts import TradeOff
+from partialcp._gate.cuts import ErrorBound, TradeOff
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
@@ -22,7 +22,14 @@ from partialcp._native import Array, Rows
 from partialcp._predict import saved, sealed
 from partialcp._predict.calibration import Calibration
 from partialcp._predict.fitted import OUTPUT_NEEDS_A_TABLE, Output, Predicting
-from partialcp._rules.guarantee import ASK_AN_EXPERT, Guarantee, Outcome, Status, percent
+from partialcp._rules.guarantee import (
+    A_RANDOM_SAMPLE,
+    ASK_AN_EXPERT,
+    Guarantee,
+    Outcome,
+    Status,
+    percent,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -216,21 +223,8 @@ class Gate:
         return {"label": labels, "confidence": confidence, "accepted": accepted}
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Reads the `Calibration` or the `Gate` that `save` wrote. It predicts the same, bit for bit.
-
-    Raises:
-        InputError: If the file is damaged, or from a newer release.
-
-    Examples:
-        >>> calibration.save("cal.json")
-        >>> partialcp.load("cal.json") == calibration
-        True
-    """
-    return saved.FORMAT.read(path, _parse)
-
-
-def _parse(data: bytes) -> Calibration | Gate:
+def parse_fitted(data: bytes) -> Calibration | Gate:
+    """Returns the calibration or the gate that a saved file holds."""
     is_gate = False
     with suppress(ValueError, RecursionError, AttributeError):
         is_gate = _FORMAT.name.encode() in data and json.loads(data).get("format") == _FORMAT.name
@@ -249,7 +243,7 @@ def _guarantee(calibration: Calibration, trade_off: TradeOff) -> Guarantee:
     trust = " and every candidate set holds the truth."
     conditions = []
     if found.verified_alone:
-        trust = " and those to verify were a random sample, of a size fixed beforehand."
+        trust = f" and {A_RANDOM_SAMPLE}."
     elif rule.promised == "any":
         wrong = "not an acceptable answer"
         trust = ""

@@ -99,6 +99,8 @@ class FileBatch(Batch):
 
     #: The columns that name the rows, as the file has them.
     id_columns: dict[str, Any] = field(repr=False, compare=False)
+    #: The columns for an expert's sheet, if they were read.
+    shown_columns: dict[str, Any] = field(repr=False, compare=False)
     #: For a rule that takes weights, where none were named: returns the file's, or None.
     default_weights: Callable[[], Any] = field(repr=False, compare=False)
 

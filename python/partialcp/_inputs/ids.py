@@ -242,3 +242,12 @@ def smallest_keys(
         if len(keys) >= size or share >= 1:
             return rows, keys
         share *= 8
+
+
+def as_one_id(columns: dict[str, Any]) -> Any:
+    """Joins the Arrow columns that name a row together."""
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    import pyarrow.compute as pc
+
+    return pc.binary_join_element_wise(*(each.cast("string") for each in columns.values()), "\t")

@@ -25,7 +25,7 @@ class GateEvaluation:
 
     Attributes:
         n_rows: The number of rows.
-        accepted_share: The share whose label was accepted.
+        accepted_share: The share whose label was accepted unseen.
         error: The share of accepted labels that are not the true label; or with `cover="any"`,
             not an acceptable answer. Labels on only some rows must be verified at random.
         error_interval: Its Clopper-Pearson interval.
@@ -69,7 +69,7 @@ def as_label_sets(result: CertifiedLabels) -> LabelSets:
     return accepted_sets(columns, result.accepted, classes, result.index)
 
 
-def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:
+def summarise_answers(tally: Tally, confidence: float, n_checked: int = 0) -> GateEvaluation:
     """Reads the errors off the counts of the sets that have one label."""
     tally.check_whole()
     right_of_all = {}
@@ -89,7 +89,8 @@ def summarise_answers(tally: Tally, confidence: float) -> GateEvaluation:
             measures[name] = float(wrong.values[0])
             measures[f"{name}_interval"] = tuple(np.ravel(wrong.intervals(confidence)).tolist())
     n_rows = tally.total("rows")
-    return GateEvaluation(n_rows, int(tally.column("size", "rows")[1]) / n_rows, **measures)
+    n_unseen = int(tally.column("size", "rows")[1]) - n_checked
+    return GateEvaluation(n_rows, n_unseen / n_rows, **measures)
 
 
 def status_of(errors: GateEvaluation, calibration: Calibration, tally: Tally) -> str:

@@ -106,12 +106,15 @@ def evaluate(
         fields = {"candidates": shared_votes(candidates, labels, groups, ids)}
         chunks = sets
     of_gate = False
+    n_checked = 0
     for chunk in chunks:
         given = dict.fromkeys(_PER_ROW) | fields
         given |= _fields_of(chunk) if chunks is sets else {"sets": chunk}
         of_gate = isinstance(given["sets"], CertifiedLabels)
         if of_gate and (given["groups"] is not None or class_groups):
             raise InputError("accepted labels have no breakdown; drop groups and class_groups")
+        if isinstance(given["sets"], CertifiedLabels):
+            n_checked += int(given["sets"].checked.sum())
         batch = batch_of(given | {"sets": _as_label_sets(given["sets"])})
         if chunks is sets:
             batch = as_chunk(batch, tally.total("rows"))
@@ -120,7 +123,7 @@ def evaluate(
         except InputError as error:
             raise batch._place.locate(error) from None
         tally.measure(batch.proba, *paired)
-    return (summarise_answers if of_gate else summarise)(tally, level)
+    return summarise_answers(tally, level, n_checked) if of_gate else summarise(tally, level)
 
 
 def _evaluate_table(

@@ -74,6 +74,29 @@ def slice_cells(kind: str, slices: dict[Hashable, Slice]) -> TextRows:
     return filled_columns([*columns, ("coverage bounds", bounds)])
 
 
+def audit_cells(by_class: Any, most_rows: int) -> TextRows:
+    """Words an audit's table by class, with the most errors first."""
+
+    def share(value: float | None) -> str:
+        return "-" if value is None else f"{value:.1%}"
+
+    cells = [
+        ["class", "rows", "accepted", "error in those", "guesses wrong", "true share"],
+    ]
+    for row in by_class.sort_by([("wrong", "descending")])[:most_rows].to_pylist():
+        cells.append(
+            [
+                printable(row["class"]),
+                f"{row['rows']:,}",
+                share(row["accepted_share"]),
+                share(row["accepted_error"]),
+                f"{share(row['error_low'])} to {share(row['error_high'])}",
+                f"{share(row['true_share_low'])} to {share(row['true_share_high'])}",
+            ]
+        )
+    return cells
+
+
 def comparison_columns(rows: list[dict[str, Any]]) -> list[tuple[str, list[str]]]:
     # Votes do not promise to hold the truth, so their bounds would mislead.
     bounds = [

@@ -16,6 +16,11 @@ Status = Literal["proven", "conditional", "none"]
 _TRUTH = "the true label"
 #: How a promise on votes becomes one of the truth.
 ASK_AN_EXPERT = "an expert's labels on a random sample of rows decide that"
+#: What verified rows must be, to calibrate alone.
+A_RANDOM_SAMPLE = (
+    "those to verify were a random sample, of a size fixed beforehand, on which the model has not "
+    "trained"
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Outcome(NamedTuple):
         elif found.precise:
             trust = "their labels are right"
         if found.verified_alone:
-            trust = "those to verify were a random sample, of a size fixed beforehand"
+            trust = A_RANDOM_SAMPLE
         elif found.votes and not found.precise:
             doubt = f"which votes do not promise; {ASK_AN_EXPERT}"
             if found.verified:  # Verified rows calibrate on their label, and not on every answer.

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,35 +23,56 @@ from partialcp._inputs.classes import Classes
 from partialcp._inputs.core_rows import sets_of, take_rows
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.sampling import places_in_group
+from partialcp._jobs.items import Items
+from partialcp._jobs.job import SKIPPED, STOPPED_TRUSTING, UNASKED, Frozen, Job
 from partialcp._native import Array, Ragged
 from partialcp._predict.calibration import Calibration
 from partialcp._predict.sealed import Format
 from partialcp._rules.rank import level_of, rows_needed
-from partialcp._verify.answers import SKIPPED, UNASKED, Job
+from partialcp._verify.frozen import freeze
 from partialcp._verify.sample import Design, Sample
 
-_STOP_TRUSTING = Wording("call stop_trusting()", "give the same sheet with --no-trust-candidates")
+#: From rising positions to those rows' names.
+NameRows = Callable[[Array], Items]
+_STOP_TRUSTING = Wording(
+    "call stop_trusting()", "add --no-trust-candidates, to --job alone if there is a folder"
+)
 
 
 class VerificationJob(Job):
     file_format = Format("partialcp.verification", 2, "verification", "restore the file")
+    scope = "this job's sample"
 
-    def __init__(self, sample: Sample, design: Design, settings: Settings) -> None:
-        super().__init__(sample.positions, sample.classes)
+    def __init__(
+        self, sample: Sample, design: Design, settings: Settings, name_rows: NameRows
+    ) -> None:
+        super().__init__(sample.positions, sample.classes, sample.model_tag)
+        self._name_rows = name_rows
         self.sample = sample
         self.design = design
         self._given_settings = settings
-        self.trusting = True
         self.settings = settings
         self._sets = sets_of(sample.rows)
         self._ranges = sample.ranges
         self._last_bounds: tuple[Array, Bounds] | None = None
         if not design.trust_candidates:
-            self.stop_trusting()
+            self.mark(STOPPED_TRUSTING)
 
-    def stop_trusting(self) -> None:
+    @cached_property
+    def items(self) -> Items:
+        return self._name_rows(np.sort(self.positions))
+
+    @property
+    def trusting(self) -> bool:
+        return STOPPED_TRUSTING not in self.marks
+
+    def mark(self, event: str) -> None:
+        super().mark(event)
+        if event == STOPPED_TRUSTING:
+            self._stop_trusting()
+
+    def _stop_trusting(self) -> None:
         """Makes every class a candidate of every row, and keeps the sample and the answers."""
-        self.trusting = False
         self.settings = self.settings.without_miss_rate()
         self._sets = np.ones((len(self.answers), self.classes.count), np.uint8)
         rows = self.sample.rows._replace(candidates=self._sets)
@@ -73,7 +97,13 @@ class VerificationJob(Job):
         self._last_bounds = self.answers.copy(), ranges.bounds(len(sample.budgets), self.settings)
         return self._last_bounds[1]
 
-    def open_rows(self) -> Array:
+    def open_rows(self, count: int) -> Array:
+        return self.positions[self._open_places()[:count]]
+
+    def n_open(self) -> int:
+        return len(self._open_places())
+
+    def _open_places(self) -> Array:
         codes = self._ranges.codes
         limits = self.sample.budgets
         if not self.trusting:
@@ -102,6 +132,17 @@ class VerificationJob(Job):
             )
             counts = Counter(names[codes[outside]]), Counter(names[codes])
             require_among_candidates(*counts, self.settings.rule, fix)
+
+    def require_may_take_other_models(self, place: str) -> None:
+        problem = Message(
+            "this was asked for under another model, or with other data or settings by an earlier "
+            "release, and sets need rows that the model has not learnt from. Give the same data "
+            "and ",
+            Wording("keywords", "flags"),
+            " as then; or if the model never learnt from these rows, give their sheets without "
+            "the column 'ticket'",
+        )
+        raise InputError(problem, place=place)
 
     def budget_refusal(self) -> InputError | None:
         """Says why the budget is hopeless, if it leaves a group every class and no job would."""
@@ -149,8 +190,12 @@ class VerificationJob(Job):
         )
         return calibration._with(_classes=self.classes, _findings=findings)
 
-    def candidates(self) -> LabelSets:
-        return LabelSets._of(sets_of(self.sample.rows), self.classes)
+    def candidates(self, positions: Array) -> LabelSets:
+        sets = set_forms.take(sets_of(self.sample.rows), self.places_of(positions))
+        return LabelSets._of(sets, self.classes)
+
+    def frozen(self) -> Frozen:
+        return freeze(self.sample, self.design, self._given_settings)
 
     def identities(self) -> list[dict[str, str]]:
         [alpha], score = self._given_settings.goal
@@ -166,12 +211,25 @@ class VerificationJob(Job):
         first = {name: str(value) for name, value in parts.items() if value is not None}
         return [first, first | {"outputs": self.sample.outputs_hash}]
 
+    def rows_hash(self) -> str:
+        rows = self.sample.fingerprint, self.sample.outputs_hash
+        return hashlib.sha256(
+            repr(rows).encode() + self.positions.astype("<i8").tobytes()
+        ).hexdigest()
+
     def state(self) -> dict[str, Any]:
         return super().state() | {"trusting": self.trusting}
 
     def progress(self) -> dict[str, Any]:
         now, best = self.mean_sizes()
-        return {"n_rows": len(self.answers), **self.counts(), "mean_size": now, "best_size": best}
+        return {
+            "n_rows": len(self.answers),
+            "verified": int((self.answers >= 0).sum()),
+            "skipped": int((self.answers == SKIPPED).sum()),
+            "rows_left": self.n_open(),
+            "mean_size": now,
+            "best_size": best,
+        }
 
     def __str__(self) -> str:
         return (

@@ -27,6 +27,7 @@ from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.prepared import prepare
 from partialcp._inputs.sampling import FirstRows, SampledColumns, places_in_group
+from partialcp._jobs.job import ModelTag
 from partialcp._native import Array, Draws, Rows, Scoring
 from partialcp._rules.findings import Findings
 from partialcp._rules.rank import first_true
@@ -66,6 +67,7 @@ class Sample:
     findings: Findings
     #: Changes if any candidate's score does, in the sample or not.
     fingerprint: str
+    model_tag: ModelTag | str
 
     @cached_property
     def outputs_hash(self) -> str:
@@ -225,6 +227,7 @@ def _sample(
         sizes=sizes,
         findings=findings,
         fingerprint=digest.hexdigest(),
+        model_tag=reader.model_tag,
     )
 
 
@@ -300,9 +303,11 @@ class Reader:
         self.classes: Classes | None = None
         self.groups: dict[Hashable, int] = {}
         self.n_rows = 0
+        self.model_tag = ModelTag()
 
     def parts(self) -> Iterator[Part]:
         self.n_rows = 0
+        self.model_tag = ModelTag()
         if isinstance(self._rows, Batch):
             batches: Iterable[Batch] = [self._rows]
         else:
@@ -311,6 +316,10 @@ class Reader:
             part = Part(batch, self)
             self.classes = part.scan.classes
             self.n_rows += part.scan.given.matrix.n_rows
+            if batch is self._rows:
+                self.model_tag = ModelTag(part.scan.given.matrix)
+            else:
+                self.model_tag.add(part.scan.given.matrix)
             yield part
 
 

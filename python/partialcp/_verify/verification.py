@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pyarrow as pa
+
+from partialcp._atomic import Location
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import Rate, as_count, as_flag
 from partialcp._errors import InputError, Keyword, Message
@@ -12,16 +19,22 @@ from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
+from partialcp._jobs.folder import Folder, starting
+from partialcp._jobs.items import ID, SHOWN, Items, names_in_memory, with_purpose
+from partialcp._jobs.job import STOPPED_TRUSTING
+from partialcp._jobs.loop import ExpertLoop, encoding_of
+from partialcp._native import Array
 from partialcp._predict.calibration import Calibration
 from partialcp._rules import require_taken
-from partialcp._verify.answers import UNASKED
-from partialcp._verify.items import Items, ItemsInMemory
-from partialcp._verify.job import VerificationJob
-from partialcp._verify.loop import ExpertLoop
+from partialcp._verify.frozen import thaw
+from partialcp._verify.job import NameRows, VerificationJob
 from partialcp._verify.sample import Design, Passes, drawn, whole
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from partialcp.io._layout import Layout
+    from partialcp.io._table import Table
 
 
 class Verification(ExpertLoop[VerificationJob]):
@@ -47,6 +60,7 @@ class Verification(ExpertLoop[VerificationJob]):
             sampled row is asked for, and one without an answer counts as any class. It is true by
             default, except for `Votes` with a budget. A resumed job goes on as it began, unless
             this is false: then it stops trusting.
+        folder: Where to keep the job and each answer, for `load`. It also gets a sheet.
         **options: Keywords of `calibrate` that suit the rule `max`, except `per_class` and
             `class_groups`.
 
@@ -63,6 +77,9 @@ class Verification(ExpertLoop[VerificationJob]):
 
     __module__ = "partialcp"
 
+    #: While the job has its data.
+    _starter: Starter | None = None
+
     def __init__(
         self,
         proba: Any,
@@ -72,6 +89,7 @@ class Verification(ExpertLoop[VerificationJob]):
         budget: int | None = None,
         seed: int = 0,
         trust_candidates: bool | None = None,
+        folder: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
         fields = {name: options.pop(name) for name in FIELDS if name in options}
@@ -82,37 +100,54 @@ class Verification(ExpertLoop[VerificationJob]):
         given = Batch(proba, candidates, **fields)
         has_votes = isinstance(candidates, Votes)
         rows: Batch | Passes
-        items: Items
+        name_rows: NameRows
         if is_table(proba):
             from partialcp._calibrate.tables import table_to_calibrate
-            from partialcp.io._sheet import TableItems
 
             if proba._truth is not None or proba._keywords.get("verified"):
                 keyword = Keyword("verified" if proba._truth is None else "truth")
                 raise InputError(Message("a job takes labels from its own sheets; drop ", keyword))
             table_rows, options = table_to_calibrate(given, options, keeps_ids=True)
             rows = table_rows.batches
-            items = TableItems(proba, table_rows.reader.layout)
+            name_rows = partial(_named_in_table, proba, table_rows.reader.layout)
             has_votes = has_votes or bool(proba._keywords["votes"])
         else:
             rows = aligned(given)
-            items = ItemsInMemory(rows)
-        self._starter = starter = Starter(rows, alpha, budget, seed, trust_candidates, options)
-        super().__init__(starter.new(has_votes), items)
+            name_rows = partial(_named_in_memory, rows)
+        starter = Starter(rows, name_rows, alpha, budget, seed, trust_candidates, options)
+        job = starter.new(has_votes)
+        self._starter = starter
+        self._begin(job, None, encoding_of(proba))
+        if folder is not None:
+            job.require_sound()
+            self._start_in(folder)
+            return
         # If a saved job could hold answers, `resume` must get its turn: `next_rows` refuses then.
-        refusal = self._job.budget_refusal()
-        if refusal and starter.trust is not False and not len(starter.begun(True).open_rows()):
+        refusal = job.budget_refusal()
+        if refusal and starter.trust is not False and not starter.begun(True).n_open():
             raise refusal
+
+    def _start_in(self, folder: Location) -> None:
+        items = self._job.items
+        with starting(folder) as draft:
+            Items.of(items.parts(items.names), draft)
+            started = Folder.start(folder, draft, self._job, self._encoding)
+        self._open_new(started)
+
+    def _open(self, folder: Folder) -> None:
+        thawed = thaw(folder.frozen(), folder.description["model_tag"])
+        job = VerificationJob(*thawed, partial(_named_in_folder, folder))
+        self._begin(job, folder, folder.description["encoding"])
 
     @property
     def mean_size(self) -> float:
         """The mean size of the sets that `calibrate` would give now."""
-        return self._job.mean_sizes()[0]
+        return self._current().mean_sizes()[0]
 
     @property
     def best_size(self) -> float:
         """The least that further labels could make it, if they are among the candidates."""
-        return self._job.mean_sizes()[1]
+        return self._current().mean_sizes()[1]
 
     def stop_trusting(self) -> Self:
         """Goes on without the candidates, on the same sample and with the answers so far.
@@ -120,28 +155,55 @@ class Verification(ExpertLoop[VerificationJob]):
         Every row of the sample is then asked for, which may be more than the budget. With
         `miss_rate`, do so only after a refusal: choosing between two thresholds is not covered.
         """
-        self._job.stop_trusting()
+        self._add(np.zeros(0, np.int64), np.zeros(0, np.int32), "", STOPPED_TRUSTING)
         return self
 
     def calibrate(self) -> Calibration:
         """Returns the calibration on the answers so far."""
-        return self._job.calibrate()
+        return self._current().calibrate()
 
-    def _begun_otherwise(self) -> VerificationJob:
+    def _begin_otherwise(self, fits: Callable[[VerificationJob], bool]) -> None:
         trusting = not self._job.design.trust_candidates
-        is_fresh = (self._job.answers == UNASKED).all()
-        if is_fresh and self._starter.can_resume_with(trusting):
-            return self._starter.begun(trusting)
-        return self._job
+        starter = self._starter
+        if starter is None or len(self._job.answered()) or not starter.can_resume_with(trusting):
+            return
+        job = starter.begun(trusting)
+        if not fits(job):
+            return
+        if self._folder is not None:
+            self._folder.discard_unanswered(self._job)
+        self._job = job
+        if self._folder is not None:
+            self._start_in(self._folder.path)
+            if not job.trusting:
+                self.stop_trusting()
 
     def _restore(self, state: dict[str, Any]) -> None:
         saved = state.get("job")
         trusted = isinstance(saved, dict) and saved.get("trust_candidates") == "True"
-        job = self._job if trusted == self._job.design.trust_candidates else self._begun_otherwise()
-        job.restore(state)
-        if job.trusting and state.get("trusting") is False:
-            job.stop_trusting()
-        self._job = job
+        if trusted != self._job.design.trust_candidates:
+            # If the file is of neither job, this says why.
+            self._begin_otherwise(lambda job: bool(job.saved_answers(state)))
+        super()._restore(state)
+        if self._job.trusting and state.get("trusting") is False:
+            self.stop_trusting()
+
+
+def _named_in_memory(batch: Batch, positions: Array) -> Items:
+    names = {name: cells.take(positions) for name, cells in names_in_memory(batch).items()}
+    return Items.of([pa.table({"row": positions, **names})])
+
+
+def _named_in_table(table: Table, layout: Layout, positions: Array) -> Items:
+    columns = {"row": positions}
+    for purpose, role in ((ID, "ids"), (SHOWN, "show")):
+        if role == "ids" or role in layout.named:
+            columns |= with_purpose(purpose, table._columns_at(positions, layout.only(role)))
+    return Items.of([pa.table(columns)])
+
+
+def _named_in_folder(folder: Folder, _positions: Array) -> Items:
+    return folder.items()
 
 
 class Starter:
@@ -150,6 +212,7 @@ class Starter:
     def __init__(
         self,
         rows: Batch | Passes,
+        name_rows: NameRows,
         alpha: Rate,
         budget: int | None,
         seed: int,
@@ -157,6 +220,7 @@ class Starter:
         options: dict[str, Any],
     ) -> None:
         self._rows = rows
+        self._name_rows = name_rows
         self._seed = as_count(seed, "seed", 0)
         self._budget = None if budget is None else as_count(budget, "budget", 1)
         #: None if the user did not say.
@@ -194,7 +258,7 @@ class Starter:
             chosen = whole(rows, settings)
         else:
             chosen = drawn(rows, settings, design)
-        job = VerificationJob(chosen, design, settings)
+        job = VerificationJob(chosen, design, settings, self._name_rows)
         if trusting and self.trust is False:
-            job.stop_trusting()
+            job.mark(STOPPED_TRUSTING)
         return job

@@ -16,7 +16,7 @@ from partialcp._errors import InputError, Keyword, Message
 from partialcp._inputs.arrays import as_floats, is_arrow_list, to_column
 from partialcp._inputs.batch import FileBatch, Place
 from partialcp._inputs.classes import Classes
-from partialcp._inputs.ids import id_column, require_present
+from partialcp._inputs.ids import as_one_id, id_column, require_present
 from partialcp._inputs.join import Joined
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.logprobs import logprobs_matrix
@@ -134,7 +134,7 @@ class TableBatch:
     def join_key(self, what: str = "the ids") -> pa.Array:
         """Returns one id for each row, without spaces around it. None may be missing."""
         with self.placed():
-            ids = id_column(_as_one_id(self.columns("ids")), trim=True)
+            ids = id_column(as_one_id(self.columns("ids")), trim=True)
             require_present(ids, what)
         return ids
 
@@ -289,6 +289,7 @@ class TableBatch:
             proba,
             _place=Place(0, False, self.place),
             id_columns=self.columns("ids"),
+            shown_columns=self.columns("show"),
             default_weights=partial(self._weights, classes),
         )
         if "weights" in columns and classes.count > 1 and self.role("weights", is_one_number):
@@ -302,7 +303,7 @@ class TableBatch:
         if "group" in columns:
             batch.groups = self.role("group", self._reader.group_names)
         if "ids" in columns:
-            batch.ids = _as_one_id(batch.id_columns)
+            batch.ids = as_one_id(batch.id_columns)
         true_labels = "label" if labels_are == "verified" else "verified"
         if true_labels in columns:
             labels = self._reader.labels_of(classes)
@@ -311,12 +312,6 @@ class TableBatch:
             convert = partial(as_numbers, decimal_comma=self.header.decimal_comma)
             batch.sample_weight = self.role("sample_weight", convert)
         return batch
-
-
-def _as_one_id(columns: dict[str, pa.Array]) -> pa.Array:
-    if len(columns) == 1:
-        return next(iter(columns.values()))
-    return pc.binary_join_element_wise(*(each.cast(pa.string()) for each in columns.values()), "\t")
 
 
 def _with_names(scores: Any, labels: Any) -> pa.Array:

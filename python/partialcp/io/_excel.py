@@ -75,6 +75,14 @@ class ExcelReader:
             stream.close()
 
 
+def visible_tabs(file: File) -> list[str]:
+    """Returns the titles of the worksheets that are not hidden."""
+    openpyxl = require("openpyxl", "xlsx")
+    with file.open() as stored:
+        sheets = _checked(file, lambda: openpyxl.load_workbook(stored, read_only=True).worksheets)
+    return [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
+
+
 def _refuse_long_numbers(rows: list[Row], names: list[str], name: str, file: File) -> None:
     at = names.index(name) if name in names else len(names)
     for row in rows:

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
-from partialcp._atomic import Location, is_remote, refuse_replacing_answers
+from partialcp._atomic import Location, head_of, is_remote, refuse_replacing_answers
 from partialcp._errors import InputError
+from partialcp._expert_files import are_of_a_result
 from partialcp.io._files import File
-from partialcp.io._formats import table_files
+from partialcp.io._formats import reader_of, table_files
+from partialcp.io._layout import Layout
 from partialcp.io._numpy import side_files
-from partialcp.io._sheet import TableItems, blank_lines
 from partialcp.io._table import Table
 
 
 def refuse_overwriting(
-    output: Location | None,
-    inputs: Iterable[Table | Location | list[str] | None],
-    *,
-    sheet_of: Table | None = None,
+    output: Location | None, inputs: Iterable[Table | Location | list[str] | None]
 ) -> None:
-    """With `sheet_of`, the output may replace a blank sheet of that table."""
-    if output is None:
-        return
-    refuse_replacing_inputs(output, inputs)
-    if sheet_of is None:
+    if output is not None:
+        refuse_replacing_inputs(output, inputs)
         refuse_replacing_answers(output)
-    else:
-        items = TableItems(sheet_of, replace(sheet_of._layout(), joined=True, index_as_ids=True))
-        blank_lines(output, [*items.id_names, *items.shown_names])
 
 
 def refuse_replacing_inputs(
@@ -51,3 +43,16 @@ def refuse_replacing_inputs(
     target = File.at(output)
     if target.identity() in map(File.identity, files):
         raise InputError("this is also an input; name another output", place=target.name)
+
+
+def refuse_replacing_all_but_labels(output: Location) -> None:
+    """For a job, which cannot know every file that it came from: only its result may go."""
+    refuse_overwriting(output, [])
+    if not head_of(output).strip():
+        return
+    file = File.at(output)
+    with suppress(InputError):
+        if are_of_a_result(reader_of(file)(file, Layout()).header.names):
+            return
+    problem = "this is no earlier result, and may hold data or answers; name another output"
+    raise InputError(problem, place=file.name)

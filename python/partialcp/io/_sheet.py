@@ -1,116 +1,121 @@
-"""The sheet that an expert fills in, as a file: reading its lines, and telling a blank one."""
+"""An expert's answers as lines of text: from a sheet, any table of ids and labels, or an export."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from partialcp._atomic import Location, head_of, refuse_replacing_answers, shown
-from partialcp._errors import InputError, Message, Wording, brief
-from partialcp._expert_files import is_result
-from partialcp._inputs.spelling import Spelling, loose
+from partialcp._errors import InputError, brief, preview
+from partialcp._expert_files import are_of_a_result
+from partialcp._inputs.classes import Classes
+from partialcp._inputs.spelling import Spelling
 from partialcp._inputs.vectors import as_text
-from partialcp._native import Array
 from partialcp.io._batch import TableBatch
+from partialcp.io._excel import ExcelReader, visible_tabs
+from partialcp.io._exports.crowd_tables import drop_rejected, tool_columns
+from partialcp.io._exports.read import Exports
 from partialcp.io._files import File
-from partialcp.io._formats import table_files
+from partialcp.io._json import RecordReader
 from partialcp.io._layout import Layout, Roles
+from partialcp.io._lines import encoding_called
 from partialcp.io._reader import TableReader
-from partialcp.io._table import Table
-
-DELIMITERS = {".csv": ",", ".tsv": "\t"}
-MAY_HAVE_ANSWERS = Message(
-    "this sheet may have answers; give it to ",
-    Wording("read_sheets", "--answers"),
-    ", with those in its column 'label', and name another output",
-)
-_OWN_COLUMNS = ("row", "candidates", "label", "ticket")
 
 
 class SheetLine(NamedTuple):
-    batch: TableBatch
-    row: int
+    #: Words where the line is.
+    place: Callable[[], str]
     ticket: str
     label: str
-    #: The cells that may name the item, by column.
-    names: dict[str, str]
+    #: The cells that name the item, by the job's names for their columns. Some may be gone.
+    ids: dict[str, str]
 
     def __str__(self) -> str:
-        return f"{brief(self.label.strip())} in {self.batch.place(self.row)}"
+        return f"{brief(self.label.strip())} in {self.place()}"
 
 
 class SheetReader(TableReader):
-    """Reads the ticket and the label, and those of the item's ids that are still there."""
+    """Reads the label, the ticket and the item's ids. One of the last two is enough."""
 
-    def __init__(self, id_names: Sequence[str], encoding: str | None) -> None:
-        super().__init__(Layout.of(show=["ticket", "label"], encoding=encoding).only("show"))
-        self._ids = Spelling(id_names)
-        self.column_names: list[str] = []
+    def __init__(self, id_names: Sequence[str], label: str | None, encoding: str | None) -> None:
+        super().__init__(Layout.of(ids=["ticket", *id_names], label=label, encoding=encoding))
+        self._id_names = id_names
+        self._label = label or "label"
 
     def roles(self, names: list[str], not_classes: Collection[str]) -> Roles:
-        roles = super().roles(names, not_classes)
-        self.column_names = names
-        ids = [name for name in names if self._ids.find(name) is not None]
-        return roles._replace(columns={**roles.columns, "item": ids})
+        spelling = Spelling(names)
 
-    def lines(self, path: Location) -> Iterator[SheetLine]:
-        for batch in self.batches(table_files(path)):
-            tickets, labels = map(cell_texts, batch.columns("show").values())
-            ids = {loose(name): cell_texts(cells) for name, cells in batch.columns("item").items()}
-            for row, (ticket, label) in enumerate(zip(tickets, labels, strict=True)):
-                names = {name: cells[row] for name, cells in ids.items()}
-                yield SheetLine(batch, row, ticket.strip().casefold(), label, names)
+        def find(name: str) -> list[str]:
+            at = spelling.find(name)
+            if at is not None and names.count(names[at]) > 1:
+                raise InputError(f"the header repeats {name!r}; give each column its own name")
+            return [] if at is None else [names[at]]
 
+        ticket = find("ticket")
+        if not ticket and are_of_a_result(names):
+            raise InputError(
+                "by its columns 'confidence' and 'status' or 'accepted', this is a result of audit "
+                "or of a gate, and our own guesses cannot check themselves; give the expert's "
+                "labels"
+            )
+        ids = {f"id {name}": find(name) for name in self._id_names}
+        if ticket and "annotation_id" in names:  # Label Studio's JSON-MIN has the task's id there.
+            ids.pop("id id", None)
+        if not find(self._label):
+            problem = f"there is no column {self._label!r} among {preview(names, 40)}"
+            raise InputError(f"{problem}; give the column of answers that name")
+        if not (ticket or all(ids.values())):
+            problem = f"there is no column {preview(self._id_names)} among {preview(names, 40)}"
+            raise InputError(f"{problem}; give the items' ids that name")
+        columns = {"label": find(self._label), "ticket": ticket, **ids}
+        if not ticket:
+            columns["ids"] = [name for found in ids.values() for name in found]
+        return Roles(columns=columns | tool_columns(names))
 
-class TableItems:
-    """How a sheet names the rows of a table."""
+    def lines(self, file: File, classes: Classes) -> Iterator[SheetLine]:
+        with encoding_called("answers_encoding"):
+            for batch in self._batches_of(file, classes):
+                [labels] = map(cell_texts, batch.columns("label").values())
+                tickets = next(map(cell_texts, batch.columns("ticket").values()), None)
+                ids = {
+                    name: cell_texts(cells)
+                    for name in self._id_names
+                    for cells in batch.columns(f"id {name}").values()
+                }
+                for row, label in enumerate(labels):
+                    ticket = tickets[row].strip().casefold() if tickets else ""
+                    own_ids = {name: cells[row] for name, cells in ids.items()}
+                    yield SheetLine(partial(batch.place, row), ticket, label, own_ids)
 
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self.table = table
-        self._layout = layout
-        self.encoding = layout.encoding
-        self.shown_names: Sequence[str] = layout.named.get("show", ())
-        self.has_tokens = "logprobs" in layout.named
+    def _batches_of(self, file: File, classes: Classes) -> Iterator[TableBatch]:
+        tabs = self._tabs_with_answers(file) if file.suffix == ".xlsx" else []
+        for layout in tabs:
+            yield from self.read(partial(ExcelReader, file, layout), file.name)
+        if tabs:
+            return
+        exports = Exports(self.layout, prefers_data=True)
+        if exports.collect(file):
+            records = exports.records(self.labels_of(classes), Counter())
+            yield from self.read(partial(RecordReader, records, file.name), file.name)
+        else:
+            yield from drop_rejected(self.batches([file]), Counter())
 
-    @cached_property
-    def id_names(self) -> Sequence[str]:
-        first = next(TableReader(self._layout.only("ids")).batches(self.table._files), None)
-        return list(first.roles.columns.get("ids", ())) if first else []
-
-    def columns(self, positions: Array, *roles: str) -> dict[str, pa.Array]:
-        """Returns these rows' cells in the columns of some roles."""
-        if not (self.id_names or ("show" in roles and self.shown_names)):
-            return {}
-        return self.table._columns_at(positions, self._layout.only(*roles))
-
-    def namings(self, positions: Array) -> list[Any]:
-        """Returns each way in which these rows are named."""
-        return list(self.columns(positions, "ids").values())
-
-
-def blank_lines(path: Location, item_names: Iterable[str]) -> list[SheetLine]:
-    """Returns the lines of a sheet that has no label and no added column.
-
-    It refuses any other text table but a result, and any other file that may hold answers.
-    """
-    if File.at(path).suffix not in DELIMITERS:
-        refuse_replacing_answers(path)
-        return []
-    head = head_of(path)
-    if not head.strip() or is_result(head):
-        return []
-    reader = SheetReader([], None)
-    ours = Spelling([*_OWN_COLUMNS, *item_names])
-    with suppress(InputError):
-        lines = list(reader.lines(path))
-        has_own_columns = all(ours.find(name) is not None for name in reader.column_names)
-        if has_own_columns and not any(line.label for line in lines):
-            return lines
-    raise InputError(MAY_HAVE_ANSWERS, place=shown(path))
+    def _tabs_with_answers(self, file: File) -> list[Layout]:
+        """Leaves out such tabs as one of notes, or one that lists the classes."""
+        tabs = []
+        for title in visible_tabs(file):
+            layout = replace(self.layout, sheet=title)
+            with suppress(InputError):  # A tab may be empty.
+                names = Spelling(ExcelReader(file, layout).header.names)
+                needed = ["ticket"], [self._label, *self._id_names]
+                if any(None not in map(names.find, each) for each in needed):
+                    tabs.append(layout)
+        return tabs
 
 
 def cell_texts(cells: pa.Array) -> list[str]:

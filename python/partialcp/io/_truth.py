@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partialcp._errors import NOTES, InputError, Message, Wording, brief
+from partialcp._expert_files import are_of_a_result
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import join
 from partialcp._inputs.spelling import loose
@@ -36,11 +37,11 @@ class Truth(NamedTuple):
 
 class _TruthReader(AnswerReader):
     def roles(self, names: list[str], not_classes: Collection[str]) -> Roles:
-        found = {loose(name) for name in names}
-        if "ticket" in found or ("confidence" in found and found & {"status", "accepted"}):
+        if "ticket" in map(loose, names) or are_of_a_result(names):
             raise InputError(
                 "this comes from audit, verify or a gate, so its labels are guesses or are on rows "
-                "that were not chosen at random; give an expert's labels on a random sample"
+                "that were not chosen at random; let that job calibrate, or give an expert's "
+                "labels on a random sample"
             )
         return super().roles(names, not_classes)
 

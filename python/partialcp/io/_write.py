@@ -91,7 +91,8 @@ def _as_arrow(column: Any, coded: bool = False) -> pa.Array:
         members = pa.DictionaryArray.from_arrays(indices, labels, safe=False)
         coded = coded and is_text(labels)
         return pa.ListArray.from_arrays(offsets, members if coded else members.dictionary_decode())
-    column = pa.array(column) if isinstance(column, np.ndarray) else column
+    if isinstance(column, np.ndarray):
+        column = pa.array(column, mask=np.isnan(column) if column.dtype.kind == "f" else None)
     if pa.types.is_dictionary(column.type) and not (coded and is_text(column.dictionary)):
         return column.dictionary_decode()
     return column

@@ -1,10 +1,9 @@
-//! Best labels, their doubts, and the test that certifies them.
+//! Best labels, their doubts, and the tests that certify them.
 
 use std::num::NonZeroUsize;
 
 use numpy::{PyArray1, PyReadonlyArray1 as Vector, PyReadwriteArray1 as Output};
-use partialcp_core::{self as core, GATE_COUNTS, Guesses, Population, Scoring};
-use pyo3::exceptions::PyValueError;
+use partialcp_core::{self as core, Draw, GATE_COUNTS, Guesses, Scoring};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -30,10 +29,14 @@ fn best_labels(
 }
 
 #[pyfunction]
-fn count_doubts(py: Python, doubts: Vector<f64>, mut counts: Output<i64>) -> PyResult<()> {
-    let (doubts, counts) = (doubts.as_slice()?, counts.as_slice_mut()?);
-    let counted = py.detach(|| core::count_doubts(doubts, counts));
-    counted.map_err(raise)
+fn order_keys<'py>(
+    py: Python<'py>,
+    first_row: u64,
+    doubts: Vector<f64>,
+) -> PyResult<Bound<'py, PyArray1<u64>>> {
+    let doubts = doubts.as_slice()?;
+    let keys = py.detach(|| core::order_keys(first_row, doubts));
+    Ok(PyArray1::from_vec(py, keys))
 }
 
 #[pyfunction]
@@ -55,16 +58,18 @@ fn digest_guesses(
 
 #[pyfunction]
 fn binomial_errors(n_sampled: u64, rate: f64, delta: f64) -> i64 {
-    core::allowed_errors(n_sampled, Population::Endless(rate), delta)
+    core::allowed_errors(n_sampled, rate, delta)
 }
 
 #[pyfunction]
-fn hypergeometric_errors(n_sampled: u64, n_rows: u64, n_wrong: u64, delta: f64) -> PyResult<i64> {
-    if n_sampled.max(n_wrong) > n_rows {
-        return Err(PyValueError::new_err("the table has too few rows"));
-    }
-    let table = Population::Table { n_rows, n_wrong };
-    Ok(core::allowed_errors(n_sampled, table, delta))
+fn ceilings(py: Python, n_rows: u64, n_drawn: u64, delta: f64) -> PyResult<Vec<u64>> {
+    let draw = Draw::new(n_rows, n_drawn).map_err(raise)?;
+    Ok(py.detach(|| draw.ceilings(delta)))
+}
+
+#[pyfunction]
+fn least_sample(n_rows: u64, n_errors: u64, ceiling: u64, delta: f64) -> u64 {
+    Draw::least_size(n_rows, n_errors, ceiling, delta)
 }
 
 #[pyfunction]
@@ -95,14 +100,14 @@ fn gate_edges(py: Python) -> Bound<PyArray1<f64>> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add("DOUBT_BINS", core::DOUBT_BINS)?;
-    module.add("DOUBT_SHIFT", core::DOUBT_SHIFT)?;
+    module.add("TIE_BITS", core::TIE_BITS)?;
     module.add_function(wrap_pyfunction!(best_labels, module)?)?;
-    module.add_function(wrap_pyfunction!(count_doubts, module)?)?;
+    module.add_function(wrap_pyfunction!(order_keys, module)?)?;
     module.add_function(wrap_pyfunction!(count_guesses, module)?)?;
     module.add_function(wrap_pyfunction!(gate_edges, module)?)?;
     module.add_function(wrap_pyfunction!(digest_rows, module)?)?;
     module.add_function(wrap_pyfunction!(digest_guesses, module)?)?;
     module.add_function(wrap_pyfunction!(binomial_errors, module)?)?;
-    module.add_function(wrap_pyfunction!(hypergeometric_errors, module)?)
+    module.add_function(wrap_pyfunction!(ceilings, module)?)?;
+    module.add_function(wrap_pyfunction!(least_sample, module)?)
 }

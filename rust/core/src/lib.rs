@@ -14,7 +14,7 @@
 //! | `reduce` | Rules: from rows to that stream |
 //! | `predict` | From thresholds to sets and p-values |
 //! | `measure` | Counts over sets |
-//! | `certify` | Best labels, their doubts and a gate's counts |
+//! | `certify` | Best labels and their doubts, an audit's ceilings and a gate's counts |
 //! | `text` | Sets written as text |
 //!
 //! Everything after the score works on *conformities*, which are larger where a label fits better:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from partialcp._atomic import replacing
+from partialcp._audit.audit import Audit
 from partialcp._checks import as_rate
 from partialcp._errors import AssumptionError, InputError, Keyword, Message, Wording, brief, require
 from partialcp._gate.gate import Gate
@@ -22,6 +23,7 @@ from partialcp._measure.measuring import rows_to_test
 from partialcp._measure.report.study import SAME_ROWS, study
 from partialcp._measure.words import explain
 from partialcp._predict.calibration import Calibration
+from partialcp._verify.verification import Verification
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Report:
         alarms: Each significant finding: `"candidates"`, `"promise"`, `"class"`, `"class_group"`,
             `"group"`, `"size"` or `"shift"`.
         text: The verdict in words, as `str()` gives it.
-        evaluation: The measures.
+        evaluation: The measures; None for an audit, whose `status` is its guarantee's.
         html: The page, which needs no other file.
     """
 
@@ -43,7 +45,7 @@ class Report:
     status: str
     alarms: tuple[str, ...]
     text: str = field(repr=False)
-    evaluation: Evaluation = field(repr=False)
+    evaluation: Evaluation | Any = field(repr=False)
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -60,8 +62,8 @@ class Report:
 
 
 def report(
-    calibration: Calibration,
-    proba: Any,
+    calibration: Calibration | Audit | Verification,
+    proba: Any = None,
     labels: Any = None,
     candidates: Any = None,
     *,
@@ -79,7 +81,8 @@ def report(
     """Tests a calibration's promise on new rows, and shows where sets fail. It needs `[plot]`.
 
     Args:
-        calibration: What to predict with.
+        calibration: What to predict with, or a job that gives it. An `Audit` alone, without new
+            rows, gets a page on its own labels.
         proba: The new rows, as in `Calibration.predict`. Memory stays flat for a `Table`, and for
             an iterator over chunks, in which a `Batch`'s `verified` are its labels.
         labels: As in `evaluate`, like `candidates`, `groups`, `ids` and `verified_at_random`.
@@ -99,11 +102,19 @@ def report(
         >>> page.status
         'agrees'
     """
+    if isinstance(calibration, Audit) and proba is None:
+        if any(each is not None for each in (labels, candidates, groups, ids, calibration_rows)):
+            raise InputError("an audit's page needs only the job; to test its sets, pass proba too")
+        return _of_audit(calibration, command)
+    if proba is None:
+        raise InputError("a report on prediction sets needs new rows to test them on; give some")
+    if isinstance(calibration, Audit | Verification):
+        calibration = calibration.calibrate()
     if isinstance(calibration, Gate):
         fix = Wording("evaluate", "partialcp evaluate")
         raise InputError(Message("a report is on prediction sets; measure a gate with ", fix))
     if not isinstance(calibration, Calibration):
-        raise InputError(f"report needs a Calibration first, not {brief(calibration)}")
+        raise InputError(f"report needs a Calibration or a job first, not {brief(calibration)}")
     if proba is getattr(calibration_rows, "proba", calibration_rows):
         raise AssumptionError(SAME_ROWS)
     level = float(as_rate(confidence, "confidence"))
@@ -154,6 +165,14 @@ def report(
     said = explain(found.verdict, calibration, found.tally, level, shifts)
     page = render(found, said, settings if command is None else {"command": command}, annotators)
     return Report(found.verdict.status, found.alarms, str(said), found.evaluation, page)
+
+
+def _of_audit(job: Audit, command: str | None) -> Report:
+    require("matplotlib", "plot")
+    from partialcp._measure.report.page import render_audit
+
+    guarantee = job.guarantee
+    return Report(guarantee.status, (), f"{job}\n{guarantee}", None, render_audit(job, command))
 
 
 def _calibration_batches(calibration: Calibration, table: Any, tested: Any) -> Iterator[Batch]:

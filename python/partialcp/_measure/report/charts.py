@@ -34,18 +34,26 @@ _BARS = 40
 _P = ParamSpec("_P")
 
 
+def address_of(make_figure: Callable[[], Figure]) -> str:
+    """Returns a figure in the page's style, as the address of an image."""
+    svg = io.BytesIO()
+    with style.context(["default", _STYLE]):
+        make_figure().savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
 def _image(width: float) -> Callable[[Callable[Concatenate[Axes, _P], None]], Callable[_P, str]]:
     """Makes a function that draws on axes return its figure, as the address of an image."""
 
     def decorate(draw: Callable[Concatenate[Axes, _P], None]) -> Callable[_P, str]:
         @wraps(draw)
         def address(*args: _P.args, **kwargs: _P.kwargs) -> str:
-            with style.context(["default", _STYLE]):
+            def make_figure() -> Figure:
                 figure = Figure(figsize=(width, 2.5), layout="constrained")
                 draw(figure.subplots(), *args, **kwargs)
-                svg = io.BytesIO()
-                figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-            return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+                return figure
+
+            return address_of(make_figure)
 
         return address
 

@@ -14,11 +14,12 @@ import numpy as np
 import scipy
 
 from partialcp import _core
+from partialcp._audit.audit import Audit
 from partialcp._measure import words
 from partialcp._measure.report import charts
 from partialcp._measure.report.ambiguity import LARGEST_PAIRED
 from partialcp._measure.report.study import Study, could_gain
-from partialcp._measure.tables import printable
+from partialcp._measure.tables import audit_cells, printable
 from partialcp._measure.verdict import BOUNDS, SliceTest
 
 #: How many of a breakdown's slices show at once, and how many more on request.
@@ -48,7 +49,7 @@ class Breakdown(NamedTuple):
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -63,7 +64,7 @@ def _template() -> jinja2.Template:
         "size": "{:,.2f}".format,
         "chance": lambda p: "p\xa0<\xa00.001" if p < 0.001 else f"p\xa0=\xa0{p:.2g}",
     }
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def render(
@@ -73,7 +74,8 @@ def render(
     tests = found.verdict.tests
     target = 1 - found.calibration.alpha
     by_size = found.tally.column("size", "rows")
-    return _template().render(
+    return _template("page.html").render(
+        headline=said.headline,
         **found._asdict(),
         said=said,
         alarms=found.alarms,
@@ -94,6 +96,31 @@ def render(
         could_gain=could_gain(calibration),
         shifted=_shift(found),
         settings=_settings(found, settings),
+    )
+
+
+def render_audit(job: Audit, command: str | None) -> str:
+    progress = job.progress
+    design = job._job.design
+    settings = {
+        "error": f"{job.error:g}",
+        "budget": design.budget or "none: the whole table is labelled",
+        "delta": f"{float(design.delta):g}",
+        "seed": design.seed,
+        "command": command,
+    }
+    headline = f"{progress['accepted_share']:.1%} of the labels are accepted unseen"
+    if progress["rows_left"]:
+        headline += f", and {progress['rows_left']:,} rows are left to check"
+    by_class = job.by_class()
+    return _template("audit.html").render(
+        headline=headline,
+        progress=progress,
+        guarantee=job.guarantee,
+        chart=charts.address_of(job.plot),
+        by_class=audit_cells(by_class, _SHOWN + _FOLDED),
+        n_classes=len(by_class),
+        settings=_with_versions(settings),
     )
 
 
@@ -170,6 +197,13 @@ def _settings(found: Study, given: Mapping[str, object]) -> dict[str, str]:
         "verified_at_random": found.tally.verified_at_random,
         "confidence": f"{found.confidence:g}",
         **given,
+    }
+    return _with_versions(settings)
+
+
+def _with_versions(settings: Mapping[str, object]) -> dict[str, str]:
+    settings = {
+        **settings,
         "versions": f"partialcp {_core.VERSION}, Python {platform.python_version()}, NumPy "
         f"{np.__version__}, SciPy {scipy.__version__}, Matplotlib {matplotlib.__version__}",
     }

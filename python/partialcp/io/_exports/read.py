@@ -29,8 +29,10 @@ _COULD_BE_A_TOOLS = ({"data", "annotations"}, {"answer", "label"}, {"answer", "a
 class Exports:
     """Holds all exports' answers, since a later file may repeat or overrule an earlier one."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, prefers_data: bool = False) -> None:
+        """With `prefers_data`, `id` is that of a task's data, if that has one."""
         self.layout = layout
+        self._prefers_data = prefers_data
         self.label = next(iter(layout.named.get("label", ())), None)
         self.answers: list[tuple[Answer, File, str]] = []
         self.source = ""
@@ -105,7 +107,8 @@ class Exports:
         items = [each[0].item for each in self.answers]
         names = Spelling(dict.fromkeys(chain.from_iterable(items)))
         ids = [name if (at := names.find(name)) is None else names.texts[at] for name in named]
-        if "id" in ids and any(str(i.get("task.id")) != str(i.get("data.id")) for i in items):
+        may_be_either = "id" in ids and not self._prefers_data
+        if may_be_either and any(str(i.get("task.id")) != str(i.get("data.id")) for i in items):
             problem = "'id' names both Label Studio's task and a key of its data; choose with "
             task, data = (Keyword("id", name, "annotation_id") for name in ("task.id", "data.id"))
             raise InputError(Message(problem, data, " or ", task), place=self.source)

@@ -1,4 +1,4 @@
-//! How few errors a sample must hold to show that a population has few.
+//! The chances of a sample's errors, and how few show that a population has few.
 
 /// A tail this close to `delta`, as a share of it, counts as too large. Rounding is far smaller.
 const MARGIN: f64 = 1e-9;
@@ -6,12 +6,12 @@ const MARGIN: f64 = 1e-9;
 /// Weights below this share of `delta` are left out of the sums.
 const NEGLIGIBLE: f64 = 1e-30;
 
-/// The best of the populations that have too many errors.
+/// What a sample is drawn from.
 #[derive(Debug, Clone, Copy)]
-pub enum Population {
-    /// Rows are independent, and each is wrong with this probability: the binomial test.
+pub(super) enum Population {
+    /// Rows are independent, and each is wrong with this probability.
     Endless(f64),
-    /// Rows are drawn from a table without replacement: the hypergeometric test.
+    /// Rows are drawn from a table without replacement.
     Table {
         /// The table's rows.
         n_rows: u64,
@@ -45,28 +45,42 @@ impl Population {
         };
         odds * (n - k) as f64 / (k + 1) as f64
     }
+
+    /// Each number of errors among `n` rows, rising, with its chance.
+    ///
+    /// It leaves out the chances that are negligible beside `delta`. A table must have at least
+    /// `n` rows, and at least `n_wrong`.
+    pub fn chances(self, n: u64, delta: f64) -> impl Iterator<Item = (u64, f64)> {
+        let [least, mode, most] = self.errors_among(n);
+        // Probabilities as multiples of the mode's, from which they fall on both sides.
+        let step = |weight: &mut f64, factor: f64| {
+            *weight *= factor;
+            (*weight > delta * NEGLIGIBLE).then_some(*weight)
+        };
+        let ratio = |k| self.ratio(n, k);
+        let falling = (least..mode).rev().map(|k| 1.0 / ratio(k));
+        let mut weights: Vec<f64> = falling.scan(1.0, step).collect();
+        let first = mode - weights.len() as u64;
+        weights.reverse();
+        weights.push(1.0);
+        weights.extend((mode..most).map(ratio).scan(1.0, step));
+        let total: f64 = weights.iter().sum();
+        (first..).zip(weights.into_iter().map(move |weight| weight / total))
+    }
 }
 
-/// The largest `k` for which `P(at most k errors among n_sampled rows) <= delta`, or -1.
-///
-/// A table must have at least `n_sampled` rows, and at least `n_wrong`.
-pub fn allowed_errors(n_sampled: u64, population: Population, delta: f64) -> i64 {
-    let [least, mode, most] = population.errors_among(n_sampled);
-    // Probabilities as multiples of the mode's, from which they fall on both sides.
-    let step = |weight: &mut f64, factor: f64| {
-        *weight *= factor;
-        (*weight > delta * NEGLIGIBLE).then_some(*weight)
-    };
-    let ratio = |k| population.ratio(n_sampled, k);
-    let falling = (least..mode).rev().map(|k| 1.0 / ratio(k));
-    let below: Vec<f64> = falling.scan(1.0, step).collect();
-    let above: Vec<f64> = (mode..most).map(ratio).scan(1.0, step).collect();
-    let weights = below.iter().rev().chain(&[1.0]).chain(&above);
-    let limit = delta * (1.0 - MARGIN) * weights.clone().sum::<f64>();
+/// The part of `delta` that a computed chance may reach.
+pub(super) fn usable(delta: f64) -> f64 {
+    delta * (1.0 - MARGIN)
+}
+
+/// The largest `k` for which `P(Binomial(n_sampled, rate) <= k) <= delta`, or -1.
+pub fn allowed_errors(n_sampled: u64, rate: f64, delta: f64) -> i64 {
     let mut tail = 0.0;
-    let passing = weights.take_while(|&weight| {
-        tail += weight;
-        tail <= limit
+    let mut chances = Population::Endless(rate).chances(n_sampled, delta);
+    let too_likely = chances.find(|(_, chance)| {
+        tail += chance;
+        tail > usable(delta)
     });
-    (mode as usize - below.len() + passing.count()) as i64 - 1
+    too_likely.map_or(n_sampled, |(n_errors, _)| n_errors) as i64 - 1
 }

@@ -1,22 +1,18 @@
 //! What a pass keeps of a table's labels and doubts. Saved audits depend on it: never change it.
 
-use crate::error::{Result, ensure};
 use crate::input::mix;
 
-/// A doubt's bin is its bits without so many of the lowest, which leaves three digits.
-pub const DOUBT_SHIFT: u32 = 42;
+/// So many of a key's lowest bits break ties. The others are the highest of the doubt.
+pub const TIE_BITS: u32 = 30;
 
-/// The number of bins for the doubts from 0 to 1.
-pub const DOUBT_BINS: usize = (1f64.to_bits() >> DOUBT_SHIFT) as usize + 1;
-
-/// Adds each doubt to the count of its bin.
-pub fn count_doubts(doubts: &[f64], counts: &mut [i64]) -> Result<()> {
-    ensure(counts.len() == DOUBT_BINS, "the output has the wrong size")?;
-    for doubt in doubts {
-        let bin = (doubt.abs().to_bits() >> DOUBT_SHIFT) as usize;
-        counts[bin.min(DOUBT_BINS - 1)] += 1;
-    }
-    Ok(())
+/// Keys that order rows from the surest on. Ties fall to a hash that no sample is drawn by.
+pub fn order_keys(first_row: u64, doubts: &[f64]) -> Vec<u64> {
+    // No doubt is above 1, so its two highest bits are zero.
+    let key = |(doubt, row): (&f64, u64)| {
+        let digits = doubt.abs().to_bits() << 2 >> TIE_BITS;
+        digits << TIE_BITS | mix(row) >> (64 - TIE_BITS)
+    };
+    doubts.iter().zip(first_row..).map(key).collect()
 }
 
 /// A hash of each value with its row's position. Batches' hashes add up to that of all rows.

@@ -99,12 +99,12 @@ def test_a_job_may_correct_what_it_has_saved_or_resumed(start):
         job.resume("job.json")
 
 
-def sheet_of(command, name="sheet.csv", frame=FRAME, truth=TRUTH):
+def sheet_of(command, name="review", frame=FRAME, truth=TRUTH):
     """Returns the sheet that a command writes, filled in."""
     candidates = [[*frame.columns[row]] for row in MASK]
     frame.assign(candidates=candidates, note="").to_parquet("rows.parquet")
-    output(f"{command} --id id --ignore note -o {name}")
-    sheet = pd.read_csv(name, dtype=str, keep_default_na=False)
+    output(f"{command} --id id --ignore note --job {name}")
+    sheet = pd.read_csv(f"{name}/to-check.csv", dtype=str, keep_default_na=False)
     return sheet.assign(label=truth[sheet["id"]].to_numpy())
 
 
@@ -120,6 +120,7 @@ FILLINGS = {
     "without tickets": lambda sheet: sheet.drop(columns="ticket"),
     "in another column": lambda sheet: sheet.assign(label="", answer=sheet["label"]),
     "both": lambda sheet: sheet.assign(label="", answer=sheet["label"]).drop(columns="ticket"),
+    "under another header": lambda sheet: sheet[["id", "label"]].set_axis(["id", "a"], axis=1),
     "in a shown column": lambda sheet: sheet.assign(label="", note=sheet["label"]),
 }
 
@@ -130,8 +131,11 @@ def test_no_command_or_call_replaces_a_filled_sheet(filling):
     FILLINGS[filling](sheet_of(audit)).to_csv("sheet.csv", index=False, encoding="utf-8-sig")
     before, calibration = Path("sheet.csv").read_bytes(), pcp.calibrate(FRAME, TRUTH)
     calibration.save("cal.json")
+    if filling == "under another header":  # Only a job has reason to take this for a sheet.
+        assert "no earlier result" in refusal("audit --job review -o sheet.csv")
+        return
     others = ["predict cal.json rows.parquet", "calibrate rows.parquet", "gate rows.parquet"]
-    for command in (audit, f"{audit} --finish", VERIFY, *others, "report cal.json rows.parquet"):
+    for command in (f"{audit} --job review", *others, "report cal.json rows.parquet"):
         assert "name another output" in refusal(f"{command} --id id --ignore note -o sheet.csv")
     for saved in (calibration, pcp.Audit(FRAME, error=0.2, budget=100)):
         with pytest.raises(pcp.InputError, match=r"sheet\.csv: .* another"):
@@ -148,13 +152,15 @@ def test_nor_a_saved_job_or_a_workbook(start):
             pcp.calibrate(FRAME, TRUTH).save(path)
 
 
-def test_a_blank_sheet_or_a_result_may_be_replaced():
-    sheet = sheet_of(f"{AUDIT} --rows 20")
-    sheet_of(AUDIT)
-    sheet_of(f"{AUDIT} --seed 1 --show note")
+def test_a_result_may_be_replaced_but_no_file_of_a_job():
+    sheet = sheet_of(AUDIT)
     for _ in range(2):
-        output(counted(f"{AUDIT} --show note --finish -o sheet.csv", sheet))
-    assert len(pd.read_csv("sheet.csv")) == 600
+        output(counted(f"{AUDIT} -o labels.csv", sheet))
+    assert len(pd.read_csv("labels.csv")) == 600
+    assert "no earlier result" in refusal("audit --job review -o rows.parquet")
+    assert "a job's own files" in refusal("audit --job review -o review/job/rows-0.parquet")
+    assert "a job's own files" in refusal("audit --job review -o review/to-check.tsv")
+    assert "a job's own files" in refusal("calibrate --job review -o review/job/job.json")
 
 
 @pytest.mark.parametrize("command", [AUDIT, VERIFY])
@@ -174,13 +180,15 @@ def test_of_two_sheets_a_label_beats_a_skip_and_a_conflict_is_refused(command):
 @pytest.mark.parametrize("command", [AUDIT, VERIFY])
 @pytest.mark.parametrize("ids", [str, int])
 def test_a_sheet_that_is_sorted_without_its_tickets_is_refused(command, ids):
+    sheet_ids = sheet_of(command)["id"]
     sheet = sheet_of(command).astype({"id": ids})
     expected, in_order = result(counted(command, sheet)), sheet.sort_values("id")
     assert result(counted(command, in_order)) == expected
     stranded = in_order.assign(ticket=sheet["ticket"].to_numpy())
     assert "only some columns are sorted" in refusal(counted(command, stranded))
-    again = sheet_of(command, "copy.csv").astype({"id": ids}).set_index("id")["ticket"]
-    assert result(counted(command, stranded.assign(ticket=stranded["id"].map(again)))) == expected
+    assert (
+        result(counted(command, stranded.drop(columns="ticket").assign(id=sheet_ids))) == expected
+    )
 
 
 def numbered_sheet(names):
@@ -196,8 +204,8 @@ def test_classes_that_a_spreadsheet_takes_for_one_number():
     assert "in brackets, as [1.10]" in said
     bracketed = sheet.replace({"label": {"1.1": "[1.1]", "1.10": "[1.10]"}})
     assert result(counted(AUDIT, bracketed)) == expected
-    output(counted(f"{AUDIT} -o next.csv", sheet[:50]))
-    assert {"[1.1]", "[1.10]"} <= set(pd.read_csv("next.csv")["label"])
+    output(counted(f"{AUDIT} --job review", sheet))
+    assert result(f"{AUDIT} --id id --ignore note --answers review") == expected
 
 
 def test_a_number_is_read_as_the_only_class_that_it_fits():
