@@ -16,9 +16,10 @@ def test_the_three_jobs_and_a_report(folder):
             True,
             True,
         )
-    model, both = found["certified"]
-    assert both["unseen"] > model["unseen"] + 0.2
-    assert max(model["error"], both["error"]) < 0.02
+    labels, sets, gate = found["certified"]
+    assert (labels["unseen"] > 0.6, labels["error"] < 0.02) == (True, True)
+    assert sets["coverage"] == pytest.approx(0.9, abs=0.015)
+    assert (gate["unseen"] > 0.2, gate["error"] < 0.1) == (True, True)
     assert "pullover" in Path("report.html").read_text("utf-8")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import warnings
 from collections.abc import Callable, Iterator
 from importlib import resources
 from typing import Annotated, Any
@@ -18,8 +19,8 @@ from partialcp._measure.tables import comparison_notes, comparison_table
 
 _SPLITS = 20
 _VERIFIED = 200
-_AUDITED = 500
 _ERROR = 0.02
+_GATE_ERROR = 0.1
 _N_ANNOTATORS = 30
 _VOTES_A_ROW = 3
 _NAMES = ["top", "trouser", "pullover", "dress", "coat"]
@@ -66,6 +67,10 @@ def _answered(job: Any, truth: NDArray[Any]) -> Any:
     return job
 
 
+def _halves(n_rows: int, seed: int) -> list[NDArray[Any]]:
+    return np.array_split(np.random.default_rng(seed).permutation(n_rows), 2)
+
+
 def _sets(
     rows: dict[str, Any], ways: dict[str, Callable[[NDArray[Any]], Any]]
 ) -> list[dict[str, Any]]:
@@ -76,7 +81,7 @@ def _sets(
     for name, calibrate in ways.items():
         figures = []
         for seed in range(_SPLITS):
-            old, new = np.array_split(np.random.default_rng(seed).permutation(len(proba)), 2)
+            old, new = _halves(len(proba), seed)
             calibration = calibrate(old)
             found = partialcp.evaluate(calibration.predict(proba[new]), truth[new])
             figures.append([found.mean_size, found.coverage])
@@ -86,18 +91,38 @@ def _sets(
     return results
 
 
-def _audits(rows: dict[str, Any], votes: partialcp.Votes) -> Iterator[dict[str, Any]]:
+def _one_sample(rows: dict[str, Any], votes: partialcp.Votes) -> list[dict[str, Any]]:
+    """Labels half of the rows by an audit, and measures its sets and its gate on the others."""
     proba = rows["cal_proba"]
     truth = rows["cal_labels"]
-    for name, given in {"the model alone": None, "the model and the votes": votes}.items():
-        figures = []
-        for seed in range(_SPLITS):
-            job = partialcp.Audit(proba, given, error=_ERROR, budget=_AUDITED, seed=seed)
-            result = _answered(job, truth).finish()
-            wrong = (result.labels != truth)[result.accepted]
-            figures.append([(result.accepted & ~result.checked).mean(), wrong.mean()])
-        unseen, error = np.mean(figures, axis=0).tolist()
-        yield {"from": name, "unseen": unseen, "error": error, "status": result.guarantee.status}
+    runs = []
+    for seed in range(_SPLITS):
+        old, new = _halves(len(proba), seed)
+        job = _answered(partialcp.Audit(proba[old], votes[old], error=_ERROR), truth[old])
+        calibration = job.calibrate()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the gate accepts nothing")  # The mean shows it.
+            gate = job.calibrate_gate(_GATE_ERROR)
+        labels = partialcp.evaluate(job.finish(), truth[old])
+        sets = partialcp.evaluate(calibration.predict(proba[new]), truth[new])
+        answers = partialcp.evaluate(gate.predict(proba[new]), truth[new])
+        runs.append(
+            [
+                {"sample": len(job.rows), "unseen": labels.accepted_share, "error": labels.error},
+                {"mean_size": sets.mean_size, "coverage": sets.coverage},
+                {"unseen": answers.accepted_share, "error": answers.error},
+            ]
+        )
+    results = []
+    for name, made, figures in zip(
+        ("labels", "sets", "gate"), (job, calibration, gate), zip(*runs, strict=True), strict=True
+    ):
+        means = {
+            key: float(np.mean([run[key] for run in figures if run[key] is not None]))
+            for key in figures[0]
+        }
+        results.append({"result": name, **means, "status": made.guarantee.status})
+    return results
 
 
 def _three_jobs(rows: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
@@ -124,7 +149,7 @@ def _three_jobs(rows: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     return {
         "verified": _sets(rows, from_candidates),
         "votes": _sets(rows, from_votes),
-        "certified": list(_audits(rows, votes)),
+        "certified": _one_sample(rows, votes),
     }
 
 
@@ -136,12 +161,16 @@ def _three_tables(found: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
         for row in found[job]:
             figures = f"{row['mean_size']:.2f}", f"{row['coverage']:.1%}"
             yield line(f"   {row['rule']}", *figures, row["status"])
-    title = f"3. Labels at most {_ERROR:.0%} wrong, by {_AUDITED} checks"
+    labels, sets, gate = found["certified"]
+    title = f"3. The votes, and one sample of {labels['sample']:.0f} rows"
     yield "\n" + line(title, "accepted", "wrong", "guarantee")
-    for row in found["certified"]:
-        yield line(
-            f"   {row['from']}", f"{row['unseen']:.0%}", f"{row['error']:.1%}", row["status"]
-        )
+    for name, row in (
+        (f"labels for the table, at most {_ERROR:.0%} wrong", labels),
+        (f"a gate for new rows, at most {_GATE_ERROR:.0%} wrong", gate),
+    ):
+        yield line(f"   {name}", f"{row['unseen']:.0%}", f"{row['error']:.1%}", row["status"])
+    name = f"   sets for new rows, of {sets['mean_size']:.2f} labels"
+    yield line(name, "", f"{1 - sets['coverage']:.1%}", sets["status"])
     yield "\nOn votes, sets hold the annotators' label; the truth needs a further condition."
     yield "`partialcp demo --rules` compares all rules for candidate sets."
 
