@@ -164,6 +164,7 @@ def test_a_column_that_would_strand_the_job_is_refused_at_its_start():
         "audit rows.parquet --id status --error 0.1 --job a"
     )
     assert not Path("a").exists()
+    output("audit rows.parquet --show status --error 0.1 --job a")
 
 
 def test_record_by_id(start):

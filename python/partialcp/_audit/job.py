@@ -59,6 +59,7 @@ class Prefixes(NamedTuple):
 class AuditJob(Job):
     file_format = Format("partialcp.audit", 2, "audit", "restore the file")
     scope = "this job's table"
+    result_columns = ("label", "confidence", "status")
 
     def __init__(self, items: Items, sample: Sample, design: Design) -> None:
         super().__init__(sample.positions, sample.classes, sample.model_tag)

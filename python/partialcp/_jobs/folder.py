@@ -22,7 +22,7 @@ import numpy as np
 from partialcp._atomic import Location, is_remote, removed_afterwards, replacing, shown
 from partialcp._errors import InputError, Message, Wording
 from partialcp._expert_files import ANSWERS_FILE, CONFIGURATION, SHEET, TASKS, is_for_the_expert
-from partialcp._jobs.items import ID, OWN_COLUMNS, SHOWN, Items
+from partialcp._jobs.items import ID, SHOWN, Items
 from partialcp._jobs.job import Frozen, Job
 from partialcp._native import Array
 from partialcp._predict import saved
@@ -95,8 +95,10 @@ class Folder:
 
         If the folder has the very same job already, that one goes on.
         """
-        for name in (*job.items.names_of(ID), *job.items.names_of(SHOWN)):
-            if name.casefold() in OWN_COLUMNS:
+        ids = job.items.names_of(ID)
+        for name in (*ids, *job.items.names_of(SHOWN)):
+            is_in_result = name in ids and name in job.result_columns
+            if is_in_result or name.casefold() in job.sheet_columns:
                 raise InputError(f"a job writes its own column {name!r}; rename the table's")
         frozen = job.frozen()
         saved.require_savable(frozen.calibration)

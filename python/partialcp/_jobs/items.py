@@ -21,8 +21,8 @@ from partialcp._native import Array
 ID = "id:"
 SHOWN = "shown:"
 ALIAS = "alias:"
-#: The columns that a sheet or a result adds to the user's.
-OWN_COLUMNS = ("candidates", "label", "ticket", "confidence", "status")
+# An index of such a name is called `id`, since a sheet or a result has its own column of it.
+_RESERVED = ("candidates", "label", "ticket", "confidence", "status")
 
 _PART_ROWS = 1 << 19
 _PART_BYTES = 1 << 25
@@ -134,11 +134,7 @@ def names_in_memory(batch: Batch) -> dict[str, pa.Array]:
         levels = [first] if n_levels == 1 else map(first.get_level_values, range(n_levels))
         for number, level in enumerate(levels, 1):
             title = getattr(level, "name", None)
-            if (
-                not isinstance(title, str)
-                or title.casefold() in OWN_COLUMNS
-                or ID + title in columns
-            ):
+            if not isinstance(title, str) or title.casefold() in _RESERVED or ID + title in columns:
                 title = "id" if n_levels == 1 else f"id{number}"
             columns[ID + title] = id_column(level)
         # A series of labels has all the levels in one index.

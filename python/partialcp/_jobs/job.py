@@ -100,6 +100,9 @@ class Job(ABC):
     file_format: ClassVar[Format]
     #: In words: the rows that can take an answer.
     scope: ClassVar[str]
+    #: The columns that its sheet and its result add to the user's.
+    sheet_columns: ClassVar[tuple[str, ...]] = ("label", "ticket")
+    result_columns: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, positions: Array, classes: Classes, model_tag: ModelTag | str) -> None:
         #: By place in the sample: the row's position, and the column that the expert gave.

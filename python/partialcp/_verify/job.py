@@ -42,6 +42,7 @@ _STOP_TRUSTING = Wording(
 class VerificationJob(Job):
     file_format = Format("partialcp.verification", 2, "verification", "restore the file")
     scope = "this job's sample"
+    sheet_columns = ("candidates", "label", "ticket")
 
     def __init__(
         self, sample: Sample, design: Design, settings: Settings, name_rows: NameRows
