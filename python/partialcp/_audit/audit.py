@@ -177,28 +177,22 @@ class Audit(ExpertLoop[AuditJob]):
         job = copy.copy(self._current())
         if error is not None:
             job.error = self._chosen(error)
-        by_class = result.ByClass(job)
-        parts = list(result.decide(job, []))
-        for part in parts:
-            by_class.add(part)
+        parts, confidences = zip(*result.with_confidence(job, []), strict=True)
         return CertifiedLabels(
             labels=class_names(job.classes, np.concatenate([part.columns for part in parts])),
-            confidence=np.concatenate([part.confidence for part in parts]),
+            confidence=np.concatenate(confidences),
             accepted=np.concatenate([part.accepted for part in parts]),
             checked=np.concatenate([part.checked for part in parts]),
             guarantee=result.guarantee(job),
             classes=list(job.classes.labels),
             index=self._index,
-            _by_class=by_class.table,
+            _by_class=result.ByClass(job, parts).table,
         )
 
     def by_class(self) -> pa.Table:
         """Returns `finish().by_class()`, in flat memory."""
         job = self._current()
-        by_class = result.ByClass(job)
-        for part in result.decide(job, []):
-            by_class.add(part)
-        return by_class.table()
+        return result.ByClass(job, result.decide(job, [])).table()
 
     def write_labels(self, path: str | os.PathLike[str]) -> None:
         """Writes what `finish` returns, in flat memory: ids, `label`, `confidence` and `status`.
@@ -213,11 +207,12 @@ class Audit(ExpertLoop[AuditJob]):
         statuses = pa.array(["review", "accepted", "checked"])
 
         def results() -> Iterator[Results]:
-            for part in result.decide(job, [ID + name for name in job.items.names_of(ID)]):
+            id_names = [ID + name for name in job.items.names_of(ID)]
+            for part, confidence in result.with_confidence(job, id_names):
                 labels = pa.DictionaryArray.from_arrays(part.columns, job.classes.in_arrow)
                 codes = part.accepted.view(np.int8) + part.checked
                 status = pa.DictionaryArray.from_arrays(codes, statuses)
-                columns = {"label": labels, "confidence": part.confidence, "status": status}
+                columns = {"label": labels, "confidence": confidence, "status": status}
                 yield Results(job.items.named(part.items, ID), columns)
 
         refuse_replacing_all_but_labels(path)
@@ -240,7 +235,9 @@ class Audit(ExpertLoop[AuditJob]):
         estimated = n_wrong.clip(0, prefixes.n_unseen) / n_accepted
         estimated[1:][(job.answers[job.order] == UNASKED).cumsum() > 0] = np.nan
         shares = prefixes.n_unseen / n_rows
-        return certified_errors(shares, estimated, certified, self.error, self.accepted_share)
+        return certified_errors(
+            shares, estimated, certified, self.error, prefixes.n_accepted / n_rows
+        )
 
     def calibrate(self, alpha: Rate | Rates = 0.1, **options: Any) -> Any:
         """Returns a `Calibration` on the sample's true labels, or a list for several alphas.

@@ -17,6 +17,8 @@ from partialcp._rules.rank import first_true
 # A sample that shows more errors than this would cost more than its sharper bound saves.
 _MOST_ERRORS = 50
 
+_ceilings = lru_cache(maxsize=16)(_core.ceilings)
+
 
 class Design(NamedTuple):
     error: Fraction
@@ -54,6 +56,3 @@ def plan(design: Design, n_rows: int) -> tuple[int, Array]:
         )
         raise InputError(problem)
     return size, np.array(_ceilings(n_rows, size, delta))
-
-
-_ceilings = lru_cache(maxsize=16)(_core.ceilings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -23,10 +23,9 @@ from partialcp._rules.guarantee import Guarantee, percent
 class Decided(NamedTuple):
     """Consecutive rows."""
 
-    #: With `row`, and the columns that were asked for.
+    #: With `row`, `key`, and the columns that were asked for.
     items: pa.Table
     columns: Array
-    confidence: Array
     accepted: Array
     checked: Array
 
@@ -34,27 +33,31 @@ class Decided(NamedTuple):
 def decide(job: AuditJob, names: list[str]) -> Iterator[Decided]:
     """Makes a pass over the frozen guesses, with the items' columns of these `names`."""
     end = _end_of_accepted(job)
-    curve = fit_confidence(job.sample.keys, job.sample.guessed, job.answers)
-    curve = curve._replace(last_key=max(curve.last_key, int(end)))
     # A drawn row is accepted only with an answer, and so is any row that was skipped.
     positions = np.concatenate([job.positions, job.further.positions])
     answers = np.concatenate([job.answers, job.further.answers])
-    for start, part in zip(
-        job.items.starts, job.items.parts(["row", "guess", "key", *names]), strict=True
-    ):
-        keys = part["key"].to_numpy()
+    parts = job.items.parts(["row", "guess", "key", *names])
+    for start, part in zip(job.items.starts, parts, strict=True):
         columns = part["guess"].to_numpy().copy()
-        confidence = curve.of(keys)
-        accepted = keys < end
+        accepted = part["key"].to_numpy() < end
         checked = np.zeros(len(part), bool)
         is_here = (positions >= start) & (positions < start + len(part))
         accepted[positions[is_here] - start] = answers[is_here] >= 0
         is_labelled = is_here & (answers >= 0)
         rows = positions[is_labelled] - start
         columns[rows] = answers[is_labelled]
-        confidence[rows] = 1
         checked[rows] = True
-        yield Decided(part, columns, confidence, accepted, checked)
+        yield Decided(part, columns, accepted, checked)
+
+
+def with_confidence(job: AuditJob, names: list[str]) -> Iterator[tuple[Decided, Array]]:
+    """As `decide`, with each row's confidence."""
+    curve = fit_confidence(job.sample.keys, job.sample.guessed, job.answers)
+    curve = curve._replace(last_key=max(curve.last_key, int(_end_of_accepted(job))))
+    for part in decide(job, names):
+        confidence = curve.of(part.items["key"].to_numpy())
+        confidence[part.checked] = 1
+        yield part, confidence
 
 
 def _end_of_accepted(job: AuditJob) -> Any:
@@ -108,7 +111,7 @@ def _rounded_up(part: int, whole: int) -> str:
 class ByClass:
     """Counts decided rows by their label, beside what the sample shows of each class."""
 
-    def __init__(self, job: AuditJob) -> None:
+    def __init__(self, job: AuditJob, parts: Iterable[Decided]) -> None:
         self._classes: Classes = job.classes
         self._level = float(1 - job.design.delta)
         self._guessed = job.sample.guessed
@@ -116,13 +119,18 @@ class ByClass:
         self._is_sure = job.sample.keys < _end_of_accepted(job)
         self._n_rows = np.zeros(job.classes.count, np.int64)
         self._n_unseen = np.zeros(job.classes.count, np.int64)
-
-    def add(self, part: Decided) -> None:
-        self._n_rows += self._count(part.columns)
-        self._n_unseen += self._count(part.columns[part.accepted & ~part.checked])
+        for part in parts:
+            self._n_rows += self._count(part.columns)
+            self._n_unseen += self._count(part.columns[part.accepted & ~part.checked])
 
     def _count(self, columns: Array) -> Array:
         return np.bincount(columns, minlength=self._classes.count)
+
+    def _interval(self, n_known: Array, n_unknown: Any, n_trials: Array) -> tuple[Array, Array]:
+        """Returns the ends of a share's interval, whichever way the unknown rows would go."""
+        low, _ = Proportions(n_known, n_trials).intervals(self._level)
+        _, high = Proportions(n_known + n_unknown, n_trials).intervals(self._level)
+        return low, high
 
     def table(self) -> pa.Table:
         """Returns the table that `CertifiedLabels.by_class` describes."""
@@ -141,6 +149,8 @@ class ByClass:
         )
         # The surest rows are asked for first, so part of a sample is not like the table.
         known = np.nan if (answers == UNASKED).any() else 1
+        error_low, error_high = self._interval(n_wrong, n_unknown, n_sampled)
+        share_low, share_high = self._interval(n_true, n_unknown.sum(), whole_sample)
         columns = {
             "rows": self._n_rows,
             "accepted_share": ratio(self._n_unseen, self._n_rows),
@@ -148,13 +158,11 @@ class ByClass:
             "sampled": n_sampled,
             "wrong": n_wrong,
             "error": known * ratio(n_wrong, n_sampled - n_unknown),
-            "error_low": Proportions(n_wrong, n_sampled).intervals(self._level)[0],
-            "error_high": Proportions(n_wrong + n_unknown, n_sampled).intervals(self._level)[1],
+            "error_low": error_low,
+            "error_high": error_high,
             "true_share": known * ratio(n_true, whole_sample - n_unknown.sum()),
-            "true_share_low": Proportions(n_true, whole_sample).intervals(self._level)[0],
-            "true_share_high": Proportions(n_true + n_unknown.sum(), whole_sample).intervals(
-                self._level
-            )[1],
+            "true_share_low": share_low,
+            "true_share_high": share_high,
         }
         figures = {name: pa.array(each, mask=np.isnan(each)) for name, each in columns.items()}
         return pa.table({"class": self._classes.in_arrow, **figures})

@@ -32,9 +32,10 @@ _UNSEEN = "sets and gates need rows that the model has not seen"
 def calibrate_sample(
     job: AuditJob, alpha: Rate | Rates, options: dict[str, Any]
 ) -> Calibration | list[Calibration]:
-    for name in sorted(options.keys() - _TAKEN):
+    refused = options.keys() - _TAKEN
+    if refused:
         problem = "a job calibrates on its own rows, with the expert's labels; drop "
-        raise InputError(Message(problem, Keyword(name)))
+        raise InputError(Message(problem, Keyword(min(refused))))
     settings = make_settings(alpha, **options, **_reading(job))
     calibrations = calibrate_source(in_memory(_labelled(job), settings), settings)
     return settings.as_asked([_on_true_labels(each, job, job.answers) for each in calibrations])

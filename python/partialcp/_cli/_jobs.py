@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -79,10 +80,11 @@ class JobFlags:
         if self.job is not None:
             sheet = job.write_sheet(self.rows)
             if sheet is not None:
-                return (
+                text = (
                     f"Fill in the column 'label' of {Path(self.job, sheet.name)}, or import the "
                     f"tasks beside it into Label Studio. Then run this with --job {self.job} alone."
                 )
+                return textwrap.fill(text, 80, break_on_hyphens=False)
         elif job.rows_left:
             return "For a sheet of the rows that are left, add --job FOLDER."
         return "No row is left to check."
@@ -95,9 +97,10 @@ def open_job(folder: str | None, *taken: str) -> Any:
     if not Path(folder).is_dir():
         problem = "there is no job here; start one by audit or verify, with the data and --job"
         raise InputError(problem, place=shown(folder))
-    given = given_flags()
-    for name in given.keys() - {"job", "output", "json", *taken}:
-        raise InputError(f"a started job has its own data and settings; drop {given[name]}")
+    allowed = {"job", "output", "json", *taken}
+    refused = [flag for name, flag in given_flags().items() if name not in allowed]
+    if refused:
+        raise InputError(f"a started job has its own data and settings; drop {refused[0]}")
     return partialcp.load(folder)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from dataclasses import asdict
 from typing import Annotated
 
@@ -98,4 +97,4 @@ def verify(
     if json:
         print_json(summary)
     else:
-        print(*lines, "", textwrap.fill(next_step, 80, break_on_hyphens=False), sep="\n")
+        print(*lines, "", next_step, sep="\n")

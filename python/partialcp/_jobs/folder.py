@@ -228,12 +228,16 @@ class Folder:
                     job.mark(event)
         return answers
 
-    def add(self, positions: Array, columns: Array, sources: list[str], marks: set[str]) -> None:
+    def add(self, positions: Array, columns: Array, sources: list[str]) -> None:
         """Adds answers, each with where it came from. Call it while `writing`."""
         assert self._transaction is not None
         rows = zip(positions.tolist(), columns.tolist(), sources, strict=True)
         self._transaction.executemany("INSERT INTO answers VALUES (NULL, ?, ?, ?)", rows)
-        self._transaction.executemany("INSERT OR IGNORE INTO marks VALUES (?)", zip(marks))
+
+    def mark(self, event: str) -> None:
+        """Adds a mark. Call it while `writing`."""
+        assert self._transaction is not None
+        self._transaction.execute("INSERT OR IGNORE INTO marks VALUES (?)", [event])
 
     def sources_of(self, position: int, column: int) -> list[str]:
         """Returns where an answer came from each time that it was given, the latest first."""

@@ -124,21 +124,29 @@ class ExpertLoop(ABC, Generic[_J]):
         self._job.require_sound()
         return self
 
-    def _add(self, positions: Array, columns: Array, source: str, *marks: str) -> None:
+    def _mark(self, event: str) -> None:
+        """Notes an event, also in the folder."""
+        if self._folder is None:
+            self._job.mark(event)
+            return
+        with self._folder.writing(self._job):
+            self._folder.mark(event)
+
+    def _add(self, positions: Array, columns: Array, source: str) -> None:
         """Adds answers, but replaces no label that this job has not seen."""
         job = self._job
         if self._folder is None:
             job.set_answers(positions, columns)
-            for event in marks:
-                job.mark(event)
             return
         with self._folder.writing(job) as unseen:
             theirs = np.array([unseen.get(row, SKIPPED) for row in positions.tolist()], np.int32)
             is_free = theirs < 0
             sources = [source] * int(is_free.sum())
-            self._folder.add(positions[is_free], columns[is_free], sources, set(marks))
+            self._folder.add(positions[is_free], columns[is_free], sources)
         self._recorded.update(positions[is_free].tolist())
-        for at in np.flatnonzero(~is_free & (columns >= 0) & (columns != theirs))[:1]:
+        differing = np.flatnonzero(~is_free & (columns >= 0) & (columns != theirs))
+        if len(differing):
+            at = differing[0]
             first, second = (brief(job.classes.labels[each[at]]) for each in (theirs, columns))
             problem = (
                 f"another writer has just labelled this row {first}, and not {second}; to replace "
@@ -258,8 +266,10 @@ class ExpertLoop(ABC, Generic[_J]):
         return self
 
     def _restore(self, state: dict[str, Any]) -> None:
-        marks = [ANOTHER_MODEL] if state.get("of_another_model") else []
-        self._add(*self._current().saved_answers(state), "resume", *marks)
+        positions, columns = self._current().saved_answers(state)
+        if state.get("of_another_model"):  # First, so that no crash leaves the answers unmarked.
+            self._mark(ANOTHER_MODEL)
+        self._add(positions, columns, "resume")
 
     def __repr__(self) -> str:
         return str(self._current())

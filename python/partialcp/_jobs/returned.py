@@ -70,7 +70,7 @@ def are_of(files: list[Returned], job: Job) -> bool:
 def take_up(files: list[Returned], job: Job, folder: Folder | None, correct: bool) -> None:
     """Adds all the files' answers to the job, or none."""
     given = []
-    marks = set()
+    any_of_another_model = False
     states = {}
     for file in files:
         source = file.name
@@ -86,19 +86,21 @@ def take_up(files: list[Returned], job: Job, folder: Folder | None, correct: boo
                 states[digest(file.data)] = ANSWERED if lines else UNANSWERED
             if not lines:
                 warn(f"{file.name} has no answers; write them in its column 'label'")
-        if of_another_model:
-            marks.add(ANOTHER_MODEL)
+        any_of_another_model |= of_another_model
         for position, column, line in zip(positions.tolist(), columns, lines, strict=True):
             if position >= 0:
                 given.append(_Answer(position, column, line, source))
 
     if folder is None:
         job.set_answers(*_arrays(_news(given, job, None, correct)))
-        job.marks |= marks
+        if any_of_another_model:
+            job.mark(ANOTHER_MODEL)
         return
     with folder.writing(job):
         news = _news(given, job, folder, correct)
-        folder.add(*_arrays(news), [answer.source for answer in news], marks)
+        folder.add(*_arrays(news), [answer.source for answer in news])
+        if any_of_another_model:
+            folder.mark(ANOTHER_MODEL)
         for name, state in states.items():
             if folder.noted(name) in (None, UNANSWERED):
                 folder.note(name, state)

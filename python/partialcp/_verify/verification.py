@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from partialcp._atomic import Location
@@ -20,7 +19,7 @@ from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
 from partialcp._jobs.folder import Folder, starting
-from partialcp._jobs.items import ID, SHOWN, Items, names_in_memory, with_purpose
+from partialcp._jobs.items import ID, SHOWN, Items, names_in_memory
 from partialcp._jobs.job import STOPPED_TRUSTING
 from partialcp._jobs.loop import ExpertLoop, encoding_of
 from partialcp._native import Array
@@ -155,7 +154,7 @@ class Verification(ExpertLoop[VerificationJob]):
         Every row of the sample is then asked for, which may be more than the budget. With
         `miss_rate`, do so only after a refusal: choosing between two thresholds is not covered.
         """
-        self._add(np.zeros(0, np.int64), np.zeros(0, np.int32), "", STOPPED_TRUSTING)
+        self._mark(STOPPED_TRUSTING)
         return self
 
     def calibrate(self) -> Calibration:
@@ -170,13 +169,14 @@ class Verification(ExpertLoop[VerificationJob]):
         job = starter.begun(trusting)
         if not fits(job):
             return
-        if self._folder is not None:
-            self._folder.discard_unanswered(self._job)
+        if self._folder is None:
+            self._job = job
+            return
+        self._folder.discard_unanswered(self._job)
         self._job = job
-        if self._folder is not None:
-            self._start_in(self._folder.path)
-            if not job.trusting:
-                self.stop_trusting()
+        self._start_in(self._folder.path)
+        if not job.trusting:
+            self.stop_trusting()
 
     def _restore(self, state: dict[str, Any]) -> None:
         saved = state.get("job")
@@ -195,11 +195,8 @@ def _named_in_memory(batch: Batch, positions: Array) -> Items:
 
 
 def _named_in_table(table: Table, layout: Layout, positions: Array) -> Items:
-    columns = {"row": positions}
-    for purpose, role in ((ID, "ids"), (SHOWN, "show")):
-        if role == "ids" or role in layout.named:
-            columns |= with_purpose(purpose, table._columns_at(positions, layout.only(role)))
-    return Items.of([pa.table(columns)])
+    columns = table._columns_at(positions, layout, {"ids": ID, "show": SHOWN})
+    return Items.of([pa.table({"row": positions, **columns})])
 
 
 def _named_in_folder(folder: Folder, _positions: Array) -> Items:

@@ -19,15 +19,9 @@ from partialcp.io._table import Table
 def refuse_overwriting(
     output: Location | None, inputs: Iterable[Table | Location | list[str] | None]
 ) -> None:
-    if output is not None:
-        refuse_replacing_inputs(output, inputs)
-        refuse_replacing_answers(output)
-
-
-def refuse_replacing_inputs(
-    output: Location, inputs: Iterable[Table | Location | list[str] | None]
-) -> None:
     """Each input is a table, one file, or a list of files, folders and globs."""
+    if output is None:
+        return
     if not is_remote(output) and not Path(output).parent.is_dir():
         raise InputError("there is no such folder; create it first", place=str(Path(output).parent))
     files = []
@@ -43,6 +37,7 @@ def refuse_replacing_inputs(
     target = File.at(output)
     if target.identity() in map(File.identity, files):
         raise InputError("this is also an input; name another output", place=target.name)
+    refuse_replacing_answers(output)
 
 
 def refuse_replacing_all_but_labels(output: Location) -> None:

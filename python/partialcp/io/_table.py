@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -221,13 +221,18 @@ class Table:
             parts = [part.cast(pa.large_string()) for part in parts]
         return pa.concat_arrays(parts)
 
-    def _columns_at(self, positions: Array, layout: Layout) -> dict[str, pa.Array]:
-        """Returns some rows' cells in the columns of the roles that `layout` wants."""
+    def _columns_at(
+        self, positions: Array, layout: Layout, prefixes: Mapping[str, str]
+    ) -> dict[str, pa.Array]:
+        """Returns some rows' cells in the columns of some roles, named with each role's prefix."""
         rising = np.sort(positions)
         parts = []
-        for rows in _rows_at(TableReader(layout).batches(self._files), rising):
-            roles = sorted(layout.wanted)
-            columns = {name: cells for role in roles for name, cells in rows.columns(role).items()}
+        for rows in _rows_at(TableReader(layout.only(*prefixes)).batches(self._files), rising):
+            columns = {
+                prefix + name: cells
+                for role, prefix in prefixes.items()
+                for name, cells in rows.columns(role).items()
+            }
             if not columns:
                 return {}
             parts.append(pa.table(columns))
