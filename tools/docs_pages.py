@@ -17,6 +17,7 @@ TASKS = {
     "Calibrate and predict": "calibrate Calibration Guarantee load",
     "Describe labels and outputs": "Votes LabelSets TopK from_logprobs",
     "Have an expert check rows": "Verification",
+    "Guess labels": "aggregate BestLabels",
     "Certify labels": "Audit calibrate_gate Gate CertifiedLabels",
     "Measure": "evaluate Evaluation Slice GateEvaluation compare Comparison report Report",
     "Calibrate in chunks": "calibrate_chunks Batch Calibrator",

@@ -1,5 +1,7 @@
 # The public names. `__init__.py` reads this file, and imports each name at its first use.
 
+from ._aggregate.aggregate import aggregate
+from ._aggregate.best_labels import BestLabels
 from ._audit.audit import Audit
 from ._calibrate.calibrate import calibrate
 from ._calibrate.streams import Calibrator, calibrate_chunks
@@ -28,6 +30,7 @@ __all__ = [
     "AssumptionError",
     "Audit",
     "Batch",
+    "BestLabels",
     "Calibration",
     "CalibrationWarning",
     "Calibrator",
@@ -44,6 +47,7 @@ __all__ = [
     "TopK",
     "Verification",
     "Votes",
+    "aggregate",
     "calibrate",
     "calibrate_chunks",
     "calibrate_gate",

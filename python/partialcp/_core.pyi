@@ -38,6 +38,7 @@ __all__ = [
     "candidate_conformities",
     "canonical",
     "ceilings",
+    "count_coincidences",
     "count_guesses",
     "count_sets",
     "count_votes",
@@ -51,6 +52,7 @@ __all__ = [
     "join_ids",
     "least_sample",
     "majority_labels",
+    "most_voted",
     "order_keys",
     "p_values",
     "parse_cells",
@@ -214,10 +216,19 @@ class AnnotatorModel:
     ) -> AnnotatorModel: ...
     def consensus(self, votes: _VoteMatrix, threads: int | None) -> _VoteMatrix: ...
     def best(
-        self, votes: _VoteMatrix, prior: Values | Half | None, logits: bool, threads: int | None
+        self,
+        votes: _VoteMatrix,
+        prior: Values | Half | None,
+        logits: bool,
+        tempered: bool,
+        threads: int | None,
     ) -> tuple[_Int32s, NDArray[np.float64]]: ...
     def agreements(self, votes: _VoteMatrix, n_annotators: int) -> list[NDArray[np.float64]]: ...
 
+def most_voted(
+    votes: _VoteMatrix, preferred: _Int32s, threads: int | None
+) -> tuple[_Int32s, NDArray[np.float64]]: ...
+def count_coincidences(votes: _VoteMatrix) -> tuple[NDArray[np.float64], float]: ...
 def first_repeat(firsts: _Int32s) -> int | None: ...
 def respell_ids(
     data: NDArray[np.uint8], offsets: NDArray[np.int64], trim: bool

@@ -15,6 +15,9 @@ SHEET = "to-check.csv"
 TASKS = "label-studio-tasks.json"
 CONFIGURATION = "label-studio-config.xml"
 
+#: The columns that `aggregate` adds to the ids: for all labels, and for the least sure items.
+_OF_AGGREGATE = ["label", "given", "changed", "rank", "n_votes"]
+_TO_ASK = ["rank", "n_votes"]
 _TICKET = re.compile(r"job-[0-9a-f]{10}-\d")
 _SAVED_JOB = re.compile(r'"format":\s*"partialcp\.(audit|verification)"')
 _HAS_NO_ROWS = re.compile(r'"rows":\s*\[\s*\]')
@@ -47,15 +50,32 @@ def is_for_the_expert(name: str) -> bool:
 
 
 def _is_result(head: bytes) -> bool:
-    """Returns whether a text table is as `audit`, or `predict` with a gate, writes it."""
+    """Returns whether a text table is as `aggregate`, `audit` or a gate's `predict` writes it."""
     header = _header(head.decode("ascii", "ignore"))
-    return header[-3:-1] == ["label", "confidence"] and header[-1] in ("status", "accepted")
+    if header[-3:-1] == ["label", "confidence"] and header[-1] in ("status", "accepted"):
+        return True
+    return header[-len(_OF_AGGREGATE) :] == _OF_AGGREGATE
 
 
 def are_of_a_result(column_names: Iterable[str]) -> bool:
-    """Returns whether a table has such columns, among any others."""
+    """Returns whether a table has the columns that stand beside our guesses, among any others."""
     names = {name.strip().casefold() for name in column_names}
-    return "confidence" in names and not names.isdisjoint({"status", "accepted"})
+    is_certified = "confidence" in names and not names.isdisjoint({"status", "accepted"})
+    return is_certified or are_of_aggregate(names)
+
+
+def are_of_aggregate(column_names: Iterable[str]) -> bool:
+    """As `are_of_a_result`, for the labels of `aggregate` alone."""
+    return {"changed", "rank"} <= {name.strip().casefold() for name in column_names}
+
+
+def is_untouched_aggregate(column_names: list[str], copied: Iterable[str]) -> bool:
+    """Returns whether a table has what `aggregate` writes, and no column but the `copied` ones.
+
+    Any other may have been added for answers.
+    """
+    known = {"row", *copied}
+    return [name for name in column_names if name not in known] in (_OF_AGGREGATE, _TO_ASK)
 
 
 def _header(text: str) -> list[str]:

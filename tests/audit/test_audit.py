@@ -14,7 +14,7 @@ from scipy.stats import binomtest, hypergeom
 import partialcp as pcp
 import samples
 from partialcp import _core
-from partialcp._audit import guesses
+from partialcp._aggregate import guesses
 from partialcp._audit.sample import draw
 from partialcp._inputs.batch import Batch
 

@@ -22,6 +22,9 @@ N_ROWS, ERROR, BUDGET, N_ANSWERED = 400, 0.2, 120, 60
 SKILLS = {"first": 0.95, "second": 0.8, "third": 0.4}
 #: Each audit's number of classes, and the column that says who voted.
 AUDITS = {"votes": (4, None), "annotators": (4, "annotator"), "many-classes": (30, "annotator")}
+AUDITS["many-votes"] = (5, "annotator")
+#: The audit of five classes has these annotators too.
+FURTHER_SKILLS = {"fourth": 0.7, "fifth": 0.6, "sixth": 0.5}
 RELATIONS = ["entailment", "neutral", "contradiction"]
 TOKENS = [["en", "entailment"], ["neutral", " Neutral"], ["contr", "contradiction"]]
 
@@ -53,7 +56,7 @@ def _run(command):
     return done.stdout
 
 
-def _write_rows(rng, n_classes):
+def _write_rows(rng, n_classes, skills=SKILLS):
     names = np.array([f"c{column}" for column in range(n_classes)])
     labels = rng.integers(n_classes, size=N_ROWS)
     logits = 2 * rng.standard_normal((N_ROWS, n_classes)) + 6 * np.eye(n_classes)[labels]
@@ -62,7 +65,7 @@ def _write_rows(rng, n_classes):
     table = pd.DataFrame(logits.round().astype(int), pd.Index(ids, name="id"), names)
     table.assign(truth=names[labels]).to_csv(f"logits-{n_classes}.csv")
     answers = []
-    for annotator, skill in SKILLS.items():
+    for annotator, skill in skills.items():
         given = np.where(rng.random(N_ROWS) < skill, labels, rng.integers(n_classes, size=N_ROWS))
         answers.append(pd.DataFrame({"id": ids, "label": names[given], "annotator": annotator}))
     pd.concat(answers).to_csv(f"votes-{n_classes}.csv", index=False)
@@ -119,6 +122,7 @@ def record():
     _write_rows(rng, 4)
     _write_rows(rng, 30)
     _write_responses(rng)
+    _write_rows(rng, 5, SKILLS | FURTHER_SKILLS)
     results = {name: _record_audit(name) for name in AUDITS}
     results["language model"] = _record_language_model()
     Path("results.json").write_text(json.dumps(results) + "\n")

@@ -46,7 +46,8 @@ def interface():
                 # scikit-learn generates the methods that end in `_request`.
                 is_public = member[0] != "_" and not member.endswith("_request")
                 if is_public and owner.__module__.startswith("partialcp"):
-                    called = inspect.isroutine(attribute := getattr(value, member))
+                    attribute = getattr(value, member)
+                    called = inspect.isroutine(attribute) and callable(attribute)
                     found[f"{path}.{member}"] = parameters(attribute) if called else []
     return found
 

@@ -52,6 +52,28 @@ def test_its_sheet_is_taken_up(name, tmp_path):
     assert pcp.load(tmp_path).calibrate(0.6) == job.calibrate(0.6)
 
 
+def test_only_its_own_answers_bring_back_an_earlier_releases_guesses(tmp_path):
+    sample = RECORDED["many-votes"]["sample"]
+    job, truth = jobs.audit("many-votes")
+    assert job.rows.tolist() != sample
+    truth[:50].rename("label").to_csv(tmp_path / "plain.csv")
+    assert job.read_answers(tmp_path / "plain.csv").rows.tolist() != sample
+
+    job, _ = jobs.audit("many-votes")
+    job.error = 0.3
+    job.resume("audit-many-votes.json").save(tmp_path / "again.json")
+    again = jobs.audit("many-votes")[0].resume(tmp_path / "again.json")
+    assert (job.error, again.rows.tolist()) == (0.3, sample)
+    assert again.progress["checked"] == jobs.N_ANSWERED - 1
+
+
+def test_the_command_that_moved_a_job_into_a_folder_goes_on_with_it(tmp_path):
+    command = f"{jobs.audit_command('many-votes')} --job {tmp_path}"
+    moved = result(f"{command} --answers sheet-many-votes.csv")
+    assert result(command) == moved
+    assert pcp.load(tmp_path).rows.tolist() == RECORDED["many-votes"]["sample"]
+
+
 def test_a_calibration_on_log_probabilities_gives_the_same_sets(tmp_path):
     assert pcp.load("logprobs.json").predict(probabilities()).to_lists() == LANGUAGE_MODEL["sets"]
     output("predict logprobs.json responses.jsonl --logprobs top -o", str(tmp_path / "sets.jsonl"))

@@ -478,6 +478,6 @@ def test_a_damaged_folder_is_refused(start, command, name, damage):
 def test_a_newer_folder_is_refused(start):
     start()
     path = Path("review/job/job.json")
-    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"version": 3}))
     with pytest.raises(pcp.InputError, match="upgrade partialcp"):
         pcp.load("review")

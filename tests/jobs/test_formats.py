@@ -1,4 +1,4 @@
-"""A folder of each kind and a saved audit, as their first versions were written, keep opening."""
+"""A folder of each kind and a saved audit, as each version was written, keep opening."""
 
 import json
 import shutil
@@ -22,6 +22,17 @@ def test_a_folder_with_a_sheet_that_it_has_not_read(kind, tmp_path):
     assert job.progress == pytest.approx(EXPECTED[kind]["progress"])
     assert job.ids_of(job.next_rows(5)) == EXPECTED[kind]["next"]
     assert job.calibrate().threshold == EXPECTED[kind]["threshold"]
+
+
+def test_only_the_second_version_knows_the_votes_agreement(tmp_path):
+    second = shutil.copytree(FIXTURES.with_name("job-v2"), tmp_path / "second")
+    expected = json.loads((second / "expected.json").read_bytes())
+    job = pcp.load(second / "audit")
+    assert job.progress == pytest.approx(expected["progress"])
+    assert job.ids_of(job.next_rows(5)) == expected["next"]
+    assert f"alpha is {expected['agreement']}" in pcp.report(job).html
+    first = pcp.load(shutil.copytree(FIXTURES / "audit", tmp_path / "first"))
+    assert "Krippendorff" not in pcp.report(first).html
 
 
 def test_a_saved_audit_with_rows_outside_its_sample():

@@ -38,10 +38,12 @@ def softmax(logs):
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def plain_posterior(table, n_classes, prior=None):
+def plain_posterior(table, n_classes, prior=None, is_best=False):
+    """With `is_best`, the last round tempers the votes, and allows every class."""
     items, who, labels = table[["id", "who", "label"]].to_numpy().T
     posterior, identity, power = np.zeros((items.max() + 1, n_classes)), np.eye(n_classes), 1.0
-    np.add.at(posterior, (items, labels), 1 / 3)
+    n_votes = np.bincount(items)[items]
+    np.add.at(posterior, (items, labels), 1 / n_votes)
     voted, pseudo = posterior > 0, 8 if prior is None else 64
     for round in range(ROUNDS):
         counts = np.zeros((who.max() + 1, n_classes, n_classes))
@@ -64,8 +66,10 @@ def plain_posterior(table, n_classes, prior=None):
                 step = (posterior * centred).sum() / (tempered * centred**2).sum()
                 power = np.clip(power + np.clip(step, -power / 2, power), 0.05, 5)
             logs = power * logs * (1.5 if round == ROUNDS - 1 else 1)
-        np.add.at(logs, items, np.log(confusion[who, labels]))
-        posterior = softmax(np.where(voted | (prior is not None), logs, -np.inf))
+        is_last = is_best and round == ROUNDS - 1
+        worth = np.minimum(1, (3 + (n_votes - 3) / 20) / n_votes)[:, None] if is_last else 1
+        np.add.at(logs, items, worth * np.log(confusion[who, labels]))
+        posterior = softmax(np.where(voted | (prior is not None) | is_last, logs, -np.inf))
     return posterior
 
 
@@ -89,6 +93,22 @@ def test_against_the_plain_model(kernels, seed, n_items, width):
         labels, doubt = model.best(votes, outputs, logits=logits)
         assert np.allclose(1 - doubt, expected.max(axis=1), atol=0.003)
         assert np.allclose(1 - doubt, expected[np.arange(n_items), labels], atol=0.003)
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 99), n_items=st.integers(5, 90), width=st.sampled_from([2, 5, 33]))
+def test_best_labels_of_many_votes_against_the_plain_model(kernels, seed, n_items, width):
+    table, truth = simulated(seed, n_items, width)
+    further = [table[::step].assign(who=table["who"][::step] + 9 * step) for step in (2, 5, 7)]
+    table = pd.concat([table, *further, table[::4].assign(who=99, label=0)])
+    votes = votes_of(table, width)
+    for prior in (None, noisy_prior(truth, width)):
+        labels, doubt = AnnotatorModel.fit(votes, Classes(width), prior).best(votes, prior)
+        expected = plain_posterior(table, width, prior, is_best=True)
+        assert np.allclose(1 - doubt, expected[np.arange(n_items), labels], atol=0.005)
+        if prior is None:
+            expected = plain_posterior(table, width)
+        assert np.allclose(expected[np.arange(n_items), labels], expected.max(axis=1), atol=0.01)
 
 
 @pytest.mark.parametrize("width", [4, 40])

@@ -7,8 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,33 +15,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from partialcp._aggregate.guesses import Guesser
+from partialcp._aggregate.rows import GuessedRows
 from partialcp._audit import result, reuse
-from partialcp._audit.guesses import Guesser
 from partialcp._audit.job import AuditJob
 from partialcp._audit.plan import Design
 from partialcp._audit.sample import start, thaw
 from partialcp._certify import CertifiedLabels, class_names
 from partialcp._checks import Rate, Rates, as_count, as_flag, as_rate, as_threads, is_full_check
 from partialcp._errors import AssumptionError, InputError, Keyword, Message
+from partialcp._expert_files import are_of_a_result, are_of_aggregate, is_untouched_aggregate
 from partialcp._gate.gate import Gate
-from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.classes import Names, as_names
-from partialcp._inputs.ids import require_distinct
-from partialcp._inputs.prepared import aligned
-from partialcp._inputs.row_names import row_names
+from partialcp._inputs.classes import as_names
 from partialcp._inputs.seen import Overlap
-from partialcp._inputs.votes import Votes
 from partialcp._jobs.folder import Folder, starting
-from partialcp._jobs.items import ID, names_in_memory
+from partialcp._jobs.items import ID, SHOWN
 from partialcp._jobs.job import UNASKED
 from partialcp._jobs.loop import ExpertLoop, encoding_of
 from partialcp._rules.guarantee import Guarantee
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from partialcp.io._rows import TableRows
 
 
 class Audit(ExpertLoop[AuditJob]):
@@ -54,7 +48,8 @@ class Audit(ExpertLoop[AuditJob]):
     how far it has come. Choose the budget, `delta` and the seed first, and do not try several.
 
     Args:
-        proba: Rows by classes, as in `calibrate`. A `Table` takes flat memory.
+        proba: Rows by classes, as in `calibrate`. A `Table` takes flat memory. None for the
+            votes alone.
         candidates: `Votes`, candidate sets, or None for the model alone. Rows may have none.
         error: The largest share of wrong labels to allow: in the whole table, or with a budget
             among the accepted rows.
@@ -66,6 +61,8 @@ class Audit(ExpertLoop[AuditJob]):
         ids: Each row's id, on which `Votes` are joined.
         classes: The label of each column. The default is a data frame's column names, or 0, 1, ...
         logits: Whether `proba` holds logits.
+        labels_are_votes: Whether the model may overrule one label a row, as in `aggregate`.
+            Otherwise such labels are kept, and only ranked.
         check: `full` checks every row's sum, and `fast` a sample of them.
         threads: The most threads to use; one per core by default. No result depends on it.
 
@@ -84,6 +81,8 @@ class Audit(ExpertLoop[AuditJob]):
 
     #: The input's pandas index, while the job has its data.
     _index: Any = None
+    #: Its data, if that has votes and a model.
+    _rows: GuessedRows | None = None
 
     def __init__(
         self,
@@ -98,6 +97,7 @@ class Audit(ExpertLoop[AuditJob]):
         ids: Any = None,
         classes: Any = None,
         logits: bool = False,
+        labels_are_votes: bool = False,
         check: str = "full",
         threads: int | None = None,
     ) -> None:
@@ -107,25 +107,58 @@ class Audit(ExpertLoop[AuditJob]):
             budget=None if budget is None else as_count(budget, "budget", 1),
             seed=as_count(seed, "seed", 0),
         )
-        names = None if classes is None else as_names(classes)
         guesser = Guesser(
-            names, as_flag(logits, "logits"), is_full_check(check), as_threads(threads)
+            names=None if classes is None else as_names(classes),
+            logits=as_flag(logits, "logits"),
+            full_check=is_full_check(check),
+            threads=as_threads(threads),
+            labels_are_votes=as_flag(labels_are_votes, "labels_are_votes"),
         )
-        given = Batch(proba, candidates, ids=ids)
-        begin = _of_table if is_table(proba) else _in_memory
-        self._index = row_names(proba)
-        if folder is not None:
+        if folder is None:
+            rows = GuessedRows(Batch(proba, candidates, ids=ids), guesser)
+            self._begin(_begun(rows, design, self._scratch(rows)), None, encoding_of(proba))
+        else:
             with starting(folder) as draft:
-                started = Folder.start(
-                    folder, draft, begin(given, guesser, design, draft), encoding_of(proba)
-                )
+                rows = GuessedRows(Batch(proba, candidates, ids=ids), guesser)
+                job = _begun(rows, design, draft)
+                if Folder.has_other_rows(folder, job):
+                    job = _begun(rows, design, draft, tempered=False)
+                started = Folder.start(folder, draft, job, encoding_of(proba))
             self._open_new(started)
+        self._index = rows.index
+        if rows.guesser.has_votes and proba is not None:
+            self._rows = rows
+
+    def _scratch(self, rows: GuessedRows) -> Path | None:
+        """Returns a folder for a table's guesses, which lasts as long as this job."""
+        if rows.table_rows is None:
+            return None
+        scratch = Path(tempfile.mkdtemp(prefix="partialcp-"))
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        return scratch
+
+    def _begin_otherwise(self, fits: Callable[[AuditJob], bool]) -> None:
+        """An earlier release counted all votes in full, and its jobs go on with those guesses."""
+        rows = self._rows
+        if rows is None or len(self._job.answered()):
             return
-        scratch = None
-        if is_table(proba):
-            scratch = Path(tempfile.mkdtemp(prefix="partialcp-"))
-            weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        self._begin(begin(given, guesser, design, scratch), None, encoding_of(proba))
+        try:
+            job = _begun(rows, self._job.design, self._scratch(rows), tempered=False)
+        except (InputError, OSError):
+            return  # The files may be gone, since a job that has begun no longer needs them.
+        if job.rows_hash() != self._job.rows_hash() and fits(job):
+            error = self._job.error
+            self._become(job)
+            self._job.error = error
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        saved = state.get("job")
+        if isinstance(saved, dict) and saved.get("data") != self._job.rows_hash():
+            self._begin_otherwise(lambda job: job.rows_hash() == saved.get("data"))
+        super()._restore(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": None}
 
     def _open(self, folder: Folder) -> None:
         job = AuditJob(folder.items(), *thaw(folder.frozen(), folder.description["model_tag"]))
@@ -200,7 +233,7 @@ class Audit(ExpertLoop[AuditJob]):
         A status is `accepted`, `checked` or `review`. The formats are those of `predict`. No
         file is replaced but an earlier result.
         """
-        from partialcp.io._outputs import refuse_replacing_all_but_labels
+        from partialcp.io._outputs import refuse_replacing_all_but
         from partialcp.io._write import Results, write
 
         job = self._current()
@@ -215,7 +248,13 @@ class Audit(ExpertLoop[AuditJob]):
                 columns = {"label": labels, "confidence": confidence, "status": status}
                 yield Results(job.items.named(part.items, ID), columns)
 
-        refuse_replacing_all_but_labels(path)
+        def is_replaceable(names: list[str]) -> bool:
+            copied = [*job.items.names_of(ID), *job.items.names_of(SHOWN)]
+            if are_of_aggregate(names):
+                return is_untouched_aggregate(names, copied)
+            return are_of_a_result(names)
+
+        refuse_replacing_all_but(is_replaceable, path)
         write(results(), path)
 
     def plot(self) -> Figure:
@@ -263,52 +302,18 @@ class Audit(ExpertLoop[AuditJob]):
         return reuse.gate_of_sample(self._current(), error, delta)
 
 
-def _in_memory(given: Batch, guesser: Guesser, design: Design, folder: Path | None) -> AuditJob:
-    if given.ids is not None:
-        require_distinct(given.ids)
-    batch = aligned(given)
-    if isinstance(given.candidates, Votes):
-        guesser.fit([batch])
-    guesses = [part._replace(items=names_in_memory(batch)) for part in guesser.guesses([batch])]
-    return AuditJob(*start(guesses.copy, guesser, design, folder), design)
-
-
-def _of_table(given: Batch, guesser: Guesser, design: Design, folder: Path | None) -> AuditJob:
-    rows = _rows_to_audit(given, guesser.names, guesser.logits)
-    layout = rows.reader.layout
-    guesser = replace(guesser, names=None, logits=layout.logits)
-    if rows.votes is not None or "votes" in layout.named:
-        guesser.fit(rows.batches())
-    items, sample = start(lambda: guesser.guesses(rows.batches()), guesser, design, folder)
-    model = rows.table._model
-    if model is not None:
-        overlap = Overlap(model.seen)
-        for batch, _ in rows.raw_batches():
+def _begun(
+    rows: GuessedRows, design: Design, place: Path | None, tempered: bool = True
+) -> AuditJob:
+    """Starts a job, whose rows are kept in memory or in a folder at this `place`."""
+    items, sample = start(rows.passes(tempered), rows.guesser, design, place)
+    table_rows = rows.table_rows
+    if table_rows is not None and table_rows.table._model is not None:
+        overlap = Overlap(table_rows.table._model.seen)
+        for batch, _ in table_rows.raw_batches():
             overlap.add(batch.features())
         try:
             overlap.check()
         except AssumptionError:
             sample.was_trained_on = True
     return AuditJob(items, sample, design)
-
-
-def _rows_to_audit(given: Batch, names: Names | None, logits: bool) -> TableRows:
-    """Returns a table's rows as for calibration, but their candidates or labels may be absent."""
-    from partialcp.io._rows import TableRows, named_columns
-
-    table = given.proba
-    names = names or table._keywords["classes"]
-    logits = logits or table._keywords["logits"]
-    if table._keywords["group"]:
-        problem = "an audit bounds the error of the whole table; drop "
-        raise InputError(Message(problem, Keyword("group")))
-    if table._truth is not None:
-        raise InputError("an audit takes true labels through record; drop truth")
-    if table._model is not None and (logits or names):
-        problem = "the model gives its own probabilities; drop "
-        raise InputError(Message(problem, Keyword("logits", True), " and ", Keyword("classes")))
-    layout = table._layout(**named_columns(given), classes=names, logits=logits)
-    wanted = frozenset({"ids", layout.candidates_role, "label"})
-    rows = TableRows(given, replace(layout, wanted=wanted, index_as_ids=True))
-    rows.must_be_unseen = False
-    return rows

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from partialcp._audit.guesses import Guesser
+from partialcp._aggregate.guesses import Guesser
 from partialcp._audit.job import AuditJob
 from partialcp._audit.sample import draw
 from partialcp._calibrate.passes import calibrate_source, in_memory
@@ -69,7 +69,9 @@ def _reading(job: AuditJob) -> dict[str, Any]:
 def _labelled(job: AuditJob) -> Batch:
     """Returns exactly the drawn rows. One without an answer counts as any class."""
     if job.sample.outputs is None:
-        raise InputError("a job's sets and gate need every class's probability, not TopK")
+        raise InputError(
+            "a job's sets and gate need every class's probability, not TopK or votes alone"
+        )
     if job.sample.was_trained_on:
         problem = f"the model trained on rows of this table, and {_UNSEEN}; audit held-out rows"
         raise AssumptionError(problem)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from partialcp import _core
-from partialcp._audit.guesses import Guesser, Guesses
+from partialcp._aggregate.guesses import Guesser, Guesses
+from partialcp._aggregate.rows import Passes
 from partialcp._audit.plan import Design, plan
 from partialcp._calibrate.settings import make_settings
 from partialcp._errors import InputError
@@ -24,9 +25,6 @@ from partialcp._jobs.items import Items
 from partialcp._jobs.job import Frozen, ModelTag, without_threshold
 from partialcp._native import Array
 from partialcp._rules.findings import Findings
-
-#: Each call makes a pass over the rows.
-Passes = Callable[[], Iterable[Guesses]]
 
 # So many rows outside the sample, or as many as it has, choose a gate's cuts.
 _SPARE_ROWS = 4000
@@ -46,7 +44,7 @@ class Sample:
     #: How many other rows are surer than each drawn one, from the surest on; and then all of them.
     n_undrawn: Array
     ceilings: Array
-    #: The model's outputs on the drawn rows. None for top-k outputs.
+    #: The model's outputs on the drawn rows. None for top-k outputs, and without a model.
     outputs: Matrix | None
     logits: bool
     #: The model's own doubts on some other random rows.
@@ -55,6 +53,8 @@ class Sample:
     n_rows: int
     data_hash: str
     model_tag: str
+    #: Krippendorff's alpha of the votes, or NaN.
+    agreement: float
     #: Whether the model is known to have trained on some of the table.
     was_trained_on: bool = False
 
@@ -91,9 +91,8 @@ def start(
     def frozen_rows() -> Iterator[pa.Table]:
         for part in passes():
             digest.add(part)
-            positions = np.arange(part.first_row, part.first_row + len(part.columns))
             keys = _core.order_keys(part.first_row, part.doubts)
-            yield pa.table({"row": positions, "guess": part.columns, "key": keys, **part.items})
+            yield part.named_rows(guess=part.columns, key=keys)
 
     items = Items.of(frozen_rows(), folder)
     n_rows = digest.n_rows
@@ -112,7 +111,10 @@ def start(
     spare_doubts = [np.zeros(0)]
     for part in passes():
         second_digest.add(part)
+        if part.matrix is None:
+            continue
         model_tag.add(part.matrix)
+        reading = {name: getattr(part.matrix, name) for name in _READING}
         if part.matrix.indices is None:
             outputs.append(part.matrix.take(_within(part, positions)).dense())
             spare_rows = _within(part, spare)
@@ -121,7 +123,6 @@ def start(
     if vars(second_digest) != vars(digest):
         raise InputError("the data changed while it was read; audit a copy that stays as it is")
 
-    reading = {name: getattr(part.matrix, name) for name in _READING}
     data = repr([*map(str, part.classes.labels), *vars(digest).values()])
     return items, Sample(
         positions=positions,
@@ -136,6 +137,7 @@ def start(
         n_rows=n_rows,
         data_hash=hashlib.sha256(data.encode()).hexdigest(),
         model_tag=str(model_tag),
+        agreement=guesser.coincidences.alpha,
     )
 
 
@@ -162,6 +164,7 @@ def _as_matrix(values: Array, reading: dict[str, Any]) -> Matrix:
 
 def freeze(sample: Sample, design: Design) -> Frozen:
     arrays = {name: getattr(sample, name) for name in _ARRAYS}
+    arrays["agreement"] = np.array(sample.agreement)
     kept = {name: getattr(sample, name) for name in _SETTINGS}
     kept |= {"error": str(design.error), "delta": str(design.delta)}
     kept |= {"budget": design.budget, "seed": design.seed}
@@ -183,6 +186,7 @@ def thaw(frozen: Frozen, model_tag: str) -> tuple[Sample, Design]:
         logits=calibration._score.logits,
         classes=calibration._classes,
         model_tag=model_tag,
+        agreement=float(arrays.get("agreement", np.nan)),
     )
     design = Design(Fraction(kept["error"]), Fraction(kept["delta"]), kept["budget"], kept["seed"])
     return sample, design

@@ -17,7 +17,7 @@ from partialcp._atomic import redacted
 from partialcp._cli._command import Command
 
 #: In the order of the help. The command `name` is the function `name` of the module `_name`.
-_COMMANDS = ["demo", "calibrate", "predict", "verify", "audit", "gate"]
+_COMMANDS = ["demo", "calibrate", "predict", "aggregate", "verify", "audit", "gate"]
 _COMMANDS += ["evaluate", "report", "compare", "train", "reproduce"]
 
 

@@ -15,6 +15,7 @@ from partialcp._cli._options import (
     OutputFlags,
     RunFlags,
     check_plot,
+    listed,
     save_plot,
 )
 from partialcp._errors import InputError
@@ -40,6 +41,9 @@ def audit(
     budget: Annotated[
         int | None, Option(metavar="N", help="Check only so many rows, and accept the surest.")
     ] = None,
+    labels_are_votes: Annotated[
+        bool, Option("--labels-are-votes", help="Let the model overrule the column `label`.")
+    ] = False,
     job_flags: JobFlags,
     plot: Annotated[
         str | None,
@@ -71,13 +75,14 @@ def audit(
       partialcp audit --job review -o labels.parquet
     """
     job_flags.require_somewhere(output)
+    is_start = bool(data or columns.annotations)
     table = None
-    if data:
-        table = columns.table(data, model, show=job_flags.show, **outputs.table_keywords())
+    if is_start:
+        table = columns.table_or_none(data, model, outputs, job_flags.show)
     inputs = [table, *columns.files, *job_flags.files, model]
     refuse_overwriting(output, inputs)
     check_plot(plot, inputs)
-    if table is None:
+    if not is_start:
         job = job_flags.open(partialcp.Audit, "error", "plot")
         if error is not None:
             job.error = error
@@ -86,7 +91,8 @@ def audit(
     else:
         job = partialcp.Audit(
             table,
-            columns.read_annotations(table),
+            columns.read_annotations(table, None if table else listed(outputs.classes)),
+            labels_are_votes=labels_are_votes,
             error=error,
             budget=budget,
             folder=job_flags.job,
@@ -94,7 +100,7 @@ def audit(
             seed=seed,
             **asdict(running),
         )
-    next_step = job_flags.take_answers(job, None if data else asdict(columns)["label"])
+    next_step = job_flags.take_answers(job, None if is_start else asdict(columns)["label"])
 
     summary = job.progress | {"guarantee": asdict(job.guarantee)}
     lines = [str(job), guarantee_lines(job.guarantee)]

@@ -10,8 +10,15 @@ from typing import Annotated, Any
 
 import partialcp
 from partialcp import Calibration
-from partialcp._cli._command import Option, as_flags, guarantee_lines, listening, print_json
-from partialcp._cli._jobs import DataOrNone, FromJob, given_flags, open_job
+from partialcp._cli._command import (
+    Option,
+    as_flags,
+    given_flags,
+    guarantee_lines,
+    listening,
+    print_json,
+)
+from partialcp._cli._jobs import DataOrNone, FromJob, open_job
 from partialcp._cli._options import (
     RULE_NAMES,
     Alpha,

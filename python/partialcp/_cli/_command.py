@@ -236,6 +236,17 @@ def tell(kind: Literal["note", "warning", "error"], message: str) -> None:
     print(f"{kind}: {redacted(as_flags(message))}", file=sys.stderr)
 
 
+def given_flags() -> dict[str, str]:
+    """Returns what was typed for the running command: each parameter's name, and its flag."""
+    context = click.get_current_context()
+    return {
+        str(each.name): each.opts[0] if isinstance(each, click.Option) else "DATA"
+        for each in context.command.params
+        if context.get_parameter_source(str(each.name)) is click.core.ParameterSource.COMMANDLINE
+        and context.params[str(each.name)] != ()  # To click 8.2, no DATA is an empty one.
+    }
+
+
 def flag(keyword: str) -> str:
     return f"--{_FLAGS.get(keyword, keyword).replace('_', '-')}"
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-import click
-
 import partialcp
 from partialcp._atomic import shown
-from partialcp._cli._command import Argument, Option
+from partialcp._cli._command import Argument, Option, given_flags
 from partialcp._errors import InputError
 
 DataOrNone = Annotated[
@@ -102,14 +100,3 @@ def open_job(folder: str | None, *taken: str) -> Any:
     if refused:
         raise InputError(f"a started job has its own data and settings; drop {refused[0]}")
     return partialcp.load(folder)
-
-
-def given_flags() -> dict[str, str]:
-    """Returns what was typed for the running command: each parameter's name, and its flag."""
-    context = click.get_current_context()
-    return {
-        str(each.name): each.opts[0] if isinstance(each, click.Option) else "DATA"
-        for each in context.command.params
-        if context.get_parameter_source(str(each.name)) is click.core.ParameterSource.COMMANDLINE
-        and context.params[str(each.name)] != ()  # To click 8.2, no DATA is an empty one.
-    }

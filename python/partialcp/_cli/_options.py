@@ -14,7 +14,7 @@ import partialcp
 from partialcp import Votes
 from partialcp._atomic import Location, shown
 from partialcp._calibrate.settings import KEYWORDS
-from partialcp._cli._command import METAVARS, Argument, Option, Section, flag
+from partialcp._cli._command import METAVARS, Argument, Option, Section, flag, given_flags
 from partialcp._errors import InputError
 from partialcp._rules import PAPER_RULES, RULES, takers
 from partialcp.io import Table, read_votes
@@ -187,6 +187,23 @@ class _AnnotationFlags(_TableFlags):
             sheet=self.sheet,
         )
 
+    def table_or_none(
+        self,
+        data: list[str] | None,
+        model: Path | None,
+        outputs: OutputFlags,
+        show: list[str] | None,
+    ) -> Table | None:
+        """Returns the table of DATA, or None if there are only --annotations."""
+        if data:
+            return self.table(data, model, show=show, **outputs.table_keywords())
+        if not self.annotations:
+            raise InputError("there are no rows; give DATA, --annotations or both")
+        for name, typed in given_flags().items():
+            if name in _OF_PREDICTIONS:
+                raise InputError(f"{typed} is for a table of predictions; give DATA, or drop it")
+        return None
+
     @property
     def files(self) -> list[Any]:
         """What these flags name, for `refuse_overwriting`."""
@@ -194,6 +211,8 @@ class _AnnotationFlags(_TableFlags):
 
 
 _OF_ANNOTATIONS = ("annotations", "annotator", "annotation_id", "annotations_encoding")
+_OF_PREDICTIONS = {"proba", "logprobs", "class_prefix", "logits", "indices", "n_classes", "k"}
+_OF_PREDICTIONS |= {"whole_tokens", "model", "show", "candidates", "complement", "group"}
 
 if TYPE_CHECKING:
     PredictionColumnFlags = _TableFlags

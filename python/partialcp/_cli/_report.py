@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import partialcp
 from partialcp._atomic import shown
-from partialcp._cli._command import Argument, Option, flag, guarantee_lines, print_json
+from partialcp._cli._command import Argument, Option, flag, given_flags, guarantee_lines, print_json
 from partialcp._cli._evaluate import VerdictFlags, as_json
-from partialcp._cli._jobs import DataOrNone, given_flags, open_job
+from partialcp._cli._jobs import DataOrNone, open_job
 from partialcp._cli._options import (
     AllowEmpty,
     ColumnFlags,

@@ -45,7 +45,13 @@ class AnnotatorModel(NamedTuple):
         return cls(native, classes, votes._annotators)
 
     def best(
-        self, votes: Votes, prior: Any = None, *, logits: bool = False, threads: int | None = None
+        self,
+        votes: Votes,
+        prior: Any = None,
+        *,
+        logits: bool = False,
+        tempered: bool = True,
+        threads: int | None = None,
     ) -> Best:
         """Labels these rows. An annotator who is new to the model counts as an average one."""
         cells = votes._aligned(self.classes)._matrix
@@ -56,4 +62,4 @@ class AnnotatorModel(NamedTuple):
             cells = cells._replace(
                 annotators=positions_in(names, self.annotators)[cells.annotators]
             )
-        return Best(*self.native.best(cells, prior, logits, threads))
+        return Best(*self.native.best(cells, prior, logits, tempered, threads))

@@ -8,6 +8,9 @@ from collections.abc import Iterable
 
 from partialcp._inputs.vectors import as_text
 
+#: How people, R, pandas, Snorkel, databases and spreadsheets write that there is no answer.
+NO_ANSWER = ("-1", "-1.0", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?")
+
 
 def loose(name: str) -> str:
     """Returns what is left of a name without its case and spacing."""

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from partialcp import _core
-from partialcp._errors import InputError, Keyword, Message, Wording, brief
+from partialcp._errors import InputError, Message, Wording, brief, preview
 from partialcp._inputs import set_forms, vote_forms
+from partialcp._inputs.agreement import Coincidences
 from partialcp._inputs.arrays import as_array, readable, unwrapped
 from partialcp._inputs.classes import Classes, abstain_keyword, as_names
 from partialcp._inputs.ids import (
@@ -22,6 +23,7 @@ from partialcp._inputs.ids import (
     from_core,
     id_column,
     positions_in,
+    require_distinct,
     to_core,
     uploaded_files,
 )
@@ -30,25 +32,12 @@ from partialcp._inputs.row_names import is_default, row_names
 from partialcp._inputs.taxonomy import Taxonomy
 from partialcp._inputs.vectors import as_text
 from partialcp._inputs.vote_cells import ROUNDS, Ballots, FittedModel, VoteMatrix, nameless_among
+from partialcp._inputs.vote_files import VoteFiles
 from partialcp._native import Array, Ragged, SparseWeights
 from partialcp._proportions import Proportions
 
 if TYPE_CHECKING:
     from partialcp._inputs.join import Joined
-
-
-class VoteFiles(NamedTuple):
-    """What reading some votes from files showed."""
-
-    #: The first file, for messages.
-    name: str
-    n_answers: int
-    #: How many records were no vote, by a reason in the plural.
-    left_out: dict[str, int]
-    #: Whether no classes were given, so that the labels are spelt as the files spell them.
-    found_classes: bool
-    #: Whether a rejected label was counted for the other classes.
-    has_rejections: bool
 
 
 class TableJoin(NamedTuple):
@@ -89,6 +78,8 @@ class Votes:
     _ordered = True
     #: The pandas index that the items came with.
     _index: Any = None
+    #: The columns that the ids came from.
+    _id_names: tuple[str, ...] = ("id",)
     #: Each annotator's name, as an Arrow array, if the votes say who gave them.
     _annotators: Any = None
     #: The table that these items were selected from, and its models by their classes.
@@ -131,6 +122,7 @@ class Votes:
         )
         votes = cls._counted(ballots)
         votes._ids = votes._ids.cast(id_type)
+        votes._id_names = (str(id),)
         if taxonomy is None:
             return votes if known is None else votes._aligned(known)
         if known is None:
@@ -183,6 +175,19 @@ class Votes:
     def to_sets(self) -> LabelSets:
         """Returns the labels with a vote, for each item."""
         return LabelSets._of(Ragged(*self._matrix.by_label()[1:4]), self._labels)
+
+    def agreement(self) -> float:
+        """Returns Krippendorff's alpha for nominal labels: 1 is full agreement, and 0 is chance.
+
+        Only items with two votes or more count. It is NaN if there is none, or if all their votes
+        are for one label. A vote that several labels share agrees with others by its shares.
+
+        Examples:
+            >>> votes = partialcp.Votes.from_lists([["cat", "cat"], ["dog", "dog"], ["cat", "dog"]])
+            >>> round(votes.agreement(), 3)
+            0.444
+        """
+        return Coincidences().add(self._aligned(self._own_classes())._matrix).alpha
 
     def annotators(self) -> Any:
         """Returns an Arrow table of each `annotator`, their `answers` and their `accuracy`.
@@ -284,10 +289,34 @@ class Votes:
         self._index = index = row_names(source)
         if index is not None and not is_default(index):
             self._ids = id_column(index, "the index")
+            self._id_names = (index.name,) if isinstance(index.name, str) else ("id",)
             # An index with a title mostly comes from grouping or pivoting, which reorders items.
             only_counts = index.nlevels == 1 and is_default(index.rename(None))
             self._ordered = not any(index.names) or only_counts
         return self if classes is None else self._aligned(Classes.named(classes))
+
+    def _own_classes(self) -> Classes:
+        """Returns the classes where no model names them."""
+        if self._files is None or not self._files.found_classes or self._declared:
+            return self._labels
+        return self._files.own_classes(self._labels)
+
+    def _id_columns(self) -> dict[str, Any]:
+        """Returns the ids by the columns that they came from, which must name each item once."""
+        import pyarrow.compute as pc
+
+        if self._ids is None:
+            return {}
+        require_distinct(self._ids)
+        if self._files is not None:
+            self._files.require_one_spelling(self._ids)
+        names = self._id_names
+        if len(names) == 1:
+            return {names[0]: self._ids}
+        parts = pc.split_pattern(self._ids.cast("large_string"), "\t", max_splits=len(names) - 1)
+        if pc.min(pc.list_value_length(parts)).as_py() < len(names):
+            raise InputError(f"some items lack one of the ids {preview(names)}; fill it in")
+        return {name: pc.list_element(parts, at) for at, name in enumerate(names)}
 
     def _select(self, rows: slice | Array) -> Votes:
         """Returns some items, without their names, to pair by position."""
@@ -332,8 +361,7 @@ class Votes:
         elif self._files is not None and self._files.found_classes and not self._declared:
             places = [classes.find_column(name) for name in labels.labels]
             if self._files.has_rejections and len(set(places) - {None}) < classes.count:
-                problem = "a rejected label counts for the other classes; list them all with "
-                raise InputError(Message(problem, Keyword("classes")), place=self._files.name)
+                raise self._files.rejections_error()
         elif labels.names is not None and not (self._in_columns and labels.count == classes.count):
             places = [classes.find(name) for name in labels.names]
         elif labels.count != classes.count:

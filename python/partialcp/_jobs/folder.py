@@ -35,7 +35,7 @@ ANSWERED = "answered"
 UNANSWERED = "unanswered"
 
 _SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-_FORMAT = Format("partialcp.job", 1, "job", "restore the folder")
+_FORMAT = Format("partialcp.job", 2, "job", "restore the folder")
 _TABLES = """
     CREATE TABLE answers (number INTEGER PRIMARY KEY, row INTEGER, class INTEGER, source TEXT);
     CREATE INDEX answers_by_row ON answers (row);
@@ -165,6 +165,11 @@ class Folder:
     def is_at(path: Location) -> bool:
         """Returns whether a path names a job's folder."""
         return not is_remote(path) and (Path(path) / "job" / "job.json").is_file()
+
+    @classmethod
+    def has_other_rows(cls, path: Location, job: Job) -> bool:
+        """Returns whether a path holds a job whose rows or guesses are not this one's."""
+        return cls.is_at(path) and cls(path).description["rows_hash"] != job.rows_hash()
 
     def items(self) -> Items:
         return Items(self.description["part_starts"], self.description["item_columns"], self._own)

@@ -74,6 +74,11 @@ class Items:
             problem = f"this part of the job is missing or damaged ({error}); restore the folder"
             raise InputError(problem, place=str(path)) from None
 
+    def whole(self, *purposes: str) -> pa.Table:
+        """Returns the columns of some purposes for all rows, in memory."""
+        names = [name for name in self.names if name.startswith(purposes)]
+        return _stacked(list(self.parts(names))).combine_chunks()
+
     def take(self, positions: Array, names: Sequence[str]) -> pa.Table:
         """Returns some rows, in the order of `positions`."""
         order = np.argsort(positions)

@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from partialcp._atomic import head_of, shown
+from partialcp._atomic import Location, head_of, shown
 from partialcp._checks import as_count
 from partialcp._errors import InputError, Keyword, Message, brief
 from partialcp._expert_files import SHEET, why_keep
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.ids import as_one_id
 from partialcp._jobs import recording
-from partialcp._jobs.folder import Folder
-from partialcp._jobs.items import ID
+from partialcp._jobs.folder import Folder, starting
+from partialcp._jobs.items import ID, Items
 from partialcp._jobs.job import ANOTHER_MODEL, SKIPPED, Job
 from partialcp._native import Array
 
@@ -59,6 +59,22 @@ class ExpertLoop(ABC, Generic[_J]):
         self._open(folder)
         if not (len(self._job.answered()) or folder.unread_sheets()):
             self.write_sheet()
+
+    def _start_in(self, folder: Location) -> None:
+        """Moves a job that has no answers into a folder."""
+        items = self._job.items
+        with starting(folder) as draft:
+            Items.of(items.parts(items.names), draft)
+            started = Folder.start(folder, draft, self._job, self._encoding)
+        self._open_new(started)
+
+    def _become(self, job: _J) -> None:
+        """Replaces a job that has no answers, also in its folder."""
+        if self._folder is not None:
+            self._folder.discard_unanswered(self._job)
+        self._job = job
+        if self._folder is not None:
+            self._start_in(self._folder.path)
 
     def _current(self, encoding: str | None = None, label: str | None = None) -> _J:
         """Returns the job, with all that other writers and the expert have put into its folder."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from partialcp._atomic import Location
 from partialcp._calibrate.settings import make_settings
 from partialcp._checks import Rate, as_count, as_flag
 from partialcp._errors import InputError, Keyword, Message
@@ -18,7 +17,7 @@ from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import FIELDS, Batch
 from partialcp._inputs.prepared import aligned
 from partialcp._inputs.votes import Votes
-from partialcp._jobs.folder import Folder, starting
+from partialcp._jobs.folder import Folder
 from partialcp._jobs.items import ID, SHOWN, Items, names_in_memory
 from partialcp._jobs.job import STOPPED_TRUSTING
 from partialcp._jobs.loop import ExpertLoop, encoding_of
@@ -126,13 +125,6 @@ class Verification(ExpertLoop[VerificationJob]):
         if refusal and starter.trust is not False and not starter.begun(True).n_open():
             raise refusal
 
-    def _start_in(self, folder: Location) -> None:
-        items = self._job.items
-        with starting(folder) as draft:
-            Items.of(items.parts(items.names), draft)
-            started = Folder.start(folder, draft, self._job, self._encoding)
-        self._open_new(started)
-
     def _open(self, folder: Folder) -> None:
         thawed = thaw(folder.frozen(), folder.description["model_tag"])
         job = VerificationJob(*thawed, partial(_named_in_folder, folder))
@@ -169,13 +161,8 @@ class Verification(ExpertLoop[VerificationJob]):
         job = starter.begun(trusting)
         if not fits(job):
             return
-        if self._folder is None:
-            self._job = job
-            return
-        self._folder.discard_unanswered(self._job)
-        self._job = job
-        self._start_in(self._folder.path)
-        if not job.trusting:
+        self._become(job)
+        if self._folder is not None and not job.trusting:
             self.stop_trusting()
 
     def _restore(self, state: dict[str, Any]) -> None:

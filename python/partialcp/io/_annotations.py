@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -16,8 +17,9 @@ from partialcp._inputs.classes import Classes
 from partialcp._inputs.join import join_answers
 from partialcp._inputs.spelling import Spelling
 from partialcp._inputs.vote_cells import Answers, Ballots
+from partialcp._inputs.vote_files import VoteFiles
 from partialcp._inputs.vote_forms import refuse_counts
-from partialcp._inputs.votes import TableJoin, VoteFiles, Votes
+from partialcp._inputs.votes import TableJoin, Votes
 from partialcp.io._answer_reader import AnswerReader
 from partialcp.io._batch import KEYS, TableBatch
 from partialcp.io._exports.crowd_tables import drop_rejected
@@ -31,9 +33,13 @@ from partialcp.io._lines import encoding_called
 from partialcp.io._paths import Found, is_object
 from partialcp.io._progress import progress_bar
 from partialcp.io._sources import sources_of
+from partialcp.io._spelling import split_labels
 
 if TYPE_CHECKING:
     from partialcp.io._table import Table
+
+# Text with a comma or a semicolon, that is not written as a list.
+_MAY_BE_ONE_LABEL = re.compile(r"[^\[{(|][^|]*[,;][^|]*")
 
 
 def read_votes(
@@ -109,6 +115,7 @@ def count_answers(
     Classes that the user `declared` also name the columns of a model that does not.
     """
     layout = reader.layout
+    reader.reads_several = len(files) > 1
     exports = Exports(reader)
     plain = []
     with encoding_called("annotations_encoding"):
@@ -122,18 +129,30 @@ def count_answers(
             yield from drop_rejected(partial(reader.answers, plain), left_out)
             yield from exports.batches(labels, left_out)
 
-    labels = Labels(classes or _mentioned(answers(None, Counter()), layout), layout)
+    found = classes
+    split_cell = None
+    if found is None:
+        found, split_cell = _mentioned(answers(None, Counter()), layout)
+    labels = Labels(found, layout)
     left_out = Counter[str]()
     ballots, n_answers = _ballots(answers(labels, left_out), labels, layout, classes is None)
     if not n_answers:
         holders = likely_answers(reader.source, classes)[0] if classes else ""
         raise InputError(NO_ANSWERS + holders, place=files[0].name)
-    read = VoteFiles(files[0].name, n_answers, +left_out, classes is None, exports.has_rejections)
+    read = VoteFiles(
+        name=files[0].name,
+        n_answers=n_answers,
+        left_out=+left_out,
+        found_classes=classes is None,
+        has_rejections=exports.has_rejections,
+        split_cell=split_cell,
+    )
     exports.clear()
+    id_names = layout.named.get("ids", ("id",))
 
     def of_classes(votes: Votes) -> Votes:
         refined = votes._refined(labels.taxonomy) if labels.taxonomy else votes
-        return refined._with(_files=read, _declared=declared)
+        return refined._with(_files=read, _declared=declared, _id_names=id_names)
 
     if table is None or table._scheduler is not None:  # A cluster's workers read its ids.
         return of_classes(Votes._counted(ballots))
@@ -150,8 +169,15 @@ def count_answers(
     return votes._with(_ordered=False, _table_join=table_join)
 
 
-def _mentioned(batches: Iterable[TableBatch], layout: Layout) -> Classes:
-    """Returns all labels that the answers mention."""
+def _mentioned(batches: Iterable[TableBatch], layout: Layout) -> tuple[Classes, str | None]:
+    """Returns all labels that the answers mention, and a cell that may have been just one."""
+    split_cells = []
+
+    def split(text: str) -> list[str]:
+        parts = split_labels(text)
+        if len(parts) > 1 and _MAY_BE_ONE_LABEL.fullmatch(text.strip()):
+            split_cells.append(text)
+        return parts
 
     def columns() -> Iterator[Any]:
         for rows in batches:
@@ -164,7 +190,7 @@ def _mentioned(batches: Iterable[TableBatch], layout: Layout) -> Classes:
             yield from (pa.array([Found(cells).names()]) for cells in counts)
             yield from rows.columns("label").values()
 
-    return discover(columns(), layout)
+    return discover(columns(), layout, split), min(split_cells, default=None)
 
 
 def _ballots(

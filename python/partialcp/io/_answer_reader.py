@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from partialcp._errors import InputError, Keyword, Message, preview
+from partialcp._expert_files import are_of_aggregate
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.spelling import Spelling
 from partialcp.io._answer_cells import AnswerCells
@@ -42,6 +43,8 @@ class AnswerReader(TableReader):
 
     #: Whether columns of counts may stand in for the answers.
     takes_counts = True
+    #: Whether there are several files, as in a folder to which a result may have been written.
+    reads_several = False
 
     def __init__(self, layout: Layout, classes: Classes | None) -> None:
         """The `classes`, if they are known, serve to say where the answers may be."""
@@ -61,6 +64,11 @@ class AnswerReader(TableReader):
 
     def roles(self, names: list[str], not_classes: Collection[str]) -> Roles:
         require_few_columns(len(names))
+        if self.reads_several and are_of_aggregate(names):
+            raise InputError(
+                "this is a result of aggregate, whose guesses would count as further votes; move "
+                "it away from the annotations"
+            )
         named = self.layout.named
         spelling = Spelling(names)
         paths: dict[str, KeyPath] = {}

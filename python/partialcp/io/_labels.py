@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ from partialcp._inputs.arrays import is_arrow_list
 from partialcp._inputs.candidates import as_sets
 from partialcp._inputs.classes import Classes, abstain_keyword
 from partialcp._inputs.label_sets import LabelSets
-from partialcp._inputs.spelling import Spelling, loose
+from partialcp._inputs.spelling import NO_ANSWER, Spelling, loose
 from partialcp._inputs.taxonomy import Taxonomy
 from partialcp._inputs.vote_forms import weighed
 from partialcp._inputs.votes import Votes
@@ -34,8 +34,6 @@ NAME_THE_CLASSES = Message(
     "these labels need not mention every class; name them with ", Keyword("classes")
 )
 _FOR_COUNTS = Message("for counts of votes, name the column with ", Keyword("votes"))
-#: How R, pandas, Snorkel, databases and spreadsheets write that there is no answer.
-_NO_ANSWER = ("-1", "-1.0", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 _MARKS = dict.fromkeys(("x", "true", "yes", "\N{CHECK MARK}"), 1.0)
 _MARKS |= dict.fromkeys(("", "false", "no", "na", "nan"), 0.0)
 
@@ -74,7 +72,7 @@ class Labels:
         if not self._may_abstain:
             return "correct it. Each sampled row needs a label; only a job of verify may skip some"
         abstain = Message("if that is no answer, say so with ", abstain_keyword(text))
-        if loose(text) in _NO_ANSWER:
+        if loose(text) in NO_ANSWER:
             return abstain
         if not self.classes.names:
             return Message(abstain, "; or name the classes with ", Keyword("classes"))
@@ -296,7 +294,9 @@ def _answers(cells: Any) -> pa.Array:
     return column.flatten()[0] if is_wrapped else column
 
 
-def discover(columns: Iterable[Any], layout: Layout) -> Classes:
+def discover(
+    columns: Iterable[Any], layout: Layout, split: Callable[[str], list[str]] = split_labels
+) -> Classes:
     """Returns the classes that some columns of candidates mention, in order."""
     found: set[str] = set()
     for column in columns:
@@ -308,7 +308,7 @@ def discover(columns: Iterable[Any], layout: Layout) -> Classes:
                 return Classes(len(column[0]))
             found.update(map_distinct(column.flatten(), str)[1])
         else:
-            found.update(*map_distinct(column, split_labels)[1])
+            found.update(*map_distinct(column, split)[1])
     abstentions = Spelling(layout.abstain)
     found = {text for text in found if text.strip() and abstentions.find(text) is None}
     if not found:

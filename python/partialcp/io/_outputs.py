@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from partialcp._atomic import Location, head_of, is_remote, refuse_replacing_answers
 from partialcp._errors import InputError
-from partialcp._expert_files import are_of_a_result
 from partialcp.io._files import File
 from partialcp.io._formats import reader_of, table_files
 from partialcp.io._layout import Layout
@@ -40,14 +39,14 @@ def refuse_overwriting(
     refuse_replacing_answers(output)
 
 
-def refuse_replacing_all_but_labels(output: Location) -> None:
-    """For a job, which cannot know every file that it came from: only its result may go."""
+def refuse_replacing_all_but(is_result: Callable[[list[str]], bool], output: Location) -> None:
+    """For a writer that cannot know all its inputs: only a file with a result's columns may go."""
     refuse_overwriting(output, [])
     if not head_of(output).strip():
         return
     file = File.at(output)
     with suppress(InputError):
-        if are_of_a_result(reader_of(file)(file, Layout()).header.names):
+        if is_result(reader_of(file)(file, Layout()).header.names):
             return
     problem = "this is no earlier result, and may hold data or answers; name another output"
     raise InputError(problem, place=file.name)

@@ -90,6 +90,8 @@ class TableRows:
         self.must_be_unseen = True
         #: Whether to leave out the rows without votes, which calibration does by itself.
         self.annotated_only = False
+        #: Whether those rows get a result too, and so are not noted as left out.
+        self.uses_unannotated = False
         #: A limit on the rows of a batch, where their result can be far larger than they are.
         self.most_rows: int | None = None
         #: The rows on which to estimate how the sets could be smaller.
@@ -139,17 +141,14 @@ class TableRows:
             with progress_bar("joining the annotations", self.table._progress):
                 joined = join(votes, id_blocks)
         if votes._files is not None:
-            text = (
+            matched = (
                 f"{len(joined.rows):,} of the {joined.n_rows:,} rows of {self.table._name} matched "
-                f"annotated items; the annotations hold {votes._files.n_answers:,} answers"
+                "annotated items; "
             )
-            left_out = {
-                **votes._files.left_out,
-                "annotated items without a prediction": joined.unpredicted,
-                "rows that nobody annotated": joined.n_rows - len(joined.rows),
-            }
-            counts = [f"{count:,} {what}" for what, count in left_out.items() if count]
-            NOTES.info(f"{text}. Left out: {', '.join(counts)}" if counts else text)
+            left_out = {"annotated items without a prediction": joined.unpredicted}
+            if not self.uses_unannotated:
+                left_out["rows that nobody annotated"] = joined.n_rows - len(joined.rows)
+            NOTES.info(votes._files.note(matched, left_out))
         return joined
 
     def batches(self) -> Iterator[FileBatch]:

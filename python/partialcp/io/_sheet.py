@@ -63,9 +63,9 @@ class SheetReader(TableReader):
         ticket = find("ticket")
         if not ticket and are_of_a_result(names):
             raise InputError(
-                "by its columns 'confidence' and 'status' or 'accepted', this is a result of audit "
-                "or of a gate, and our own guesses cannot check themselves; give the expert's "
-                "labels"
+                "by its columns 'confidence' or 'changed', this is a result of audit, aggregate or "
+                "a gate, and our own guesses cannot check themselves; give a table of just the ids "
+                "and the expert's labels"
             )
         ids = {f"id {name}": find(name) for name in self._id_names}
         if ticket and "annotation_id" in names:  # Label Studio's JSON-MIN has the task's id there.

@@ -42,9 +42,9 @@ class _TruthReader(AnswerReader):
     def roles(self, names: list[str], not_classes: Collection[str]) -> Roles:
         if "ticket" in map(loose, names) or are_of_a_result(names):
             raise InputError(
-                "this comes from audit, verify or a gate, so its labels are guesses or are on rows "
-                "that were not chosen at random; let that job calibrate, or give an expert's "
-                "labels on a random sample"
+                "this comes from audit, aggregate, verify or a gate, so its labels are guesses or "
+                "are on rows that were not chosen at random; let a job calibrate, or give an "
+                "expert's labels on a random sample"
             )
         return super().roles(names, not_classes)
 

@@ -196,6 +196,30 @@ fn majority_labels<'py>(
     fields(py, cells, votes.n_classes)
 }
 
+#[pyfunction]
+fn most_voted<'py>(
+    py: Python<'py>,
+    votes: VoteMatrix,
+    preferred: Vector<i32>,
+    threads: Option<NonZeroUsize>,
+) -> PyResult<(Array<'py, i32>, Array<'py, f64>)> {
+    let (votes, preferred) = (votes.borrow()?, preferred.as_slice()?);
+    let (labels, n_votes) = detached(py, threads, |runtime| {
+        core::most_voted(&votes, preferred, runtime)
+    })?;
+    Ok((labels.into_pyarray(py), n_votes.into_pyarray(py)))
+}
+
+/// Returns the fields of Python's `Coincidences`.
+#[pyfunction]
+fn count_coincidences<'py>(py: Python<'py>, votes: VoteMatrix) -> PyResult<(Array<'py, f64>, f64)> {
+    let votes = votes.borrow()?;
+    let found = py
+        .detach(|| core::count_coincidences(&votes))
+        .map_err(raise)?;
+    Ok((found.by_label.into_pyarray(py), found.disagreeing))
+}
+
 fn borrow_prior<'a>(prior: &'a Option<Outputs>, logits: bool) -> PyResult<Option<core::Prior<'a>>> {
     let Some(prior) = prior else { return Ok(None) };
     let values = match prior.borrow()? {
@@ -257,13 +281,16 @@ impl AnnotatorModel {
         votes: VoteMatrix,
         prior: Option<Outputs>,
         logits: bool,
+        tempered: bool,
         threads: Option<NonZeroUsize>,
     ) -> PyResult<(Array<'py, i32>, Array<'py, f64>)> {
         let (votes, prior) = (votes.borrow()?, borrow_prior(&prior, logits)?);
-        let (mut labels, mut doubts) = (vec![0; votes.n_rows()], vec![0.0; votes.n_rows()]);
-        detached(py, threads, |runtime| {
-            self.0
-                .best(&votes, prior.as_ref(), &mut labels, &mut doubts, runtime)
+        let weighing = match tempered {
+            true => core::Weighing::Tempered,
+            false => core::Weighing::Full,
+        };
+        let (labels, doubts) = detached(py, threads, |runtime| {
+            self.0.best(&votes, prior.as_ref(), weighing, runtime)
         })?;
         Ok((labels.into_pyarray(py), doubts.into_pyarray(py)))
     }
@@ -291,6 +318,8 @@ impl AnnotatorModel {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<AnnotatorModel>()?;
+    module.add_function(wrap_pyfunction!(count_coincidences, module)?)?;
+    module.add_function(wrap_pyfunction!(most_voted, module)?)?;
     module.add_function(wrap_pyfunction!(count_votes, module)?)?;
     module.add_function(wrap_pyfunction!(majority_labels, module)?)?;
     module.add_function(wrap_pyfunction!(relabel_votes, module)?)?;

@@ -64,6 +64,7 @@ def _template(name: str) -> jinja2.Template:
         "size": "{:,.2f}".format,
         "chance": lambda p: "p\xa0<\xa00.001" if p < 0.001 else f"p\xa0=\xa0{p:.2g}",
     }
+    environment.tests["known"] = math.isfinite
     return environment.get_template(name)
 
 
@@ -116,6 +117,7 @@ def render_audit(job: Audit, command: str | None) -> str:
     return _template("audit.html").render(
         headline=headline,
         progress=progress,
+        agreement=job._job.sample.agreement,
         guarantee=job.guarantee,
         chart=charts.address_of(job.plot),
         by_class=audit_cells(by_class, _SHOWN + _FOLDED),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from partialcp import _core
 from partialcp._errors import AssumptionError, InputError
 from partialcp._inputs import set_forms
+from partialcp._inputs.agreement import Coincidences
 from partialcp._inputs.batch import Batch, as_chunk
 from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.label_sets import LabelSets
@@ -18,6 +20,7 @@ from partialcp._inputs.matrix import Matrix
 from partialcp._inputs.prepared import Prepared
 from partialcp._inputs.sampling import RowSample, SampledColumns
 from partialcp._inputs.vectors import as_numbers
+from partialcp._inputs.votes import Votes
 from partialcp._measure.evaluation import Evaluation, summarise
 from partialcp._measure.facts import RowFacts, facts_of
 from partialcp._measure.measuring import measure_batch, predicted
@@ -51,6 +54,8 @@ class Study(NamedTuple):
     #: Whether the gain's candidates are those of the calibration rows, or else of the tested.
     gain_on_calibration: bool
     shift: Shift | None
+    #: Krippendorff's alpha of the tested rows' votes, or else of the calibration rows'; or NaN.
+    agreement: float
 
     @property
     def alarms(self) -> tuple[str, ...]:
@@ -110,6 +115,7 @@ def study(
         whole.pop("candidates", None)
         annotated = {}
     on_calibration = "candidates" in annotated and not calibration._rule.weighs_rows
+    agreement = tested.coincidences.alpha
     return Study(
         calibration=calibration,
         confidence=confidence,
@@ -123,6 +129,7 @@ def study(
         gain=ambiguity.verifying_gain(calibration, annotated if on_calibration else whole, whole),
         gain_on_calibration=on_calibration,
         shift=shift,
+        agreement=before.coincidences.alpha if math.isnan(agreement) else agreement,
     )
 
 
@@ -137,13 +144,16 @@ class _Samples:
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
         self.n_rows = 0
+        self.coincidences = Coincidences()
         self.outputs = RowSample(_SAMPLED_ROWS, _SEED)
         fitting = _SAMPLED_CELLS // calibration._classes.count
         self.whole = RowSample(int(np.clip(fitting, _FEWEST_WHOLE_ROWS, _SAMPLED_ROWS)), _SEED)
 
     def offer(self, prepared: Prepared, sets: LabelSets, facts: RowFacts) -> None:
         calibration = self._calibration
-        batch, _, _, matrix = prepared
+        batch, _, classes, matrix = prepared
+        if isinstance(batch.candidates, Votes):
+            self.coincidences = self.coincidences.add(batch.candidates._aligned(classes)._matrix)
         weights = None
         if batch.sample_weight is not None:
             weights = as_numbers(batch.sample_weight, "sample_weight")

@@ -304,13 +304,50 @@ pub fn majority_labels(votes: &VoteRows, runtime: &Runtime) -> Result<VoteCells>
         ..*votes
     };
     nameless.rewrite(runtime, |_, votes, totals: &mut Vec<Vote>, part| {
-        totals.clear();
-        totals.extend(merged(votes));
-        let most = totals.iter().map(|total| total.weight).fold(0.0, f64::max);
-        let winners = totals
-            .iter()
-            .filter(|it| it.weight >= most * (1.0 - ROUNDING));
-        winners.for_each(|winner| part.push_label(winner.label));
+        winners(votes, totals).for_each(|label| part.push_label(label));
         Ok(())
     })
+}
+
+/// Each item's label with the most votes, or -1 if it has none, and its number of votes.
+///
+/// A tie goes to the item's `preferred` label, or else to the first.
+pub fn most_voted(
+    votes: &VoteRows,
+    preferred: &[i32],
+    runtime: &Runtime,
+) -> Result<(Vec<i32>, Vec<f64>)> {
+    votes.check()?;
+    let n_rows = votes.n_rows();
+    ensure(preferred.len() == n_rows, "one label per row is needed")?;
+    let nameless = VoteRows {
+        annotators: None,
+        ..*votes
+    };
+    let parts = runtime.map(
+        votes.tasks(runtime),
+        <(Vec<Vote>, Vec<Vote>)>::default,
+        |(cells, totals), rows| {
+            let of_row = |row: usize| {
+                nameless.read(row, cells)?;
+                let tied = winners(cells, totals).map(|label| label as i32);
+                let label = tied.min_by_key(|&label| label != preferred[row]);
+                let n_votes = totals.iter().fold(0.0, |sum, total| sum + total.weight);
+                Ok((label.unwrap_or(-1), n_votes))
+            };
+            rows.map(of_row).collect::<Result<Vec<_>>>()
+        },
+    )?;
+    Ok(parts.into_iter().flatten().unzip())
+}
+
+/// The labels with the most of one item's votes, which name nobody. It fills `totals` by label.
+fn winners(votes: &mut [Vote], totals: &mut Vec<Vote>) -> impl Iterator<Item = u32> {
+    totals.clear();
+    totals.extend(merged(votes));
+    let most = totals.iter().map(|total| total.weight).fold(0.0, f64::max);
+    let tied = totals
+        .iter()
+        .filter(move |total| total.weight >= most * (1.0 - ROUNDING));
+    tied.map(|total| total.label)
 }

@@ -88,6 +88,10 @@ impl Confusion {
         }
     }
 
+    pub fn has_matrices(&self) -> bool {
+        self.has_matrices
+    }
+
     pub fn bit(label: u32) -> u32 {
         1u32.checked_shl(label).unwrap_or(0)
     }

@@ -6,7 +6,9 @@
 //! With a classifier's probabilities as each item's prior, every class is possible.
 //!
 //! A saved audit holds a digest of what `fit` and `best` gave under a prior, so those results
-//! must not change.
+//! must not change, under either [`Weighing`].
+
+mod best;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -14,6 +16,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::best::Weighing;
 use super::cells::{Vote, VoteCells, VoteRows};
 use super::confusion::{Confusion, ONE, add, ln, on_fine_grid, on_grid};
 use crate::error::{Problem, Result, ensure};
@@ -355,7 +358,7 @@ impl AnnotatorModel {
         counts: &mut Counts,
     ) -> Result<()> {
         let width = votes.n_classes;
-        self.fill_odds(votes, Some(prior), rows.clone(), kernels, block)?;
+        self.fill_odds(votes, prior, Weighing::Full, rows.clone(), kernels, block)?;
         let (item, tempered) = (&mut block.item, &mut block.stored);
         tempered.clear();
         tempered.extend(block.log_prior.iter().map(|log| self.power * log));
@@ -413,7 +416,8 @@ impl AnnotatorModel {
     fn fill_odds(
         &self,
         votes: &VoteRows,
-        prior: Option<&Prior>,
+        prior: &Prior,
+        weighing: Weighing,
         rows: Range<usize>,
         kernels: Kernels,
         block: &mut Block,
@@ -422,32 +426,27 @@ impl AnnotatorModel {
         item.classes.clear();
         item.classes.extend(0..width as u32);
         odds.clear();
-        match prior {
-            None => rows.clone().for_each(|_| odds.extend(&self.log_shares)),
-            Some(prior) => {
-                let mut cells = prior
-                    .values
-                    .rows(rows.clone(), kernels, &mut block.stored)?;
-                if prior.logits {
-                    odds.extend_from_slice(cells);
-                    odds.chunks_mut(width).for_each(lower_to_zero);
-                    kernels.exp_all(odds);
-                    odds.chunks_mut(width).for_each(normalise);
-                    cells = odds;
-                }
-                logarithms(cells, kernels, &mut block.log_prior).map_err(|(cell, problem)| {
-                    problem.in_cell(rows.start + cell / width, cell % width)
-                })?;
-                odds.clear();
-                let power = self.power;
-                odds.extend(block.log_prior.iter().map(|log| on_fine_grid(power * log)));
-            }
+        let mut cells = prior
+            .values
+            .rows(rows.clone(), kernels, &mut block.stored)?;
+        if prior.logits {
+            odds.extend_from_slice(cells);
+            odds.chunks_mut(width).for_each(lower_to_zero);
+            kernels.exp_all(odds);
+            odds.chunks_mut(width).for_each(normalise);
+            cells = odds;
         }
+        logarithms(cells, kernels, &mut block.log_prior)
+            .map_err(|(cell, problem)| problem.in_cell(rows.start + cell / width, cell % width))?;
+        odds.clear();
+        let power = self.power;
+        odds.extend(block.log_prior.iter().map(|log| on_fine_grid(power * log)));
         kernels.compile(
             #[inline(always)]
             || -> Result<()> {
                 for (row, odds) in rows.zip(odds.chunks_mut(width)) {
                     item.read(votes, row)?;
+                    weighing.apply(&mut item.votes);
                     for vote in &item.votes {
                         self.confusion.weigh(vote, &item.classes, odds);
                     }
@@ -475,55 +474,6 @@ impl AnnotatorModel {
             winners.for_each(|(&label, _)| part.push_label(label));
             Ok(())
         })
-    }
-
-    /// Writes each item's most probable label, and the probability of all the others.
-    ///
-    /// Without a `prior`, the label is one with a vote, if there is any.
-    pub fn best(
-        &self,
-        votes: &VoteRows,
-        prior: Option<&Prior>,
-        labels: &mut [i32],
-        doubts: &mut [f64],
-        runtime: &Runtime,
-    ) -> Result<()> {
-        check(votes, self.log_shares.len(), prior)?;
-        let (n_rows, width, kernels) = (votes.n_rows(), votes.n_classes, runtime.kernels);
-        let paired = labels.len() == n_rows && doubts.len() == n_rows;
-        ensure(paired, "one place per row is needed")?;
-        let all: Vec<u32> = (0..width as u32).collect();
-        let size = (runtime.task_cells / 4 / width).max(1);
-        let outputs = labels.chunks_mut(size).zip(doubts.chunks_mut(size));
-        let tasks = split(0..n_rows, size).zip(outputs);
-        runtime.run(tasks, Block::default, |block, (task, (labels, doubts))| {
-            for rows in split(task.clone(), block_rows(width)) {
-                self.fill_odds(votes, prior, rows.clone(), kernels, block)?;
-                for (row, odds) in rows.zip(block.odds.chunks_mut(width)) {
-                    let item = &mut block.item;
-                    if prior.is_none() {
-                        item.read_voted(votes, row)?;
-                    }
-                    let classes = if item.classes.is_empty() {
-                        &all
-                    } else {
-                        &item.classes
-                    };
-                    let (mut best, mut most) = (0, -1.0);
-                    for &class in classes {
-                        let odds = odds[class as usize];
-                        best = std::hint::select_unpredictable(odds > most, class, best);
-                        most = if odds > most { odds } else { most };
-                    }
-                    let chosen = std::mem::take(&mut odds[best as usize]);
-                    let others: f64 = odds.iter().sum();
-                    labels[row - task.start] = best as i32;
-                    doubts[row - task.start] = others / (others + chosen);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(())
     }
 
     /// How each of the votes' first `n_annotators` annotators fares under the model.

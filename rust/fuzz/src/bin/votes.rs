@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use partialcp_core::{
-    AnnotatorModel, Answers, IdColumn, IdTable, Joiner, Runtime, VoteRows, majority_labels,
-    relabel_votes, take_votes, tally_votes,
+    AnnotatorModel, Answers, IdColumn, IdTable, Joiner, Runtime, VoteRows, Weighing,
+    count_coincidences, majority_labels, most_voted, relabel_votes, take_votes, tally_votes,
 };
 
 #[derive(Arbitrary, Debug)]
@@ -119,7 +119,8 @@ fuzz_target!(|input: Input| {
         let _ = AnnotatorModel::fit(votes, None, 2, runtime);
         let _ = model.consensus(votes, runtime);
         let _ = model.agreements(votes, 3, runtime);
-        let (mut best, mut doubts) = (vec![0; votes.n_rows()], vec![0.0; votes.n_rows()]);
-        let _ = model.best(votes, None, &mut best, &mut doubts, runtime);
+        let _ = model.best(votes, None, Weighing::Tempered, runtime);
+        let _ = most_voted(votes, &vec![1; votes.n_rows()], runtime);
+        let _ = count_coincidences(votes);
     }
 });
