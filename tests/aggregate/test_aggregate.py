@@ -120,6 +120,17 @@ def test_without_a_model_the_items_are_those_of_the_votes_or_of_ids():
     assert pcp.aggregate(votes, ids=["a", "z"]).labels.tolist() == ["cat", None]
 
 
+def test_a_shuffled_frames_labels_keep_their_ids():
+    frame = pd.DataFrame({"id": np.arange(50)[::-1], "label": NAMES[TRUTH[:50]]})
+    shuffled = frame.sample(frac=1, random_state=0)
+    expected = dict(zip(frame["id"], frame["label"], strict=True))
+    for ids in (shuffled["id"], shuffled["id"].to_numpy()):
+        best = pcp.aggregate(shuffled["label"], ids=ids)
+        assert dict(zip(best.ids, best.labels, strict=True)) == expected
+    with pytest.raises(pcp.InputError, match="unclear how the rows pair"):
+        pcp.aggregate(shuffled["label"], ids=frame["id"])
+
+
 def test_logits_threads_and_pickles_change_nothing():
     best = pcp.aggregate(VOTES, PROBA, threads=1)
     assert_same(pickle.loads(pickle.dumps(pcp.aggregate(VOTES, PROBA, threads=3))), best)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from partialcp._aggregate.guesses import Guesser, Guesses, require_one_label_a_row
 from partialcp._errors import NOTES, InputError, Keyword, Message, Wording
-from partialcp._inputs.arrays import is_a, is_table
+from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.core_rows import require_rows
 from partialcp._inputs.ids import id_column, require_distinct
 from partialcp._inputs.prepared import aligned
-from partialcp._inputs.row_names import row_names
+from partialcp._inputs.row_names import align_rows, row_names
 from partialcp._inputs.votes import Votes
 from partialcp._jobs.items import ID, names_in_memory, with_purpose
 
@@ -51,17 +51,20 @@ class GuessedRows:
         votes = given.candidates
         if votes is None:
             raise InputError("there is nothing to label; give votes, a model's outputs or both")
+        has_ids_to_join = isinstance(votes, Votes) and votes._ids is not None
         if not isinstance(votes, Votes):
             if not self.guesser.labels_are_votes:
                 raise InputError("without a model's outputs, the candidates must be Votes")
             require_one_label_a_row(votes)
-            votes = Votes.from_lists(votes)
+            paired = align_rows(labels=votes, ids=given.ids)
+            votes = Votes.from_lists(paired["labels"])
+            given = replace(given, ids=paired["ids"])
         if given.ids is None:
             self.index = votes._index
             self._names = with_purpose(ID, votes._id_columns())
         else:
             require_distinct(given.ids)
-            if votes._ids is not None:
+            if has_ids_to_join:
                 votes = votes.reindex(given.ids)
             ids = id_column(given.ids)
             require_rows(len(votes), len(ids), "ids")
@@ -112,9 +115,7 @@ class GuessedRows:
 
 
 def _require_rereadable(rows: Any) -> None:
-    is_dask = is_a(rows, "dask.array", "Array") or is_a(
-        rows, "dask.dataframe", "DataFrame", "Series"
-    )
+    is_dask = hasattr(type(rows), "__dask_graph__") and rows.__dask_graph__() is not None
     if is_dask or isinstance(rows, Iterator | Batch) or callable(rows):
         raise InputError(
             "best labels need rows in memory or a partialcp.io.Table, and take no chunks or Dask "
