@@ -42,7 +42,8 @@ nav:
       - shift.md
       - report.md
       - training.md
-  - Certified labels:
+  - Labels:
+      - aggregate.md
       - certified.md
       - gate.md
   - jobs.md
