@@ -10,13 +10,11 @@ from partialcp import _core
 from partialcp._aggregate.best_labels import BestLabels
 from partialcp._aggregate.guesses import Guesser, Guesses
 from partialcp._aggregate.rows import GuessedRows
-from partialcp._checks import as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, Keyword, Message, Wording
 from partialcp._inputs.arrays import is_table
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.classes import as_names
 from partialcp._inputs.votes import Votes
-from partialcp._jobs.items import ID, SHOWN, Items
+from partialcp._jobs.items import Items
 from partialcp._native import Array
 
 
@@ -57,12 +55,8 @@ def aggregate(
         raise InputError("the votes come first, as in aggregate(votes, proba)")
     if is_table(votes):
         raise InputError("the votes come first; for those in a Table, call aggregate(None, table)")
-    guesser = Guesser(
-        names=None if classes is None else as_names(classes),
-        logits=as_flag(logits, "logits"),
-        full_check=is_full_check(check),
-        threads=as_threads(threads),
-        labels_are_votes=True,
+    guesser = Guesser.of(
+        classes=classes, logits=logits, labels_are_votes=True, check=check, threads=threads
     )
     rows = GuessedRows(Batch(proba, votes, ids=ids), guesser)
     guesser = rows.guesser
@@ -91,7 +85,7 @@ def aggregate(
         agreement=guesser.coincidences.alpha,
         n_unpredicted=part.n_unpredicted,
         classes=part.classes,
-        names=Items.of(names).whole(ID, SHOWN),
+        items=Items.of(names).in_one_part(),
         index=rows.index,
     )
 

@@ -18,7 +18,7 @@ from partialcp._errors import InputError, Message, Wording, preview
 from partialcp._expert_files import is_untouched_aggregate
 from partialcp._inputs.classes import Classes
 from partialcp._inputs.ids import as_one_id
-from partialcp._jobs.items import ID
+from partialcp._jobs.items import ID, SHOWN, Items
 from partialcp._native import Array
 from partialcp._rules.guarantee import Guarantee
 
@@ -54,7 +54,7 @@ class BestLabels:
         agreement: float,
         n_unpredicted: int,
         classes: Classes,
-        names: pa.Table,
+        items: Items,
         index: Any,
     ) -> None:
         self._columns = columns
@@ -62,8 +62,8 @@ class BestLabels:
         #: With one label a row and a model: the model's probability of that label.
         self._support = support
         self._classes = classes
-        #: The columns that name and show the items, as `Items` has them.
-        self._names = names
+        #: The columns that name and show the items, in one part.
+        self._items = items
         self.rank = rank
         self.changed: NDArray[np.bool_] = (given >= 0) & (given != columns)
         self.n_votes = n_votes if (n_votes % 1).any() else n_votes.astype(np.int64)
@@ -92,8 +92,11 @@ class BestLabels:
     @cached_property
     def ids(self) -> list[Any] | None:
         """Each item's id, or None."""
-        ids = {name: self._names[name] for name in self._names.column_names if name.startswith(ID)}
-        return list(as_one_id(ids).to_pylist()) if ids else None
+        items = self._items
+        if not items.names_of(ID):
+            return None
+        [whole] = items.parts(items.names)
+        return list(as_one_id(items.named(whole, ID)).to_pylist())
 
     @property
     def guarantee(self) -> Guarantee:
@@ -167,16 +170,14 @@ class BestLabels:
         from partialcp.io._outputs import refuse_replacing_all_but
         from partialcp.io._write import Results, write
 
-        has_ids = any(name.startswith(ID) for name in self._names.column_names)
-        copied = {name.partition(":")[2]: self._names[name] for name in self._names.column_names}
+        items = self._items
+        [whole] = items.parts(items.names)
+        copied = [*items.names_of(ID), *items.names_of(SHOWN)]
 
         def results() -> Iterator[Results]:
             for start in range(0, len(positions), _WRITTEN_ROWS):
                 rows = positions[start : start + _WRITTEN_ROWS]
-                names = {} if has_ids else {"row": rows}
-                for name, cells in copied.items():
-                    names[name] = cells.take(rows).combine_chunks()
-                yield Results(names, columns_of(rows))
+                yield Results(items.named(whole.take(rows), ID, SHOWN), columns_of(rows))
 
         refuse_replacing_all_but(partial(is_untouched_aggregate, copied=copied), path)
         write(results(), path)

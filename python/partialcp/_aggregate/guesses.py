@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from partialcp import _core
 from partialcp._certify import best_labels
+from partialcp._checks import as_flag, as_threads, is_full_check
 from partialcp._errors import InputError, brief
 from partialcp._inputs import set_forms
 from partialcp._inputs.agreement import Coincidences
@@ -23,7 +24,7 @@ from partialcp._inputs.annotators import AnnotatorModel
 from partialcp._inputs.arrays import unwrapped
 from partialcp._inputs.batch import Batch, FileBatch, as_chunk
 from partialcp._inputs.candidates import as_sets_or_none
-from partialcp._inputs.classes import Classes, Names
+from partialcp._inputs.classes import Classes, Names, as_names
 from partialcp._inputs.core_rows import refuse_probabilities, require_rows
 from partialcp._inputs.ids import IdSample, as_ids
 from partialcp._inputs.label_sets import LabelSets
@@ -82,6 +83,19 @@ class Guesser:
     _classes: Classes | None = None
     _model: AnnotatorModel | None = None
     _ids_checked: bool = False
+
+    @classmethod
+    def of(
+        cls, *, classes: Any, logits: bool, labels_are_votes: bool, check: str, threads: int | None
+    ) -> Guesser:
+        """Checks the keywords that `aggregate` and `Audit` share."""
+        return cls(
+            names=None if classes is None else as_names(classes),
+            logits=as_flag(logits, "logits"),
+            full_check=is_full_check(check),
+            threads=as_threads(threads),
+            labels_are_votes=as_flag(labels_are_votes, "labels_are_votes"),
+        )
 
     @property
     def has_votes(self) -> bool:

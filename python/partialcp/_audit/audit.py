@@ -22,12 +22,11 @@ from partialcp._audit.job import AuditJob
 from partialcp._audit.plan import Design
 from partialcp._audit.sample import start, thaw
 from partialcp._certify import CertifiedLabels, class_names
-from partialcp._checks import Rate, Rates, as_count, as_flag, as_rate, as_threads, is_full_check
+from partialcp._checks import Rate, Rates, as_count, as_rate
 from partialcp._errors import AssumptionError, InputError, Keyword, Message
 from partialcp._expert_files import are_of_a_result, are_of_aggregate, is_untouched_aggregate
 from partialcp._gate.gate import Gate
 from partialcp._inputs.batch import Batch
-from partialcp._inputs.classes import as_names
 from partialcp._inputs.seen import Overlap
 from partialcp._jobs.folder import Folder, starting
 from partialcp._jobs.items import ID, SHOWN
@@ -107,12 +106,12 @@ class Audit(ExpertLoop[AuditJob]):
             budget=None if budget is None else as_count(budget, "budget", 1),
             seed=as_count(seed, "seed", 0),
         )
-        guesser = Guesser(
-            names=None if classes is None else as_names(classes),
-            logits=as_flag(logits, "logits"),
-            full_check=is_full_check(check),
-            threads=as_threads(threads),
-            labels_are_votes=as_flag(labels_are_votes, "labels_are_votes"),
+        guesser = Guesser.of(
+            classes=classes,
+            logits=logits,
+            labels_are_votes=labels_are_votes,
+            check=check,
+            threads=threads,
         )
         if folder is None:
             rows = GuessedRows(Batch(proba, candidates, ids=ids), guesser)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-import shlex
 from dataclasses import asdict
 from typing import Annotated
 
 import click
 
 import partialcp
-from partialcp._atomic import shown
 from partialcp._cli._command import (
     Argument,
     Option,
@@ -18,12 +16,13 @@ from partialcp._cli._command import (
     guarantee_lines,
     print_json,
     refusing,
+    spelt_out,
 )
 from partialcp._cli._options import ColumnFlags, Json, ModelFile, OutputFlags, RunFlags, listed
 from partialcp._errors import InputError
 from partialcp.io._outputs import refuse_overwriting
 
-_NOT_FOR_AUDIT = ("output", "wrong_first", "least_sure", "json")
+_NOT_FOR_AUDIT = ("data", "output", "wrong_first", "least_sure", "json")
 
 
 @refusing("group", "candidates", "complement")
@@ -79,7 +78,9 @@ def aggregate(
     elif output:
         best.write_labels(output, wrong_first=wrong_first)
 
-    audit = _audit_command(labels_are_votes=votes is None and not asdict(columns)["votes"])
+    audit = _audit_command(
+        data or [], labels_are_votes=votes is None and not asdict(columns)["votes"]
+    )
     if json:
         print_json(
             {
@@ -99,15 +100,9 @@ def aggregate(
     print(f"To certify them, with the error that you can allow:\n  {audit}")
 
 
-def _audit_command(labels_are_votes: bool) -> str:
-    """Spells out an audit of the same rows and guesses. No URI keeps its keys."""
+def _audit_command(data: list[str], labels_are_votes: bool) -> str:
+    """Spells out an audit of the same rows and guesses."""
     values = click.get_current_context().params
-    words = ["partialcp", "audit", *(values["data"] or ())]
-    for name, flag in given_flags().items():
-        if name in ("data", *_NOT_FOR_AUDIT):
-            continue
-        for value in values[name] if isinstance(values[name], tuple) else [values[name]]:
-            words += [flag] if value is True else [flag, str(value)]
-    if labels_are_votes:
-        words.append("--labels-are-votes")
-    return shlex.join(map(shown, [*words, "--error", "0.05", "--job", "review"]))
+    flags = {name: values[name] for name in given_flags() if name not in _NOT_FOR_AUDIT}
+    flags |= {"labels_are_votes": labels_are_votes, "error": 0.05, "job": "review"}
+    return spelt_out("audit", data, flags)

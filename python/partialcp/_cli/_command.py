@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, g
 
 import click
 
-from partialcp._atomic import redacted
+from partialcp._atomic import redacted, shown
 from partialcp._errors import (
     NOTES,
     AssumptionError,
@@ -178,12 +178,12 @@ def _reporting() -> Iterator[None]:
     """Shows each distinct warning once, and bad input as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    shown = set()
+    told = set()
 
     def show_once(kind: Literal["note", "warning"], message: str) -> None:
         text = as_flags(message)
-        if text not in shown:
-            shown.add(text)
+        if text not in told:
+            told.add(text)
             tell(kind, text)
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -249,6 +249,16 @@ def given_flags() -> dict[str, str]:
 
 def flag(keyword: str) -> str:
     return f"--{_FLAGS.get(keyword, keyword).replace('_', '-')}"
+
+
+def spelt_out(command: str, arguments: list[str], flags: dict[str, Any]) -> str:
+    """Returns a command as one would type it. It is for passing on, so no URI keeps its keys."""
+    words = ["partialcp", command, *arguments]
+    for name, given in flags.items():
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is not None and value is not False:
+                words += [flag(name)] if value is True else [flag(name), str(value)]
+    return shlex.join(map(shown, words))
 
 
 def as_flags(message: str) -> str:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import asdict, fields, replace
 from typing import Annotated, Any
 
 import partialcp
-from partialcp._atomic import shown
-from partialcp._cli._command import Argument, Option, flag, given_flags, guarantee_lines, print_json
+from partialcp._cli._command import (
+    Argument,
+    Option,
+    given_flags,
+    guarantee_lines,
+    print_json,
+    spelt_out,
+)
 from partialcp._cli._evaluate import VerdictFlags, as_json
 from partialcp._cli._jobs import DataOrNone, open_job
 from partialcp._cli._options import (
@@ -111,7 +116,7 @@ def report(
         confidence=testing.confidence,
         allow_empty=allow_empty,
         seed=seed,
-        command=_command(arguments, flags),
+        command=spelt_out("report", arguments, flags),
         **asdict(running),
     )
     made.save(output)
@@ -128,7 +133,7 @@ def _of_audit(folder: str, error: float | None, output: str, json: bool) -> None
     job = open_job(folder, "error")
     if error is not None and isinstance(job, partialcp.Audit):
         job.error = error
-    command = _command([], {"job": folder, "error": error, "output": output})
+    command = spelt_out("report", [], {"job": folder, "error": error, "output": output})
     made = partialcp.report(job, command=command)
     made.save(output)
     if json:
@@ -141,13 +146,3 @@ def _of_audit(folder: str, error: float | None, output: str, json: bool) -> None
 def _changed(flags: Any) -> dict[str, Any]:
     given = ((each, getattr(flags, each.name)) for each in fields(flags))
     return {each.name: value for each, value in given if value != each.default}
-
-
-def _command(arguments: list[str], flags: dict[str, Any]) -> str:
-    """Spells out the command. The page is for passing on, so no URI keeps its keys."""
-    parts = ["partialcp", "report", *arguments]
-    for name, given in flags.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None and value is not False:
-                parts += [flag(name)] if value is True else [flag(name), str(value)]
-    return shlex.join(map(shown, parts))

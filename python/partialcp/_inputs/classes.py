@@ -83,6 +83,12 @@ class Classes:
         return cls(len(names), names)
 
     @classmethod
+    def found(cls, texts: list[str]) -> Classes:
+        """Builds the classes from a file's labels. If all are plain numbers, they are integers."""
+        are_numbers = all(text.isdecimal() and str(int(text)) == text for text in texts)
+        return cls(len(texts), tuple(sorted(map(int, texts)) if are_numbers else texts))
+
+    @classmethod
     def of(cls, matrix: Matrix, names: Names | None) -> Classes:
         """Returns the classes of a first batch, for which the user may have given `names`."""
         if matrix.names is None:

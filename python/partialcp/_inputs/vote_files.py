@@ -55,10 +55,7 @@ class VoteFiles(NamedTuple):
             first = spellings.setdefault(loose(text), text)
             if first != text:
                 raise self._unclear(f"{brief(first)} and {brief(text)} could be one label or two; ")
-        texts = list(spellings.values())
-        if all(text.isdecimal() and str(int(text)) == text for text in texts):
-            return Classes.named(sorted(map(int, texts)))
-        return Classes.named(texts)
+        return Classes.found(list(spellings.values()))
 
     def _unclear(self, problem: str) -> InputError:
         return InputError(Message(problem, _NAME_THE_CLASSES), place=self.name)

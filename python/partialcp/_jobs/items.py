@@ -74,10 +74,9 @@ class Items:
             problem = f"this part of the job is missing or damaged ({error}); restore the folder"
             raise InputError(problem, place=str(path)) from None
 
-    def whole(self, *purposes: str) -> pa.Table:
-        """Returns the columns of some purposes for all rows, in memory."""
-        names = [name for name in self.names if name.startswith(purposes)]
-        return _stacked(list(self.parts(names))).combine_chunks()
+    def in_one_part(self) -> Items:
+        """Returns all rows as one table in memory, from which any order is quick to take."""
+        return Items.of([_stacked(list(self.parts(self.names))).combine_chunks()])
 
     def take(self, positions: Array, names: Sequence[str]) -> pa.Table:
         """Returns some rows, in the order of `positions`."""

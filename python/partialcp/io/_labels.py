@@ -313,6 +313,4 @@ def discover(
     found = {text for text in found if text.strip() and abstentions.find(text) is None}
     if not found:
         raise InputError(NO_ANSWERS)
-    numbered = all(text.isdecimal() and str(int(text)) == text for text in found)
-    names = tuple(sorted(map(int, found)) if numbered else sorted(found))
-    return Classes(len(names), names)
+    return Classes.found(sorted(found))
