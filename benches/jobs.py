@@ -1,4 +1,4 @@
-"""Whole jobs on files, as processes, beside Polars, DuckDB and PyArrow's bare read.
+"""Whole jobs on files, as processes, beside Polars and DuckDB.
 
     python benches/jobs.py --items cifar10n.npz --json jobs.json
 
@@ -10,8 +10,8 @@ import argparse
 import compileall
 import hashlib
 import json
-import math
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -36,14 +36,18 @@ PEAK = (
 )
 OURS = "from partialcp._cli import main; main()"
 PEER = f"sys.path.insert(0, {str(HERE)!r}); from jobs_peers import main; main()"
-TOOLS = ("partialcp", "Polars", "DuckDB", "PyArrow")
+PEERS = ("Polars", "DuckDB")
+N_ANNOTATORS = 2000
+GROUP_ROWS = 1 << 20
 
 
 class Job(NamedTuple):
     title: str
     command: str
     #: The function in jobs_peers.py after the tool's name, and its files.
-    query: str
+    query: str = ""
+    #: Where no peer does the job: a simpler command of our own, to measure it against.
+    baseline: str = ""
 
 
 JOBS = {
@@ -57,18 +61,29 @@ JOBS = {
         "calibrate text-scores.parquet --annotations text-answers.parquet --json",
         "join text-scores.parquet text-answers.parquet",
     ),
+    "consensus": Job(
+        "Join and calibrate, `consensus`",
+        "calibrate scores.parquet --annotations answers.parquet --json --rule consensus "
+        "--annotator worker",
+        baseline="calibrate scores.parquet --annotations answers.parquet --json --rule majority",
+    ),
     "table": Job(
         "Calibrate one Parquet table", "calibrate table.parquet --json", "table table.parquet"
-    ),
-    "parquet": Job(
-        "Predict to Parquet",
-        "predict cal.json scores.parquet -o sets.parquet",
-        "predict scores.parquet sets.parquet",
     ),
     "csv": Job(
         "Predict to CSV",
         "predict cal.json scores.parquet -o sets.csv",
         "predict scores.parquet sets.csv",
+    ),
+    "parquet": Job(
+        "Predict to one Parquet file",
+        "predict cal.json scores.parquet -o sets.parquet",
+        "predict scores.parquet sets.parquet",
+    ),
+    "folder": Job(
+        "Predict to a folder of Parquet",
+        "predict cal.json scores.parquet -o sets/",
+        "predict scores.parquet sets/",
     ),
 }
 
@@ -82,7 +97,11 @@ def simulated_items(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write_data(n_rows: int, items: Path | None) -> None:
-    """Rows are drawn from the items, and both the ids and the answers are shuffled."""
+    """Rows are drawn from the items, and both the ids and the answers are shuffled.
+
+    Each probability moves by up to a tenth, so that they are distinct, as a model's are. Parquet
+    would store repeated ones as a dictionary.
+    """
     import partialcp as pcp
 
     rng = np.random.default_rng(0)
@@ -95,21 +114,28 @@ def write_data(n_rows: int, items: Path | None) -> None:
     candidates = pa.array([[NAMES[at] for at in np.flatnonzero(row)] for row in mask])
     drawn, ids = rng.integers(len(proba), size=n_rows), rng.permutation(n_rows)
     order = rng.permutation(3 * n_rows)
+    first_workers = rng.integers(N_ANNOTATORS, size=n_rows, dtype=np.int16)
+    workers = pa.array([f"worker-{number}" for number in range(N_ANNOTATORS)])
 
     def write(name: str, n_rows: int, columns: object) -> None:
-        tables = (pa.table(columns(slice(at, at + 2**20))) for at in range(0, n_rows, 2**20))
+        starts = range(0, n_rows, GROUP_ROWS)
+        tables = (pa.table(columns(slice(start, start + GROUP_ROWS))) for start in starts)
         with pq.ParquetWriter(name, (first := next(tables)).schema) as writer:
             writer.write_table(first)
             for table in tables:
                 writer.write_table(table)
 
     def scores(rows: slice) -> dict:
-        return {"id": spell(ids[rows])} | dict(zip(NAMES, proba[drawn[rows]].T, strict=True))
+        moved = proba[drawn[rows]].astype(np.float64)
+        moved *= np.random.default_rng(rows.start).uniform(0.9, 1.1, moved.shape)
+        moved = (moved / moved.sum(axis=1, keepdims=True)).astype(np.float32)
+        return {"id": spell(ids[rows])} | dict(zip(NAMES, moved.T, strict=True))
 
     def long(rows: slice) -> dict:
-        item, annotator = np.divmod(order[rows], 3)
-        labels = pa.array(NAMES).take(answers[drawn[item], annotator])
-        return {"id": spell(ids[item]), "label": labels}
+        item, turn = np.divmod(order[rows], 3)
+        labels = pa.array(NAMES).take(answers[drawn[item], turn])
+        worker = workers.take((first_workers[item] + 661 * turn) % N_ANNOTATORS)
+        return {"id": spell(ids[item]), "label": labels, "worker": worker}
 
     def as_file_names(numbers: np.ndarray) -> pa.Array:
         return pc.binary_join_element_wise("img-", pa.array(numbers).cast("string"), ".jpg", "")
@@ -146,7 +172,9 @@ def answer(job: Job, tool: str, printed: str) -> object:
         return json.loads(printed)["threshold"] if tool == "partialcp" else float(printed)
     path, digest = job.command.split()[-1], hashlib.sha256()
     is_csv = path.endswith(".csv")
-    for batch in pa.csv.open_csv(path) if is_csv else pq.ParquetFile(path).iter_batches():
+    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [path]
+    batches = (batch for file in files for batch in pq.ParquetFile(file).iter_batches())
+    for batch in pa.csv.open_csv(path) if is_csv else batches:
         sets = batch["set"]
         if not is_csv:
             sets = pc.binary_join(sets.cast(pa.list_(pa.string())), "|")
@@ -161,14 +189,17 @@ def measure(job: Job, tools: list[str], repeats: int, cut: float) -> dict[str, d
     runs, expected = {tool: [] for tool in tools}, None
     for turn in range(repeats):
         for tool in tools:
+            shutil.rmtree("sets", ignore_errors=True)
             for stale in Path().glob("sets.*"):
                 stale.unlink()
             if tool == "partialcp":
                 run = python(OURS, *job.command.split())
+            elif tool == "baseline":
+                run = python(OURS, *job.baseline.split())
             else:
                 run = python(PEER, tool.lower(), *job.query.split(), repr(cut))
             runs[tool].append(run)
-            if turn == 0 and tool != "PyArrow" and len(tools) > 1:
+            if turn == 0 and job.query and len(tools) > 1:
                 found = answer(job, tool, run.printed)
                 if found != (expected := found if expected is None else expected):
                     raise SystemExit(f"{job.title}: {tool} gives {found}, not {expected}")
@@ -195,7 +226,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", help=f"of {', '.join(JOBS)} and start; all by default")
     parser.add_argument("--rows", type=float, default=5e6)
     parser.add_argument("--items", type=Path, help="an .npz of proba and annotations to draw from")
-    parser.add_argument("--tools", nargs="+", default=TOOLS, choices=TOOLS)
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", type=Path, help="where to save the figures")
     options = parser.parse_args()
@@ -212,13 +243,16 @@ def main() -> None:
     cut = float.fromhex(json.loads(Path("cal.json").read_text("utf-8"))["cuts"][0][0])
     figures = {"rows": n_rows, "cores": os.cpu_count(), "jobs": {}}
     print(f"{n_rows:,} rows in {folder}. Each cell: seconds (CPU seconds), peak MB.\n")
-    print(f"| Job | {' | '.join(options.tools)} | Ours over the faster peer's |")
-    print("|---" * (len(options.tools) + 2) + "|")
+    print(f"| Job | partialcp | {' | '.join(options.peers)} | Ours over the faster's |")
+    print("|---" * (len(options.peers) + 3) + "|")
     for job in filter(None, map(JOBS.get, jobs)):
-        found = figures["jobs"][job.title] = measure(job, options.tools, options.repeats, cut)
+        peers = options.peers if job.query else ["baseline"]
+        found = measure(job, ["partialcp", *peers], options.repeats, cut)
+        figures["jobs"][job.title] = found
         cells = ["{:.2f} ({:.2f}), {:,.0f}".format(*each.values()) for each in found.values()]
-        ours, *peers = (found.get(tool, {}).get("seconds", math.nan) for tool in TOOLS[:3])
-        print(f"| {job.title} | {' | '.join(cells)} | {ours / min(peers):.2f} |", flush=True)
+        cells += [""] * (len(options.peers) - len(peers))
+        ratio = found["partialcp"]["seconds"] / min(found[peer]["seconds"] for peer in peers)
+        print(f"| {job.title} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
     if "start" in jobs:
         times = figures["start"] = start_times(3 * options.repeats)
         print("\n| Start | Seconds | Ratio |\n|---|---|---|")

@@ -121,17 +121,6 @@ def duckdb_predict(scores: str, output: str, cut: str) -> None:
     )
 
 
-def bare_read(paths: list[str]) -> None:
-    import pyarrow.parquet as pq
-
-    for path in paths:
-        for _ in pq.ParquetFile(path).iter_batches(1 << 18):
-            pass
-
-
 def main() -> None:
     tool, query, *arguments = sys.argv[1:]
-    if tool == "pyarrow":
-        bare_read(arguments[: 2 if query == "join" else 1])
-    else:
-        print(globals()[f"{tool}_{query}"](*arguments))
+    print(globals()[f"{tool}_{query}"](*arguments))
