@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::cells::Vote;
 use crate::error::Result;
 use crate::ids::ones;
-use crate::kernels::Ahead;
 use crate::runtime::{Runtime, split};
 
 /// Beyond this many classes an annotator always has one accuracy, and no confusion matrix.
@@ -65,6 +64,15 @@ pub(super) struct Confusion {
     logs: Vec<f32>,
 }
 
+/// Where a vote that the table was made for lies in it, and among its item's labels.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    /// With matrices, the row of its annotator and label; without, its annotator's place.
+    row: u32,
+    /// The place of its label.
+    pub place: u32,
+}
+
 impl Confusion {
     /// A table that knows nothing yet. `given` has [`Confusion::bit`] of each annotator's answers.
     pub fn new(n_classes: usize, wants_matrices: bool, given: impl Iterator<Item = u32>) -> Self {
@@ -110,18 +118,17 @@ impl Confusion {
         self.logs.len() * if self.has_matrices { 1 } else { 2 }
     }
 
-    /// The two rows whose sum is a vote's log-likelihood, by their first cells.
+    /// The two rows whose sum is a vote's log-likelihood, by their numbers.
     #[inline(always)]
     fn rows(&self, vote: &Vote) -> (usize, usize) {
         let (width, bit) = (self.n_classes, 1 << vote.label);
-        let (first, second) = match self.blocks.get(vote.annotator as usize) {
+        match self.blocks.get(vote.annotator as usize) {
             Some(&(given, start)) if given & bit != 0 => {
                 (start + 1 + (given & (bit - 1)).count_ones() as usize, width)
             }
             Some(&(_, start)) => (vote.label as usize, start),
             None => (vote.label as usize, width),
-        };
-        (first * width, second * width)
+        }
     }
 
     /// Without matrices: the place of a vote's annotator, which is the pool's if they are new.
@@ -142,7 +149,7 @@ impl Confusion {
             return;
         }
         let (first, second) = self.rows(vote);
-        let row = |start: usize| &self.logs[start..][..self.n_classes];
+        let row = |row: usize| &self.logs[row * self.n_classes..][..self.n_classes];
         let (first, second) = (row(first), row(second));
         if classes.len() == self.n_classes {
             let scores = &mut scores[..self.n_classes];
@@ -160,7 +167,7 @@ impl Confusion {
     #[inline(always)]
     pub fn count(&self, vote: &Vote, classes: &[u32], posterior: &[f64], counts: &mut [u64]) {
         if self.has_matrices {
-            let row = &mut counts[self.rows(vote).0..][..self.n_classes];
+            let row = &mut counts[self.rows(vote).0 * self.n_classes..][..self.n_classes];
             for (&class, probability) in classes.iter().zip(posterior) {
                 add(&mut row[class as usize], vote.weight * probability);
             }
@@ -175,13 +182,51 @@ impl Confusion {
         }
     }
 
-    /// Fetches what a vote will need, which for many annotators is far beyond the cache.
+    /// Looks a vote up once, for many rounds. Its label has this `place` among its item's.
     #[inline(always)]
-    pub fn prefetch(&self, vote: &Vote, counts: &[u64]) {
-        if self.has_matrices && (vote.label as usize) < self.n_classes {
-            let row = self.rows(vote).0;
-            Ahead::of(&self.logs[row..][..self.n_classes]).fetch();
-            Ahead::of(&counts[row..][..self.n_classes]).fetch();
+    pub fn entry(&self, vote: &Vote, place: usize) -> Entry {
+        let row = match self.has_matrices {
+            true => self.rows(vote).0,
+            false => self.place(vote),
+        };
+        Entry {
+            row: row as u32,
+            place: place as u32,
+        }
+    }
+
+    /// As [`Confusion::weigh`].
+    #[inline(always)]
+    pub fn weigh_entry(&self, entry: Entry, weight: f64, labels: &[u32], scores: &mut [f64]) {
+        if self.has_matrices {
+            let row = &self.logs[entry.row as usize * self.n_classes..];
+            for (score, &label) in scores.iter_mut().zip(labels) {
+                *score += weight * f64::from(row[label as usize]);
+            }
+        } else {
+            scores[entry.place as usize] += weight * f64::from(self.logs[entry.row as usize]);
+        }
+    }
+
+    /// As [`Confusion::count`].
+    #[inline(always)]
+    pub fn count_entry(
+        &self,
+        entry: Entry,
+        weight: f64,
+        labels: &[u32],
+        posterior: &[f64],
+        counts: &mut [u64],
+    ) {
+        if self.has_matrices {
+            let row = &mut counts[entry.row as usize * self.n_classes..];
+            for (&label, probability) in labels.iter().zip(posterior) {
+                add(&mut row[label as usize], weight * probability);
+            }
+        } else {
+            let pair = &mut counts[2 * entry.row as usize..];
+            add(&mut pair[0], weight * posterior[entry.place as usize]);
+            add(&mut pair[1], weight);
         }
     }
 

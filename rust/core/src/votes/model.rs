@@ -9,6 +9,7 @@
 //! must not change, under either [`Weighing`].
 
 mod best;
+mod disputes;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use self::best::Weighing;
+use self::disputes::{Disputes, SplitVotes};
 use super::cells::{Vote, VoteCells, VoteRows};
 use super::confusion::{Confusion, ONE, add, ln, on_fine_grid, on_grid};
 use crate::error::{Problem, Result, ensure};
@@ -36,9 +38,6 @@ const PSEUDO_ANSWERS_UNDER_A_PRIOR: f64 = 64.0;
 const PRIOR_EMPHASIS: f64 = 1.5;
 /// So many that an annotator is the pool.
 const POOLED: f64 = 1e15;
-/// Tables with more counts than this are fetched ahead, by this many cells.
-const CACHED_COUNTS: usize = 1 << 16;
-const CELLS_AHEAD: usize = 16;
 /// Added to a classifier's probabilities, so that enough votes can overrule a 0.
 const LEAST_PRIOR: f64 = 1e-7;
 /// Counts above this say no more, and would overflow.
@@ -104,6 +103,12 @@ impl People {
     }
 }
 
+/// What the E step judges an item by, beside the model.
+enum Evidence<'a, 'b> {
+    Prior(&'a Prior<'b>),
+    VotesAlone(SplitVotes),
+}
+
 /// What one E step adds up.
 struct Counts {
     answers: Vec<u64>,
@@ -111,6 +116,15 @@ struct Counts {
     /// The first derivative of the log-likelihood by the power, and the Fisher information.
     slope: i128,
     information: i128,
+}
+
+impl Counts {
+    fn add(&mut self, other: &Self) {
+        add_all(&mut self.answers, &other.answers);
+        add_all(&mut self.classes, &other.classes);
+        self.slope += other.slope;
+        self.information += other.information;
+    }
 }
 
 /// One item's votes, the classes that it may have, and their scores or probabilities.
@@ -223,9 +237,13 @@ impl AnnotatorModel {
             Some(_) if by_rules => POOLED,
             Some(_) => PSEUDO_ANSWERS_UNDER_A_PRIOR,
         };
+        let evidence = match prior {
+            Some(prior) => Evidence::Prior(prior),
+            None => Evidence::VotesAlone(SplitVotes::new(&model, votes, runtime)?),
+        };
         let mut spare = Vec::new();
         for round in 0..rounds {
-            let counts = model.expect(votes, prior, round == 0, &mut spare, runtime)?;
+            let counts = model.expect(votes, &evidence, round == 0, &mut spare, runtime)?;
             model
                 .confusion
                 .estimate(&counts.answers, pseudo, smoothing, runtime)?;
@@ -248,15 +266,58 @@ impl AnnotatorModel {
     }
 
     /// The E step. The first one takes the shares of the votes for the posterior.
-    ///
-    /// `spare` keeps the threads' counts between rounds, since fresh memory is slow to fill.
     fn expect(
         &self,
         votes: &VoteRows,
-        prior: Option<&Prior>,
+        evidence: &Evidence,
         is_first: bool,
         spare: &mut Vec<Vec<u64>>,
         runtime: &Runtime,
+    ) -> Result<Counts> {
+        let kernels = runtime.kernels;
+        match evidence {
+            Evidence::Prior(_) if is_first => {
+                let count = |counts: &mut Counts, item: &mut Item, rows: Range<usize>| {
+                    for row in rows {
+                        item.read_voted(votes, row)?;
+                        item.vote_shares();
+                        self.count(&item.votes, &item.classes, &item.scores, counts);
+                    }
+                    Ok(())
+                };
+                self.count_on_threads(votes.tasks(runtime), votes, spare, runtime, count)
+            }
+            Evidence::Prior(prior) => {
+                let count = |counts: &mut Counts, block: &mut Block, rows| {
+                    split(rows, block_rows(votes.n_classes)).try_for_each(|rows| {
+                        self.count_block(votes, prior, rows, kernels, block, counts)
+                    })
+                };
+                self.count_on_threads(votes.tasks(runtime), votes, spare, runtime, count)
+            }
+            Evidence::VotesAlone(SplitVotes { settled, disputes }) => {
+                let count = |counts: &mut Counts, odds: &mut Vec<f64>, disputes: &Disputes| {
+                    disputes.count(self, is_first, kernels, odds, counts);
+                    Ok(())
+                };
+                let mut counts =
+                    self.count_on_threads(disputes.iter(), votes, spare, runtime, count)?;
+                counts.add(settled);
+                Ok(counts)
+            }
+        }
+    }
+
+    /// Adds up what `count` finds in each task, for which each thread has some room.
+    ///
+    /// `spare` keeps the threads' counts between rounds, since fresh memory is slow to fill.
+    fn count_on_threads<Task, Room: Default + Send>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = Task> + Send,
+        votes: &VoteRows,
+        spare: &mut Vec<Vec<u64>>,
+        runtime: &Runtime,
+        count: impl Fn(&mut Counts, &mut Room, Task) -> Result<()> + Sync,
     ) -> Result<Counts> {
         let n_counts = self.confusion.n_counts();
         let spare = Mutex::new(spare);
@@ -284,57 +345,19 @@ impl AnnotatorModel {
             threads: threads.min(affordable),
             ..*runtime
         };
-        let kernels = runtime.kernels;
         let states = runtime.run(
-            votes.tasks(&runtime),
-            || (blank(), Block::default()),
-            |(counts, block), rows| match prior {
-                Some(prior) if !is_first => {
-                    split(rows, block_rows(votes.n_classes)).try_for_each(|rows| {
-                        self.count_block(votes, prior, rows, kernels, block, counts)
-                    })
-                }
-                _ => rows.into_iter().try_for_each(|row| {
-                    let item = &mut block.item;
-                    item.read_voted(votes, row)?;
-                    if n_counts > CACHED_COUNTS {
-                        self.prefetch(votes, row, counts);
-                    }
-                    match is_first {
-                        true => item.vote_shares(),
-                        false => self.among_voted(item),
-                    }
-                    self.count(&item.votes, &item.classes, &item.scores, counts);
-                    Ok(())
-                }),
-            },
+            tasks,
+            || (blank(), Room::default()),
+            |(counts, room), task| count(counts, room, task),
         )?;
         let total = states.into_iter().map(|state| state.0).reduce(|mut a, b| {
-            add_all(&mut a.answers, &b.answers);
-            add_all(&mut a.classes, &b.classes);
-            a.slope += b.slope;
-            a.information += b.information;
+            a.add(&b);
             if let Ok(mut spare) = spare.lock() {
                 spare.push(b.answers);
             }
             a
         });
         Ok(total.unwrap_or_else(blank))
-    }
-
-    /// Fetches for as many later cells as an item has. The item was read, so its offsets are sound.
-    #[inline(always)]
-    fn prefetch(&self, votes: &VoteRows, row: usize, counts: &Counts) {
-        let later =
-            |row: usize| (votes.offsets[row] as usize + CELLS_AHEAD).min(votes.labels.len());
-        for cell in later(row)..later(row + 1) {
-            let vote = Vote {
-                label: votes.labels[cell] as u32,
-                annotator: votes.annotators.map_or(0, |each| each[cell]),
-                weight: 0.0,
-            };
-            self.confusion.prefetch(&vote, &counts.answers);
-        }
     }
 
     #[inline(always)]
@@ -464,6 +487,10 @@ impl AnnotatorModel {
         check(votes, self.log_shares.len(), None)?;
         votes.rewrite(runtime, |row, _, item: &mut Item, part| {
             item.read_voted(votes, row)?;
+            if let [label] = item.classes[..] {
+                part.push_label(label);
+                return Ok(());
+            }
             self.score(item);
             let best = largest(&item.scores);
             let winners = item
