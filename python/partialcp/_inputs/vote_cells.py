@@ -93,6 +93,24 @@ def nameless_among(annotators: Any) -> int:
     return int(annotators.cast("large_string").index("").as_py())
 
 
+class _People(NamedTuple):
+    """Who gave a column of answers."""
+
+    #: Their names' rows in the table of annotators.
+    rows: slice
+    #: If those are a dictionary's: which of its entries they are, and each answer's entry.
+    is_used: Array | None = None
+    codes: Array | None = None
+
+    def numbers(self, of_rows: Array, n_answers: int) -> Array:
+        """Returns each answer's annotator, given those of all the table's rows."""
+        if self.is_used is None:
+            return np.full(n_answers, of_rows[self.rows])
+        of_entries = np.zeros(len(self.is_used), np.int32)
+        of_entries[self.is_used] = of_rows[self.rows]
+        return of_entries.take(self.codes)
+
+
 class Ballots:
     """Collects answers that name their items and annotators, batch by batch, to count them."""
 
@@ -103,7 +121,7 @@ class Ballots:
         self._items = _core.IdTable()
         self._annotators = _core.IdTable()
         #: Each column of answers, after its rows in those two tables.
-        self._columns: list[tuple[slice, slice | Array, Answers]] = []
+        self._columns: list[tuple[slice, _People, Answers]] = []
 
     def add(self, ids: Any, columns: Iterable[tuple[Answers, Any]]) -> None:
         """Takes rows' ids, and columns of answers with who gave each of them, or all, or None."""
@@ -114,16 +132,16 @@ class Ballots:
             names = pa.array([""]) if annotators is None else annotators
             self._columns.append((rows, self._add_annotators(names), answers))
 
-    def _add_annotators(self, names: Any) -> slice | Array:
-        """Returns their rows in the table of annotators. A dictionary's names go in only once."""
+    def _add_annotators(self, names: Any) -> _People:
+        """A dictionary's names go in only once."""
+        is_used = None
         codes = None
         if is_a(names, "pyarrow", "DictionaryArray") and not names.null_count:
             codes = names.indices.to_numpy()
             is_used = np.bincount(codes, minlength=len(names.dictionary)) > 0
-            codes = (np.cumsum(is_used, dtype=np.int32) - 1)[codes]
             names = names.dictionary.filter(is_used)
         first = self._annotators.add(to_core(id_column(names, "the annotators", trim=True)))
-        return slice(first, len(self._annotators)) if codes is None else first + codes
+        return _People(slice(first, len(self._annotators)), is_used, codes)
 
     def count(self, prediction_ids: Iterable[Any] = ()) -> tuple[VoteMatrix, Any, Any, Any]:
         """Frees the answers. Returns the votes, their annotators' names and the core's join."""
@@ -135,7 +153,7 @@ class Ballots:
         batches = []
         while self._columns:
             rows, people, answers = self._columns.pop()
-            who = np.full(rows.stop - rows.start, numbers[people]) if has_names else None
+            who = people.numbers(numbers, rows.stop - rows.start) if has_names else None
             labels = readable(answers.labels, np.int32)
             batches.append((rows.start, answers._replace(labels=labels, annotators=who)))
         matrix, joined, ids = _core.count_votes(

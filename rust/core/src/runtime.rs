@@ -33,6 +33,12 @@ impl Default for Runtime<'_> {
 }
 
 impl Runtime<'_> {
+    /// For work that may be too small to be worth starting a thread.
+    pub(crate) fn on_one_thread_if(&self, is_small: bool) -> Self {
+        let threads = is_small.then_some(NonZeroUsize::MIN).or(self.threads);
+        Self { threads, ..*self }
+    }
+
     /// Short tasks share a small batch evenly, and long ones lose less of their prefetching.
     pub(crate) fn task_rows(&self, n_rows: usize, n_classes: usize) -> usize {
         let usual = (self.task_cells / n_classes.max(1)).max(1);

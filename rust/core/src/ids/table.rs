@@ -235,13 +235,7 @@ impl IdTable {
                 }
             }
         }
-        let runtime = &match self.n_rows < runtime.task_cells / 16 {
-            true => Runtime {
-                threads: Some(std::num::NonZeroUsize::MIN),
-                ..*runtime
-            },
-            false => *runtime,
-        };
+        let runtime = &runtime.on_one_thread_if(self.n_rows < runtime.task_cells / 16);
         runtime.run(
             runs.into_iter().enumerate(),
             || (Firsts::new(), Firsts::new()),

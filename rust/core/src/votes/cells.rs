@@ -206,16 +206,37 @@ impl VoteCells {
             if wave.is_empty() {
                 return Ok(whole);
             }
-            for part in runtime.map(wave.into_iter(), &new_state, &make)? {
-                let before = whole.labels.len() as i64;
-                let ends = part.offsets.iter().map(|end| before + end);
-                whole.offsets.extend(ends);
-                whole.counts.extend(part.counts);
-                whole.shares.extend(part.shares);
-                whole.labels.extend(part.labels);
-                whole.annotators.extend(part.annotators);
+            let parts = runtime.map(wave.into_iter(), &new_state, &make)?;
+            whole.append(parts, runtime)?;
+        }
+    }
+
+    /// Appends parts. Each field is a task, since filling fresh memory takes long.
+    fn append(&mut self, mut parts: Vec<Self>, runtime: &Runtime) -> Result<()> {
+        if parts.iter().chain([&*self]).any(|it| !it.shares.is_empty()) {
+            for cells in parts.iter_mut().chain([&mut *self]) {
+                let counts = std::mem::take(&mut cells.counts);
+                cells.shares.extend(counts.into_iter().map(f64::from));
             }
         }
+        let mut n_cells = self.labels.len() as i64;
+        let fields: [&mut (dyn FnMut(&Self) + Send); 5] = [
+            &mut |part| self.labels.extend(&part.labels),
+            &mut |part| self.counts.extend(&part.counts),
+            &mut |part| self.shares.extend(&part.shares),
+            &mut |part| self.annotators.extend(&part.annotators),
+            &mut |part| {
+                let ends = part.offsets.iter().map(|end| n_cells + end);
+                self.offsets.extend(ends);
+                n_cells += part.labels.len() as i64;
+            },
+        ];
+        let runtime = runtime.on_one_thread_if(parts.len() == 1);
+        let append = |(): &mut (), field: &mut (dyn FnMut(&Self) + Send)| {
+            parts.iter().for_each(field);
+            Ok(())
+        };
+        runtime.run(fields.into_iter(), || (), append).map(drop)
     }
 }
 

@@ -13,6 +13,8 @@ use crate::runtime::{Runtime, split};
 /// A part has at most 2^13 items.
 const MOST_ITEM_BITS: u32 = 13;
 const RADIX_BITS: u32 = 9;
+/// Up to so many votes, comparing each pair is quicker than sorting.
+const FEW_VOTES: usize = 8;
 
 /// A batch of answers, one per row.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +31,16 @@ pub struct Answers<'a> {
     /// What each of `labels` weighs, in place of its share of one vote.
     pub weights: Option<&'a [f64]>,
 }
+
+/// Who gave the answers.
+#[derive(Clone, Copy)]
+struct People {
+    named: bool,
+    nameless: Option<i32>,
+}
+
+/// Room for one part's votes by item, and for one item's.
+type Room = (Vec<Vote>, Vec<Vote>);
 
 /// Packs an item's place in its part, and a label, into one key that sorts by both.
 #[derive(Clone, Copy)]
@@ -92,6 +104,26 @@ impl Answers<'_> {
         ensure(paired, "the answers' arrays differ in length")
     }
 
+    /// Sorts rows that each have one label into parts. `record` is given the key and the row.
+    #[inline(always)]
+    fn scatter_singles<Record: Copy + Default>(
+        &self,
+        rows: Range<usize>,
+        keys: Keys,
+        sorted: &mut Vec<Record>,
+        record: impl Fn(u32, usize) -> Record,
+    ) -> Result<Parts> {
+        let (items, labels) = (&self.items[rows.clone()], &self.labels[rows.clone()]);
+        keys.check(items, labels)?;
+        // What is no vote goes to one more part, which nobody reads.
+        let spare = keys.n_parts();
+        Ok(Parts::sort(items.len(), spare + 1, sorted, |at| {
+            let (part, key) = keys.part_and_key(items[at], labels[at]);
+            let part = if labels[at] < 0 { spare } else { part };
+            (part, record(key, rows.start + at))
+        }))
+    }
+
     /// The votes in some rows, each with its part, and with its key in place of its label.
     fn votes(&self, rows: Range<usize>, keys: Keys) -> Result<Vec<(usize, Vote)>> {
         let mut votes = Vec::with_capacity(rows.len());
@@ -142,18 +174,28 @@ pub fn tally_votes(
     )?;
     let named = batches.iter().any(|batch| batch.annotators.is_some());
     let weighed = batches.iter().any(|batch| batch.weights.is_some());
-    if !named && !weighed && batches.iter().all(|batch| batch.offsets.is_none()) {
-        let scatter = |batch: &Answers, rows: Range<usize>, sorted: &mut Vec<u32>| {
-            let (items, labels) = (&batch.items[rows.clone()], &batch.labels[rows]);
-            keys.check(items, labels)?;
-            // What is no vote goes to one more part, which nobody reads.
-            let spare = keys.n_parts();
-            Ok(Parts::sort(items.len(), spare + 1, sorted, |row| {
-                let (part, key) = keys.part_and_key(items[row], labels[row]);
-                (if labels[row] < 0 { spare } else { part }, key)
-            }))
+    let are_single = !weighed && batches.iter().all(|batch| batch.offsets.is_none());
+    if are_single && !named {
+        let scatter = |batch: &Answers, rows, sorted: &mut Vec<u32>| {
+            batch.scatter_singles(rows, keys, sorted, |key, _| key)
         };
         let count = |n_items, all: &mut _, spare: &mut _| count_keys(n_items, all, spare, keys);
+        return by_parts(batches, keys, runtime, scatter, count);
+    }
+    let people = People { named, nameless };
+    if are_single {
+        let scatter = |batch: &Answers, rows, sorted: &mut Vec<(u32, i32)>| {
+            let annotator = |row: usize| batch.annotators.map_or(0, |each| each[row]);
+            batch.scatter_singles(rows, keys, sorted, |key, row| (key, annotator(row)))
+        };
+        let count = |n_items, all: &mut Vec<(u32, i32)>, room: &mut Room| {
+            let vote = |at: usize| Vote {
+                label: all[at].0,
+                annotator: all[at].1,
+                weight: 1.0,
+            };
+            count_votes(n_items, all.len(), vote, keys, people, room).into_counts()
+        };
         return by_parts(batches, keys, runtime, scatter, count);
     }
     let scatter = |batch: &Answers, rows, sorted: &mut Vec<Vote>| {
@@ -162,35 +204,22 @@ pub fn tally_votes(
             votes[at]
         }))
     };
-    let count = |n_items, all: &mut Vec<Vote>, sorted: &mut Vec<Vote>| {
-        let items = Parts::sort(all.len(), n_items, sorted, |at| {
-            let (place, label) = keys.place_and_label(all[at].label);
-            (place, Vote { label, ..all[at] })
-        });
-        let mut part = VoteCells::default();
-        for item in 0..n_items {
-            let votes = &mut sorted[items.span(item)];
-            match named {
-                true => part.push_merged(one_vote_each(votes, nameless, all), true),
-                false => part.push_merged(votes, false),
-            }
-            part.end_row();
-        }
-        part
+    let count = |n_items, all: &mut Vec<Vote>, room: &mut Room| {
+        let part = count_votes(n_items, all.len(), |at| all[at], keys, people, room);
+        if weighed { part } else { part.into_counts() }
     };
-    let cells = by_parts(batches, keys, runtime, scatter, count)?;
-    Ok(if weighed { cells } else { cells.into_counts() })
+    by_parts(batches, keys, runtime, scatter, count)
 }
 
 /// Sorts each chunk's records into parts with `scatter`, and then has `count` finish each part.
 ///
 /// `count` is given the part's number of items, its records, and room to sort them in.
-fn by_parts<Record: Copy + Send + Sync>(
+fn by_parts<Record: Copy + Send + Sync, Spare: Default + Send>(
     batches: &[Answers],
     keys: Keys,
     runtime: &Runtime,
     scatter: impl Fn(&Answers, Range<usize>, &mut Vec<Record>) -> Result<Parts> + Sync,
-    count: impl Fn(usize, &mut Vec<Record>, &mut Vec<Record>) -> VoteCells + Sync,
+    count: impl Fn(usize, &mut Vec<Record>, &mut Spare) -> VoteCells + Sync,
 ) -> Result<VoteCells> {
     let chunk_rows = (runtime.task_cells / 2).max(keys.n_parts()).max(1);
     let rows_of = |batch: &Answers| split(0..batch.items.len(), chunk_rows);
@@ -209,7 +238,7 @@ fn by_parts<Record: Copy + Send + Sync>(
     VoteCells::assemble(
         0..keys.n_parts(),
         runtime,
-        <(Vec<Record>, Vec<Record>)>::default,
+        <(Vec<Record>, Spare)>::default,
         |(all, spare), part| {
             all.clear();
             for (parts, records) in &chunks {
@@ -255,6 +284,40 @@ fn count_keys(n_items: usize, all: &mut Vec<u32>, spare: &mut Vec<u32>, keys: Ke
         offsets,
         ..VoteCells::default()
     }
+}
+
+/// Counts one part's votes, each of which has its key in place of its label.
+#[inline(always)]
+fn count_votes(
+    n_items: usize,
+    n_votes: usize,
+    vote: impl Fn(usize) -> Vote,
+    keys: Keys,
+    people: People,
+    (sorted, shared): &mut Room,
+) -> VoteCells {
+    let items = Parts::sort(n_votes, n_items, sorted, |at| {
+        let vote = vote(at);
+        let (place, label) = keys.place_and_label(vote.label);
+        (place, Vote { label, ..vote })
+    });
+    let mut part = VoteCells::default();
+    for item in 0..n_items {
+        let votes = &mut sorted[items.span(item)];
+        match people.named && !are_one_each(votes) {
+            true => part.push_merged(one_vote_each(votes, people.nameless, shared), true),
+            false => part.push_merged(votes, people.named),
+        }
+        part.end_row();
+    }
+    part
+}
+
+/// Whether these are a few whole votes, by as many annotators.
+#[inline(always)]
+fn are_one_each(votes: &[Vote]) -> bool {
+    let is_new = |at: usize| (0..at).all(|earlier| votes[earlier].annotator != votes[at].annotator);
+    votes.len() <= FEW_VOTES && (0..votes.len()).all(|at| votes[at].weight == 1.0 && is_new(at))
 }
 
 /// One item's votes, with each annotator's single vote shared among their distinct labels.
