@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all, on this machine or in an object store."""
+"""Writes a file, here or in an object store, or a local folder: whole or not at all."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, cast
@@ -28,10 +28,16 @@ _KEYS = re.compile(r"(\w[\w+]+:/+)(?:[^/?]*:[^@]*@|[^/?]*@)(?:[^?/]*@)?", re.DOT
 _OPTIONS = re.compile(r"(\w[\w+]+:/.*?)\?[^/]*=.*", re.DOTALL)
 _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _ONLY_IN_WRITING = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db")
 
 
 def is_remote(path: Location) -> bool:
     return isinstance(path, str) and _URI.fullmatch(path) is not None
+
+
+def is_folder(path: Location) -> bool:
+    """Returns whether an output ends in a slash, or is a folder already."""
+    return shown(path).endswith(("/", os.sep)) or (not is_remote(path) and Path(path).is_dir())
 
 
 def shown(path: Location) -> str:
@@ -103,11 +109,71 @@ def replacing(path: Location, *, checked: bool = False) -> Iterator[Path]:
 
     It refuses a file that may hold an expert's answers, unless the caller has `checked` that.
     """
+    if is_folder(path):
+        raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file", shown(path))
     if not checked:
         refuse_replacing_answers(path)
+    writing = _uploading(path) if is_remote(path) else _renaming(Path(path))
+    with _named_in_errors(path), writing as temporary:
+        yield temporary
+
+
+@contextmanager
+def replacing_folder(path: Location, may_go: Callable[[Path], bool]) -> Iterator[Path]:
+    """As `replacing`, for a folder. One that exists must hold only files that `may_go`."""
+    if is_remote(path):
+        problem = "an object store cannot take a folder whole or not at all; name one .parquet file"
+        raise InputError(problem, place=shown(path))
+    refuse_replacing_answers(path)
+    target = Path(path).resolve()
+    _require_replaceable(target, may_go, shown(path))
+    token = secrets.token_hex(4)
+    temporary = target.with_name(f".{target.name[:100]}.{token}.tmp")
     try:
-        with _uploading(path) if is_remote(path) else _renaming(Path(path)) as temporary:
-            yield temporary
+        temporary.mkdir(target.stat().st_mode & 0o777 | 0o700 if target.exists() else 0o777)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, shown(path)) from None
+    with _named_in_errors(path), removed_afterwards(temporary):
+        yield temporary
+        _sync_folder(temporary)
+        _require_replaceable(target, may_go, shown(path))  # A file may have come since.
+        if target.exists():
+            shutil.copymode(target, temporary)
+            _swap(temporary, target, earlier=target.with_name(f".{target.name[:100]}.{token}.old"))
+        else:
+            temporary.rename(target)
+    _sync_folder(target.parent)
+
+
+def _require_replaceable(folder: Path, may_go: Callable[[Path], bool], name: str) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError("this is a file, and no folder; name another output", place=name)
+    if folder == Path.cwd() or os.path.ismount(folder):
+        problem = "this folder is in use, and cannot be replaced whole; name a new one inside it"
+        raise InputError(problem, place=name)
+    for entry in sorted(folder.iterdir()):
+        if entry.name not in _LEFT_BY_FILE_BROWSERS and not may_go(entry):
+            problem = f"this folder holds {entry.name!r}, which is no earlier result"
+            raise InputError(f"{problem}; name a new folder", place=name)
+
+
+def _swap(new: Path, target: Path, earlier: Path) -> None:
+    """No rename replaces a folder that has files, so the earlier one steps aside first."""
+    try:
+        target.rename(earlier)
+        new.rename(target)
+    finally:
+        if not target.exists():
+            earlier.rename(target)
+    shutil.rmtree(earlier)
+
+
+@contextmanager
+def _named_in_errors(path: Location) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno in _ONLY_IN_WRITING:
             error.filename = shown(path)
@@ -129,8 +195,6 @@ def _uploading(uri: Location) -> Iterator[Path]:
 
 @contextmanager
 def _renaming(given: Path) -> Iterator[Path]:
-    if given.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file", shown(given))
     if given.exists() and not given.is_file():
         yield given  # A pipe or a device can be written to, but must not be replaced.
         return
@@ -148,8 +212,12 @@ def _renaming(given: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+    _sync_folder(target.parent)
+
+
+def _sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Not every system can sync a folder.
-        _sync(target.parent, os.O_RDONLY)
+        _sync(folder, os.O_RDONLY)
 
 
 def _sync(path: Path, access: int) -> None:

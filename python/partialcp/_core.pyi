@@ -39,6 +39,7 @@ __all__ = [
     "canonical",
     "ceilings",
     "count_coincidences",
+    "count_cores",
     "count_guesses",
     "count_sets",
     "count_votes",
@@ -69,6 +70,7 @@ __all__ = [
     "text_lines",
     "to_lists",
     "to_offsets",
+    "use_one_thread",
     "use_portable_kernels",
     "weight_units",
 ]
@@ -185,6 +187,8 @@ def smallest_keys(
     bound: int,
     threads: int | None = None,
 ) -> tuple[NDArray[np.int64], NDArray[np.uint64]]: ...
+def count_cores() -> int: ...
+def use_one_thread() -> None: ...
 def use_portable_kernels(portable: bool) -> None: ...
 
 # Ids, votes and the annotators' model.

@@ -56,7 +56,7 @@ def test_closed_streams():
     ("owner", "name", "error", "lacking"),
     [
         (threading.Thread, "start", RuntimeError("can't start new thread"), "another thread"),
-        (tables, "in_chunks", MemoryError(), "memory"),
+        (tables, "total_batches", MemoryError(), "memory"),
     ],
 )
 def test_what_the_system_refuses_is_one_line(owner, name, error, lacking, monkeypatch):

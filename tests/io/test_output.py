@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 import partialcp as pcp
 from partialcp import _core
 from partialcp._atomic import replacing
-from partialcp.io import _write
+from partialcp.io._write_text import write_text
 from tables import DATA, output, refusal
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and modes")
@@ -133,10 +133,10 @@ def test_lines_are_what_the_standard_library_reads_back(n_more, classes, ids):
     mask = np.random.default_rng(len(ids)).random((len(ids), len(classes))) < 0.6
     sets, numbers = pcp.LabelSets.from_mask(mask, classes), [-(2**63), 2**63 - 1, None, 0]
     columns = {"id": pa.array(ids, pa.string()), "n": pa.array(numbers[: len(ids)], pa.int64())}
-    _write.write_text([columns | {"set": sets}], lines := io.BytesIO(), None)
+    write_text([columns | {"set": sets}], lines := io.BytesIO(), delimiter=None)
     expected = zip(ids, numbers, sets.to_lists(), strict=False)
     assert [(*json.loads(line).values(),) for line in lines.getvalue().splitlines()] == [*expected]
-    _write.write_text([columns | {"set": sets}], lines := io.BytesIO())
+    write_text([columns | {"set": sets}], lines := io.BytesIO())
     _, *rows = csv.reader(io.StringIO(lines.getvalue().decode(), newline=""))
     spelt = [json.loads(c) if c.startswith("[") else c.split("|") * bool(c) for *_, c in rows]
     assert spelt == sets.to_lists()
@@ -148,7 +148,7 @@ def test_sets_of_every_class_are_written_in_slices(name, monkeypatch):
     rows = {"indices": [[0, 1]] * 30, "logprobs": [[-1.0, -2.0]] * 30, "label": 5}
     pd.DataFrame(rows).assign(id=range(30)).to_parquet("a.parquet")
     output("calibrate a.parquet --indices indices --n-classes 300 --k 2 -o c")
-    monkeypatch.setattr(_write, "_SLICE_LABELS", 1000)
+    monkeypatch.setattr("partialcp.io._results._SLICE_LABELS", 1000)
     to_offsets, sizes = pcp.LabelSets.to_offsets, [0]
     monkeypatch.setattr(
         pcp.LabelSets, "to_offsets", lambda sets: sizes.append(len(sets)) or to_offsets(sets)

@@ -168,7 +168,8 @@ class BestLabels:
         columns_of: Callable[[Array], dict[str, Any]],
     ) -> None:
         from partialcp.io._outputs import refuse_replacing_all_but
-        from partialcp.io._write import Results, write
+        from partialcp.io._results import Results
+        from partialcp.io._write import write
 
         items = self._items
         [whole] = items.parts(items.names)

@@ -233,7 +233,8 @@ class Audit(ExpertLoop[AuditJob]):
         file is replaced but an earlier result.
         """
         from partialcp.io._outputs import refuse_replacing_all_but
-        from partialcp.io._write import Results, write
+        from partialcp.io._results import Results
+        from partialcp.io._write import write
 
         job = self._current()
         statuses = pa.array(["review", "accepted", "checked"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from partialcp import _core
@@ -13,7 +13,7 @@ from partialcp._calibrate.settings import Settings
 from partialcp._calibrate.totals import CHANGED, Request, Totals
 from partialcp._certify import count_guesses
 from partialcp._errors import InputError, collected_warnings
-from partialcp._inputs.batch import Batch, as_chunk
+from partialcp._inputs.batch import Batch, Place, as_chunk
 from partialcp._inputs.device_blocks import device_blocks, is_large_on_device
 from partialcp._inputs.prepared import prepare
 from partialcp._predict.calibration import Calibration
@@ -25,6 +25,9 @@ ROWS_BEFORE_GUESS = 1 << 19
 
 #: Each call gives a fresh iterator over the same chunks.
 Chunks = Callable[[], Iterable[Any]]
+#: A batch's totals, and where it lies.
+Summarised = tuple[Totals, Place]
+Summarise = Callable[[Batch], Summarised]
 
 
 class Source(NamedTuple):
@@ -143,24 +146,50 @@ def total_chunks(
     total: Totals | None = None,
 ) -> Totals | None:
     """Adds the chunks to `total`, or to new totals. Returns None if there are no rows."""
-    may_guess = request.memory == "stream" and request.plan is None and not settings.for_gate
-    with collected_warnings() as warnings:
+
+    def summarise_each(summarise: Summarise) -> Iterator[Summarised]:
+        n_rows = first_row
         for chunk in chunks:
-            batch = as_chunk(chunk, first_row)
+            batch = as_chunk(chunk, n_rows)
             if _is_empty(batch.proba) and (batch.candidates is None or _is_empty(batch.candidates)):
                 continue
-            if total is not None:
-                request = request._replace(classes=total.classes, top_k=total.findings.top_k)
-            prepared = prepare(batch, request.classes or settings.classes)
-            part = _total_scan(narrow(prepared, settings, request), settings, request)
+            part, place = summarise(batch)
+            n_rows += part.n_rows
+            yield part, place
+
+    return total_batches(summarise_each, settings, request, total)
+
+
+def total_batches(
+    summarise_each: Callable[[Summarise], Iterable[Summarised]],
+    settings: Settings,
+    request: Request,
+    total: Totals | None = None,
+) -> Totals | None:
+    """Adds up a pass. `summarise_each` applies a function to every batch, and keeps their order.
+
+    The first batch settles the classes. Those after it may be summarised side by side.
+    """
+
+    def summarise(batch: Batch) -> Summarised:
+        known = request
+        if total is not None:
+            known = request._replace(
+                classes=total.classes, top_k=total.findings.top_k, id_sample=total.id_sample
+            )
+        prepared = prepare(batch, known.classes or settings.classes)
+        return _total_scan(narrow(prepared, settings, known), settings, known), batch._place
+
+    may_guess = request.memory == "stream" and request.plan is None and not settings.for_gate
+    with collected_warnings() as warnings:
+        for part, place in summarise_each(summarise):
             if total is None:
                 total = part
             else:
                 try:
                     total.merge(part)
                 except InputError as error:
-                    raise batch._place.locate(error) from None
-            first_row += part.n_rows
+                    raise place.locate(error) from None
             if may_guess and total.n_rows >= ROWS_BEFORE_GUESS:
                 settings.rule.anticipate(total.summary, settings.goal)
                 may_guess = False
@@ -179,8 +208,7 @@ def _total_scan(scan: Scan, settings: Settings, request: Request) -> Totals:
             summary = settings.rule.summarise(scan, settings.goal, memory, request.plan)
     except InputError as error:
         raise locate_among_given(scan, error) from None
-    is_first_pass = request.classes is None or request.plan is None
-    return Totals.of(scan, summary, settings, sampled=is_first_pass)
+    return Totals.of(scan, summary, settings, request)
 
 
 def _is_empty(rows: Any) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
-from partialcp._calibrate.passes import Source, calibrate_source, in_chunks, seen_once
+from partialcp._calibrate.passes import Source, calibrate_source, seen_once, total_batches
 from partialcp._calibrate.settings import Settings, make_settings
+from partialcp._calibrate.totals import Request
 from partialcp._checks import Rate, Rates, as_flag
 from partialcp._errors import ADVICE, InputError, Keyword, Message
 from partialcp._inputs.batch import Batch
@@ -98,4 +100,5 @@ def table_source(rows: TableRows, settings: Settings) -> Source:
     # Running a model again would cost far more than keeping a value per row.
     if rows.table._model is not None:
         return seen_once(rows.batches(), settings)
-    return in_chunks(rows.batches, settings)
+    summarise_each = partial(rows.map, threads=settings.threads)
+    return Source(partial(total_batches, summarise_each, settings), Request("stream"))

@@ -42,6 +42,8 @@ class Request(NamedTuple):
     fills_unannotated: bool = False
     #: For top-k outputs: whether some rows have shown that the lists may give away the label.
     may_leak: bool = False
+    #: The sample of the ids in this pass's earlier batches.
+    id_sample: IdSample | None = None
 
 
 @dataclass
@@ -67,8 +69,11 @@ class Totals:
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, scan: Scan, summary: Any, settings: Settings, sampled: bool = True) -> Totals:
-        """Returns all that `review` needs of a batch. A later pass need not be `sampled` again."""
+    def of(
+        cls, scan: Scan, summary: Any, settings: Settings, request: Request | None = None
+    ) -> Totals:
+        """Returns all that `review` needs of a batch. A later pass takes no samples again."""
+        request = request or Request("stream")
         batch, join, _, matrix = scan.given
         totals = cls(
             summary=summary,
@@ -80,10 +85,10 @@ class Totals:
             by_group=scan.by_group,
             may_leak=frozenset({matrix.may_leak}),
         )
-        if not sampled:
+        if request.classes is not None and request.plan is not None:
             return totals
         if join is None or not join.is_whole:  # A join has checked its ids.
-            totals.id_sample = checked_ids(batch)
+            totals.id_sample = checked_ids(batch, request.id_sample)
         if isinstance(scan.rows.weights, np.ndarray):
             totals.level_weights = LevelWeights.of(scan.rows.weights)
         if scan.labelled is not None and not settings.rule.weighs_rows:

@@ -53,7 +53,7 @@ def keep_class_names(frame: Any, reader: TableReader) -> None:
 
 
 def read(reader: TableReader, source: str, frame: Any) -> Iterator[TableBatch]:
-    return reader.read(partial(_FrameReader, frame, reader, source), source)
+    return reader.read(partial(_FrameReader, frame, reader, source), source, threads=1)
 
 
 class _FrameReader:

@@ -171,8 +171,9 @@ def table_partitions(table: Table, reader: TableReader) -> list[Partition[TableB
 
 
 def _of_file(file: File, reader: TableReader) -> Iterator[Partition[TableBatch]]:
+    """Each is read on one thread, since Dask already keeps every core busy."""
     if reader_of(file) is not ParquetReader:
-        yield Partition(partial(reader.batches, [file]))
+        yield Partition(partial(reader.batches, [file], threads=1))
         return
     sizes = ParquetReader(file, reader.layout).group_sizes
     first = 0
@@ -181,6 +182,7 @@ def _of_file(file: File, reader: TableReader) -> Iterator[Partition[TableBatch]]
         n_rows += size
         if n_rows >= _TASK_ROWS or end == len(sizes):
             opening = partial(ParquetReader, file, reader.layout, range(first, end))
-            yield Partition(partial(reader.read, opening, file.name, file.partition), n_rows=n_rows)
+            read = partial(reader.read, opening, file.name, file.partition, threads=1)
+            yield Partition(read, n_rows=n_rows)
             first = end
             n_rows = 0

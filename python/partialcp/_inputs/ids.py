@@ -182,7 +182,7 @@ def as_ids(values: Any, *, skip_missing: bool = False) -> NDArray[np.uint64]:
     column = id_column(values).drop_null() if skip_missing else _integers_or_text(values, "ids")
     require_present(column)
     if str(column.type) != "large_string":
-        return readable(column.to_numpy(), np.uint64)
+        return readable(column.to_numpy(), np.int64).view(np.uint64)
     return _core.arrow_text_ids(*texts_of(column))
 
 
@@ -226,17 +226,25 @@ class IdSample(NamedTuple):
     by_row: NDArray[np.uint64] = np.zeros(0, np.uint64)
 
     @classmethod
-    def of(cls, ids: Any, first_row: int = 0) -> IdSample:
-        """Samples a batch that starts at `first_row` of its stream."""
+    def of(cls, ids: Any, first_row: int = 0, earlier: IdSample | None = None) -> IdSample:
+        """Samples a batch that starts at `first_row` of its stream.
+
+        Where it will be merged into a full sample of `earlier` rows, only lower hashes matter.
+        """
         numbers = as_ids(ids, skip_missing=True)
-        _, id_keys = smallest_keys(_SAMPLED_IDS, len(numbers), ids=numbers)
-        rows, row_keys = smallest_keys(_SAMPLED_IDS, len(numbers), first_row=first_row)
+        n_rows = len(numbers)
+        if earlier is None or len(earlier.by_id) < _SAMPLED_IDS:
+            _, id_keys = smallest_keys(_SAMPLED_IDS, n_rows, ids=numbers)
+            rows, row_keys = smallest_keys(_SAMPLED_IDS, n_rows, first_row=first_row)
+        else:
+            _, id_keys = _core.smallest_keys(0, 0, n_rows, numbers, earlier.by_id[-1])
+            rows, row_keys = _core.smallest_keys(0, first_row, n_rows, None, earlier.row_keys[-1])
         return cls().merge(cls(id_keys, row_keys, numbers[rows]))
 
     def merge(self, other: IdSample) -> IdSample:
         """Returns the sample of both streams."""
         by_id, row_keys, by_row = map(np.concatenate, zip(self, other, strict=True))
-        kept = np.argsort(row_keys)[:_SAMPLED_IDS]
+        kept = np.argsort(row_keys, kind="stable")[:_SAMPLED_IDS]
         return IdSample(np.sort(by_id)[:_SAMPLED_IDS].copy(), row_keys[kept], by_row[kept])
 
     @property

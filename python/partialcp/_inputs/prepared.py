@@ -96,8 +96,8 @@ def _require_named_columns(batch: Batch) -> None:
             raise InputError(Message(problem, "columns with ", Keyword("classes")))
 
 
-def checked_ids(batch: Batch) -> IdSample | None:
-    """Refuses rows that repeat an item. Of a chunk, returns a sample for later ones."""
+def checked_ids(batch: Batch, earlier: IdSample | None = None) -> IdSample | None:
+    """Refuses rows that repeat an item. Of a chunk, returns a sample to add to the `earlier`."""
     ids = batch.ids
     if ids is None:
         if type(batch.proba) is np.ndarray:
@@ -108,6 +108,6 @@ def checked_ids(batch: Batch) -> IdSample | None:
         ids = index
     with suppress(InputError):  # Without draws nothing else reads the ids, so any type will do.
         if not batch._place.is_whole:
-            return IdSample.of(ids, batch._place.first_row)
+            return IdSample.of(ids, batch._place.first_row, earlier)
         require_distinct(ids)
     return None

@@ -18,7 +18,7 @@ from partialcp._jobs.folder import UNANSWERED, WRITTEN, Folder, digest
 from partialcp._jobs.items import ID, SHOWN
 from partialcp._jobs.job import Job
 from partialcp._native import Array
-from partialcp.io._write import write_text
+from partialcp.io._write_text import write_text
 
 #: A job's stamp, the row's place, and the model's tag, which an earlier release did not write.
 TICKET = re.compile(r"(job-[0-9a-f]{10})-(\d{1,18})(?:-([0-9a-f]{6}))?")

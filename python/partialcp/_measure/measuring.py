@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from partialcp._checks import as_threads
 from partialcp._inputs.batch import Batch
 from partialcp._inputs.label_sets import LabelSets
 from partialcp._inputs.prepared import Prepared
@@ -61,7 +62,7 @@ def tally_table(
     rows = rows_to_test(calibration, given)
     at_random = verified_at_random or rows.verified_at_random
     tallies = [Tally(each._calibration._rule, at_random, options.threads) for each in fitted]
-    for batch in rows.batches():
+    for batch in rows.batches(as_threads(options.threads)):
         prepared = calibration._prepare(batch)
         for each, tally in zip(fitted, tallies, strict=True):
             measure_batch(each, prepared, tally, options)

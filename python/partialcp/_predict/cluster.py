@@ -11,12 +11,12 @@ import dask
 from partialcp._cluster.joined import joined_table
 from partialcp._cluster.partitions import Partition, as_batches, connected, partition_starts, task
 from partialcp._errors import collected_warnings, warn
-from partialcp._inputs.batch import Batch
-from partialcp._predict.fitted import DrawCounter, Fitted, Predicting
-from partialcp._predict.rows import predict_batches
+from partialcp._inputs.batch import Batch, as_chunk
+from partialcp._predict.fitted import Fitted, Predicting, drawing_from
+from partialcp._predict.rows import predict_batch
 from partialcp.io._layout import Layout
+from partialcp.io._results import Results
 from partialcp.io._rows import TableRows
-from partialcp.io._write import Results
 
 _PARTITIONS_IN_FLIGHT = 16
 
@@ -62,7 +62,11 @@ def prediction_tasks(
 def partition_results(
     layout: Layout, options: Predicting, fitted: Fitted, batches: Iterator[Batch], first_row: int
 ) -> list[Results]:
-    return list(predict_batches(fitted, batches, layout, options, first_row))
+    results = []
+    for batch in batches:
+        results.append(predict_batch(fitted, as_chunk(batch, first_row), layout, options))
+        first_row += results[-1].n_rows
+    return results
 
 
 def _results_and_warnings(*arguments: Any) -> tuple[list[Results], list[str]]:
@@ -79,6 +83,4 @@ def _run(
     fitted: Fitted,
     *inputs: Any,
 ) -> Any:
-    if fitted._calibration._score.seed is not None:
-        fitted = fitted._calibration._with(_drawn=DrawCounter(first_draw))
-    return work(fitted, as_batches(read(*inputs)), first_row)
+    return work(drawing_from(fitted, first_draw), as_batches(read(*inputs)), first_row)

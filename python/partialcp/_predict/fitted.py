@@ -71,11 +71,25 @@ class DrawCounter:
             vars(self).update(vars(DrawCounter(None)))
         with self._lock:
             first = self.count
-            self.count = self.count + n_rows
+            self.count += n_rows
         return first
+
+    def give_back(self, start: int, end: int) -> None:
+        """Frees the end of a reservation, unless another call has reserved since."""
+        with self._lock:
+            if self.count == end:
+                self.count = start
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DrawCounter, (None,)
+
+
+def drawing_from(fitted: Fitted, first_draw: int) -> Fitted:
+    """Returns what predicts one batch or partition, with draws that were reserved for it."""
+    calibration = fitted._calibration
+    if calibration._score.seed is None:
+        return fitted
+    return calibration._with(_drawn=DrawCounter(first_draw))
 
 
 def refuse_seed_on_few_rows(n_rows: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,8 @@ from partialcp._inputs.batch import Batch, FileBatch
 from partialcp._inputs.spelling import loose
 from partialcp._predict.fitted import Fitted, Predicting
 from partialcp.io._layout import COLUMNS, Layout
+from partialcp.io._results import Results
 from partialcp.io._rows import TableRows, named_columns
-from partialcp.io._write import Results
 
 if TYPE_CHECKING:
     from partialcp._predict.calibration import Calibration
@@ -79,21 +79,12 @@ def rows_to_predict(
     return rows
 
 
-def predict_batches(
-    fitted: Fitted,
-    batches: Iterable[Batch],
-    layout: Layout,
-    options: Predicting,
-    first_row: int = 0,
-) -> Iterator[Results]:
-    for batch in batches:
-        assert isinstance(batch, FileBatch)
-        batch._place = batch._place._replace(first_row=first_row)
-        if not draws_by_id(batch.id_columns, layout):
-            batch.ids = None
-        prepared = fitted._calibration._prepare(batch)
-        yield Results(batch.id_columns, fitted._columns(prepared, options))
-        first_row += prepared.matrix.n_rows
+def predict_batch(fitted: Fitted, batch: Batch, layout: Layout, options: Predicting) -> Results:
+    assert isinstance(batch, FileBatch)
+    if not draws_by_id(batch.id_columns, layout):
+        batch.ids = None
+    prepared = fitted._calibration._prepare(batch)
+    return Results(batch.id_columns, fitted._columns(prepared, options))
 
 
 def draws_by_id(names: Iterable[str], layout: Layout) -> bool:

@@ -9,12 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from partialcp._checks import as_threads
 from partialcp._inputs.batch import Batch
-from partialcp._predict.fitted import Fitted, Output, Predicting, refuse_seed_on_few_rows
-from partialcp._predict.rows import draws_by_id, predict_batches, rows_to_predict
-from partialcp.io import _write
+from partialcp._predict.fitted import (
+    Fitted,
+    Output,
+    Predicting,
+    drawing_from,
+    refuse_seed_on_few_rows,
+)
+from partialcp._predict.rows import draws_by_id, predict_batch, rows_to_predict
 from partialcp.io._outputs import refuse_overwriting
-from partialcp.io._write import Results
+from partialcp.io._results import Results, tables
+from partialcp.io._rows import TableRows
+from partialcp.io._write import write
+from partialcp.io._write_text import write_text
+
+#: More draws than any table has rows.
+_RESERVED_DRAWS = 1 << 44
 
 
 def results(fitted: Fitted, given: Batch, options: Predicting) -> Iterator[Results]:
@@ -22,7 +34,7 @@ def results(fitted: Fitted, given: Batch, options: Predicting) -> Iterator[Resul
     rows = rows_to_predict(fitted._calibration, given, index_as_ids=True)
     layout = rows.reader.layout
     if rows.table._scheduler is None:
-        parts = predict_batches(fitted, rows.batches(), layout, options)
+        parts = _predict_here(fitted, rows, options)
     else:
         from partialcp._predict.cluster import predict_on_cluster
 
@@ -40,6 +52,22 @@ def results(fitted: Fitted, given: Batch, options: Predicting) -> Iterator[Resul
     if options.seed is not None and given.draws is None and not draws_by_id(held.ids, layout):
         refuse_seed_on_few_rows(n_rows)
     yield held
+
+
+def _predict_here(fitted: Fitted, rows: TableRows, options: Predicting) -> Iterator[Results]:
+    """A row's draw follows from its position, whichever thread comes to it first."""
+    calibration = fitted._calibration
+    draws_afresh = calibration._score.seed is not None and options.seed is None
+    first_draw = calibration._drawn.reserve(_RESERVED_DRAWS) if draws_afresh else 0
+
+    def predict(batch: Batch) -> Results:
+        drawing = drawing_from(fitted, first_draw + batch._place.first_row)
+        return predict_batch(drawing, batch, rows.reader.layout, options)
+
+    yield from rows.map(predict, as_threads(options.threads))
+    if draws_afresh:
+        first_unused = first_draw + (rows.reader.n_rows or 0)
+        calibration._drawn.give_back(first_unused, first_draw + _RESERVED_DRAWS)
 
 
 def write_results(
@@ -60,11 +88,12 @@ def write_results(
                 counts["singletons"] += int(np.count_nonzero(sizes == 1))
             yield part
 
+    threads = as_threads(options.threads)
     if isinstance(output, str | os.PathLike):
         refuse_overwriting(output, [given.proba])
-        _write.write(counted(), output)
+        write(counted(), output, threads)
     else:
-        _write.write_text(_write.tables(counted()), output)
+        write_text(tables(counted()), output, threads)
     n_rows = counts["n_rows"]
     if "n_accepted" in counts:
         return dict(counts)

@@ -23,8 +23,8 @@ from partialcp._predict.cluster import partition_results, prediction_tasks
 from partialcp._predict.fitted import Fitted, Predicting, refuse_seed_on_few_rows
 from partialcp._predict.rows import draws_by_id, rows_to_predict
 from partialcp.dask._data import split_keywords
+from partialcp.io._results import Results, conformed, record, tables
 from partialcp.io._rows import TableRows
-from partialcp.io._write import Results, conformed, record, tables
 
 
 def predict(

@@ -25,7 +25,8 @@ from partialcp.io._files import File
 from partialcp.io._header import SAMPLED_ROWS, Row, find_header, require_names
 from partialcp.io._layout import Header, Layout, Roles, require_few_columns
 from partialcp.io._lines import NOT_DECODED, UNDECODED, Block, at_line
-from partialcp.io._raw import RawBatch, plain_array, started
+from partialcp.io._raw import RawBatch, plain_array
+from partialcp.io._threads import in_parallel
 
 _DELIMITERS = "\t;,|"
 
@@ -113,7 +114,7 @@ class _Parser:
 
     def tables(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, pa.Table]]:
         held = Block(0, "")  # A row whose quote is still open.
-        for block, parsed in started(self._parse, blocks):
+        for block, parsed in in_parallel(self._attempt, blocks):
             if len(held.text) > _lines.MAX_LINE:
                 raise _lines.too_long(self.source, held.first_line)
             if held.text:
@@ -121,7 +122,9 @@ class _Parser:
                 block = held = Block(held.first_line, held.text + block.text)
                 if stays_open:
                     continue
-            table = self._parse(block) if held.text else parsed.result()
+            table = self._parse(block) if held.text else parsed
+            if isinstance(table, Exception):
+                raise table
             held = Block(0, "")
             if table is None:
                 starts = (row.first_line for row in _rows(block, self.delimiter))
@@ -133,6 +136,13 @@ class _Parser:
         if held.text:
             problem = "a quote opens in this row and never closes; close it, or double it"
             raise InputError(problem, place=at_line(self.source, held.first_line))
+
+    def _attempt(self, block: Block) -> tuple[Block, pa.Table | Exception | None]:
+        """An error counts only once it is known that the block begins outside quotes."""
+        try:
+            return block, self._parse(block)
+        except (InputError, pa.ArrowException) as error:
+            return block, error
 
     def _parse(self, block: Block) -> pa.Table | None:
         """Returns None if the block ends inside quotes."""

@@ -33,13 +33,11 @@ from partialcp.io._layout import (
     require_few_columns,
 )
 from partialcp.io._paths import concatenated, present
-from partialcp.io._raw import BATCH_CELLS, Cells, RawBatch, read_ahead
+from partialcp.io._raw import BATCH_CELLS, Cells, RawBatch
 
 MAX_RECORD = 1 << 28
 #: An object that has so many keys, and none that names a column, is keyed by id.
 _MOST_COLUMN_NAMES = 1 << 14
-#: The core reads several batches at once, and begins the next ones while those are used.
-_BATCHES_AHEAD = 5
 _SAMPLED_BYTES = 1 << 18
 #: These show a file's form, unless its first line is longer than 4 MiB.
 _FIRST_CHUNKS = 8
@@ -129,7 +127,7 @@ class JsonReader:
     def batches(self, roles: Roles) -> Iterator[RawBatch]:
         if self.form == "columns":
             return self._of_columns(roles)
-        return read_ahead(self._batches(roles), _BATCHES_AHEAD)
+        return self._batches(roles)
 
     def _batches(self, roles: Roles) -> Iterator[RawBatch]:
         columns = roles._replace(paths={}).needed(self.header.names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,9 @@ def refuse_overwriting(
         elif each is not None:
             files.append(File.at(each))
     target = File.at(output)
+    folders = {file._replace(path=posixpath.dirname(file.path)).identity() for file in files}
+    if target.identity() in folders:
+        raise InputError("this folder holds an input; name another output", place=target.name)
     if target.identity() in map(File.identity, files):
         raise InputError("this is also an input; name another output", place=target.name)
     refuse_replacing_answers(output)
@@ -42,9 +46,11 @@ def refuse_overwriting(
 def refuse_replacing_all_but(is_result: Callable[[list[str]], bool], output: Location) -> None:
     """For a writer that cannot know all its inputs: only a file with a result's columns may go."""
     refuse_overwriting(output, [])
-    if not head_of(output).strip():
-        return
     file = File.at(output)
+    if not is_remote(output) and Path(output).is_dir():
+        file = file.child(min((part.name for part in Path(output).glob("*.parquet")), default=""))
+    if not head_of(output if is_remote(output) else file.path).strip():
+        return
     with suppress(InputError):
         if is_result(reader_of(file)(file, Layout()).header.names):
             return

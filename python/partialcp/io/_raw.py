@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from partialcp._inputs.set_forms import arrow_offsets
 from partialcp.io._layout import Header, Roles
 
-#: About this many cells make a batch: enough for threads, and some tens of megabytes at most.
-BATCH_CELLS = 1 << 21
+#: About this many cells make a batch, which fits the cache and outweighs its steps in Python.
+BATCH_CELLS = 1 << 20
 #: Each column of a batch has a fixed cost, which fewer rows would make quadratic in the columns.
 LEAST_ROWS = 128
-_MOST_THREADS = 8
 _PLAIN_TYPES = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 #: Words the place of one of a batch's rows, or with None of its file.
 InFile: TypeAlias = Callable[[int | None], str]
@@ -37,6 +30,18 @@ class RawBatch(NamedTuple):
     #: The keys that first show in these rows of JSON Lines, each with its place.
     new_columns: Mapping[str, str] = {}
 
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.cells.values()), ()))
+
+
+class Part(NamedTuple):
+    """The unit of work: consecutive rows, which one thread reads without any other."""
+
+    n_rows: int
+    batches: Iterable[RawBatch]
+    new_columns: Mapping[str, str] = {}
+
 
 class Reader(Protocol):
     """An open file or frame."""
@@ -48,52 +53,17 @@ class Reader(Protocol):
         """Yields the columns that have a role. It may be called once."""
 
 
+def parts_of(reader: Reader, roles: Roles) -> Iterator[Part]:
+    """Yields the parts that a format has, or else makes one of each batch."""
+    if hasattr(reader, "parts"):
+        yield from reader.parts(roles)
+        return
+    for batch in reader.batches(roles):
+        yield Part(batch.n_rows, [batch], batch.new_columns)
+
+
 def by_row(source: object, first_row: int) -> InFile:
     return lambda row: str(source) if row is None else f"{source}, row {first_row + row}"
-
-
-@contextmanager
-def threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Gives a generator a pool, whose threads end by themselves.
-
-    The garbage collector may close the generator anywhere, even while `threading` holds a lock, so
-    waiting for the threads could deadlock.
-    """
-    pool = ThreadPoolExecutor(count)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def read_ahead(items: Iterator[_Item], count: int = 1) -> Iterator[_Item]:
-    """Makes the next `count` items on another thread while this one is used."""
-    with threads(1) as pool:
-        coming = deque(pool.submit(next, items, None) for _ in range(count))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
-
-
-def in_parallel(
-    function: Callable[[_Item], _Result], items: Iterable[_Item]
-) -> Iterator[tuple[_Item, _Result]]:
-    """Yields each item with its result, in order. Threads work a few items ahead."""
-    return ((item, future.result()) for item, future in started(function, items))
-
-
-def started(
-    function: Callable[[_Item], _Result], items: Iterable[_Item]
-) -> Iterator[tuple[_Item, Future[_Result]]]:
-    """As `in_parallel`, for a caller who may not want every result."""
-    n_threads = min(pa.cpu_count(), _MOST_THREADS)
-    coming: deque[tuple[_Item, Future[_Result]]] = deque()
-    with threads(n_threads) as pool:
-        for item in items:
-            coming.append((item, pool.submit(function, item)))
-            if len(coming) > n_threads:
-                yield coming.popleft()
-        yield from coming
 
 
 def plain_array(column: Any) -> pa.Array:

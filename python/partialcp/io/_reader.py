@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -20,8 +22,21 @@ from partialcp.io._labels import Labels
 from partialcp.io._layout import NAMELESS, Header, Layout, Roles, resolve
 from partialcp.io._lines import NOT_DECODED, UNDECODED
 from partialcp.io._paths import Found
-from partialcp.io._raw import Reader
+from partialcp.io._raw import Part, RawBatch, Reader, parts_of
+from partialcp.io._threads import in_order
 from partialcp.io._vectors import GroupNames
+
+_Result = TypeVar("_Result")
+
+
+class _Source(NamedTuple):
+    """An open file or frame, with the roles of its columns."""
+
+    name: str
+    header: Header
+    roles: Roles
+    #: The columns that its folders stand for.
+    folders: dict[str, str | None]
 
 
 class TableReader:
@@ -32,6 +47,8 @@ class TableReader:
         #: The names of the numbers' columns: those expected, or else the first file's.
         self.number_names = layout.expected
         self.group_names = GroupNames()
+        #: How many rows the files had, once all were read.
+        self.n_rows: int | None = None
         self._labels: dict[Classes, Labels] = {}
         #: For each path, a file in which it led nowhere; None once it has led to a value.
         self._empty_paths: dict[str, str | None] = {}
@@ -41,67 +58,112 @@ class TableReader:
             self._labels[classes] = Labels(classes, self.layout)
         return self._labels[classes]
 
-    def batches(self, files: Iterable[File]) -> Iterator[TableBatch]:
-        """Reads files, and refuses at the end what only all their rows can show."""
+    def batches(self, files: Iterable[File], threads: int | None = None) -> Iterator[TableBatch]:
+        """Reads files. Threads decode the next batches while this one is used."""
+        return self.map(lambda rows, first_row: [rows], files, threads)
+
+    def map(
+        self,
+        work: Callable[[TableBatch, int], Iterable[_Result]],
+        files: Iterable[File],
+        threads: int | None = None,
+    ) -> Iterator[_Result]:
+        """Yields, in order, what `work` makes of each batch and the position of its first row.
+
+        The thread that decodes a batch works on it too. What only all the rows can show is refused
+        at the end.
+        """
         token_mass = TokenMass()
-        for file in files:
-            opening = partial(reader_of(file), file, self.layout)
-            yield from self.read(opening, file.name, file.partition, token_mass)
+
+        def task(source: _Source, part: Part, first_row: int) -> Iterator[_Result]:
+            for batch in part.batches:
+                rows = self._rows_of(batch, source, token_mass)
+                if rows.n_rows:
+                    yield from work(rows, first_row)
+                first_row += batch.n_rows
+
+        def tasks() -> Iterator[Iterator[_Result]]:
+            n_rows = 0
+            for file in files:
+                opening = partial(reader_of(file), file, self.layout)
+                for source, part in self._parts(opening, file.name, file.partition):
+                    yield task(source, part, n_rows)
+                    n_rows += part.n_rows
+            self.n_rows = n_rows
+
+        yield from in_order(tasks(), threads)
         self.require_paths()
         token_mass.require_answers(self.number_names)
 
     def read(
         self,
         opening: Callable[[], Reader],
-        source: str,
+        name: str,
         partition: Partition = (),
-        token_mass: TokenMass | None = None,
+        threads: int | None = None,
     ) -> Iterator[TableBatch]:
-        """Reads a frame, a file or part of one, whose folders stand for the columns in `partition`.
+        """Reads a frame, a file or some of one, whose folders stand for the columns in `partition`.
 
-        A caller that passes a `token_mass` checks it too.
+        Threads only decode, so `with_paths` sees the batches in order.
         """
+        token_mass = TokenMass()
+        parts = self._parts(opening, name, partition)
+        tasks = (zip(repeat(source), part.batches) for source, part in parts)
+        for source, batch in in_order(tasks, threads):
+            rows = self._rows_of(batch, source, token_mass)
+            if rows.n_rows:
+                yield rows
+        token_mass.require_answers(self.number_names)
+
+    def _parts(
+        self, opening: Callable[[], Reader], name: str, partition: Partition
+    ) -> Iterator[tuple[_Source, Part]]:
+        """Opens a file, gives its columns their roles, and yields its parts."""
         reader = opening()
         if not reader.header.names:
             return
         not_classes = {*reader.header.not_classes, *dict(partition)}
         try:
-            names, roles = self._roles_in(reader.header, partition, not_classes, source)
+            names, roles = self._roles_in(reader.header, partition, not_classes, name)
         except InputError:
             if not (isinstance(reader, JsonReader) and reader.header.is_open):
                 raise
             reader.read_whole_header()
-            names, roles = self._roles_in(reader.header, partition, not_classes, source)
+            names, roles = self._roles_in(reader.header, partition, not_classes, name)
         header = reader.header
-        folders = {key: value for key, value in partition if key not in header.names}
         if self.layout.index_as_ids:
             levels = [
-                name
-                for name in header.levels
-                if not (NAMELESS.fullmatch(name) or roles.needed([name]))
+                level
+                for level in header.levels
+                if not (NAMELESS.fullmatch(level) or roles.needed([level]))
             ]
             if levels:
                 roles = roles._replace(columns={"ids": levels, **roles.columns})
+        folders = {key: value for key, value in partition if key not in header.names}
+        source = _Source(name, header, roles, folders)
 
-        mass = TokenMass() if token_mass is None else token_mass
         may_lack_a_class = self.layout.closed and self.layout.numbers == "proba" and roles.spare
-        for cells, place, new_columns in reader.batches(roles):
+        for part in parts_of(reader, roles):
             if may_lack_a_class:
                 _not_classes.refuse_other_classes(opening, roles)
                 may_lack_a_class = False
-            if new_columns:
-                names += new_columns
-                self._refuse_late_columns(names, not_classes, new_columns)
-            rows = TableBatch(cells, place, header, roles, self, mass)
-            for key in roles.needed(folders):
-                cells[key] = pa.repeat(pa.scalar(folders[key], pa.string()), rows.n_rows)
-            found = rows.follow_paths() if roles.paths else {}
-            self._note_paths(found, roles, source)
-            rows = self.with_paths(rows, found)
-            if rows.n_rows:
-                yield rows
-        if token_mass is None:
-            mass.require_answers(self.number_names)
+            if part.new_columns:
+                names += part.new_columns
+                self._refuse_late_columns(names, not_classes, part.new_columns)
+            for path in roles.paths:
+                self._empty_paths.setdefault(path, name)
+            yield source, part
+
+    def _rows_of(self, batch: RawBatch, source: _Source, token_mass: TokenMass) -> TableBatch:
+        """Returns a batch with a column for each folder and path."""
+        roles = source.roles
+        rows = TableBatch(batch.cells, batch.place, source.header, roles, self, token_mass)
+        for key in roles.needed(source.folders):
+            value = pa.scalar(source.folders[key], pa.string())
+            rows.cells[key] = pa.repeat(value, rows.n_rows)
+        found = rows.follow_paths() if roles.paths else {}
+        self._note_paths(found, roles, source.name)
+        return self.with_paths(rows, found)
 
     def _roles_in(
         self, header: Header, partition: Partition, not_classes: Collection[str], source: str
@@ -126,7 +188,6 @@ class TableReader:
             if values.null_count < len(values) or name in roles.columns.get("score_names", ()):
                 self._empty_paths[name] = None
                 continue
-            self._empty_paths.setdefault(name, source)
             if len(values) and name in roles.numbers:
                 raise InputError(self.missing_path(name), place=source)
 

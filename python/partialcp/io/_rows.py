@@ -5,10 +5,10 @@ One pass reads the ids alone, and joins votes and true labels. Later ones take t
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
     from partialcp.io._table import Table
 
 CHANGED_WHILE_READ = "the predictions changed while they were read; run this again"
+
+#: Where some rows lie in the table.
+Positions: TypeAlias = range | Array
+_Result = TypeVar("_Result")
 
 
 class TableRows:
@@ -98,7 +102,6 @@ class TableRows:
         self.first_batch: FileBatch | None = None
         self.keeps_first_batch = False
         self._n_passes = 0
-        self._n_rows: int | None = None
 
     @classmethod
     def to_calibrate(cls, given: Batch, unread: Collection[str] = (), **keywords: Any) -> TableRows:
@@ -151,78 +154,107 @@ class TableRows:
             NOTES.info(votes._files.note(matched, left_out))
         return joined
 
-    def batches(self) -> Iterator[FileBatch]:
+    def batches(self, threads: int | None = None) -> Iterator[FileBatch]:
         """Makes one pass. Each batch knows its place among those before it."""
-        model = self.table._model
-        overlap = Overlap(model.seen) if model is not None and self.must_be_unseen else None
-        n_rows = 0
-        for rows, positions in self.raw_batches():
-            if model is None:
-                batch = rows.batch(self.labels_are)
-            else:
-                features = rows.features()
-                if overlap is not None:
-                    overlap.add(features if rows.join is None else features[rows.join.rows])
-                with rows.placed():
-                    outputs = as_matrix(model.outputs(features, self.score))
-                outputs = outputs._replace(names=model.classes.names)
-                batch = rows.batch(self.labels_are, outputs, model.classes)
-            for name, values in self.arrays.items():
-                setattr(batch, name, _take(name, values, positions))
-            if self.truth is not None:
-                classes = self.table._read_classes(self.reader)
-                labels = self.reader.labels_of(classes).named(self.truth.of_rows(positions))
-                if self.truth.complete and self.labels_are == "candidates":
-                    batch.candidates = labels
-                else:
-                    batch.verified = labels
-            batch._place = batch._place._replace(first_row=n_rows)
-            if self.keeps_first_batch and self.first_batch is None:
-                self.first_batch = batch
-            yield batch
-            n_rows += rows.n_rows
-        if overlap is not None:
-            overlap.check()
+        return self.map(lambda batch: batch, threads)
 
-    def raw_batches(self) -> Iterator[tuple[TableBatch, range | Array]]:
+    def map(
+        self, work: Callable[[FileBatch], _Result], threads: int | None = None
+    ) -> Iterator[_Result]:
+        """Makes one pass, and yields in order what `work` makes of each batch.
+
+        The thread that decodes a batch converts it and works on it. The first is done alone.
+        """
+        model = self.table._model
+        # These keep counts from batch to batch, or have results too large to make ahead.
+        if model is not None or "logprobs" in self.reader.layout.named or self.most_rows:
+            overlap = Overlap(model.seen) if model is not None and self.must_be_unseen else None
+            for rows, positions in self.raw_batches(threads):
+                yield work(self._converted(rows, positions, overlap))
+            if overlap is not None:
+                overlap.check()
+        else:
+            yield from self._pass(lambda *chosen: work(self._converted(*chosen)), threads)
+
+    def raw_batches(self, threads: int | None = None) -> Iterator[tuple[TableBatch, Positions]]:
         """Makes one pass that converts no column, with the rows' positions in the table."""
+        return self._pass(lambda rows, positions: (rows, positions), threads)
+
+    def _pass(
+        self, work: Callable[[TableBatch, Positions], _Result], threads: int | None
+    ) -> Iterator[_Result]:
         if self.table._frame is not None:
             raise InputError("a Table takes paths; pass a Dask data frame to partialcp.dask")
         joined = self.joined
-        batches = self.reader.batches(self.table._files)
-        if self.most_rows:
-            batches = _cut(batches, self.most_rows)
         self._n_passes += 1
         total = self._count_rows() if self.table._progress else None
-        first_row = 0
+
+        def of_batch(batch: TableBatch, first_row: int) -> Iterator[_Result]:
+            for rows in _cut(batch, self.most_rows):
+                chosen, positions = self._with_votes(rows, first_row)
+                if chosen.n_rows:
+                    yield work(chosen, positions)
+                advance(rows.n_rows)
+                first_row += rows.n_rows
+
         with progress_bar(f"pass {self._n_passes}", self.table._progress, total) as advance:
-            for rows in batches:
-                n_rows = rows.n_rows
-                positions: range | Array = range(first_row, first_row + n_rows)
-                if joined is not None:
-                    rows.join = part = joined.between(first_row, n_rows)
-                    if self.annotated_only and len(part.rows) < n_rows:
-                        rows = rows.take(part.rows)
-                        rows.join = Joined(np.arange(rows.n_rows), part.votes, rows.n_rows)
-                        positions = first_row + part.rows
-                if rows.n_rows:
-                    yield rows, positions
-                advance(n_rows)
-                first_row += n_rows
-        if joined is not None and first_row != joined.n_rows:
+            yield from self.reader.map(of_batch, self.table._files, threads)
+        n_rows = self.reader.n_rows
+        if joined is not None and n_rows != joined.n_rows:
             raise InputError(CHANGED_WHILE_READ)
-        if not first_row:
+        if not n_rows:
             raise self.table._no_rows()
         for name, values in self.arrays.items():
-            require_rows(first_row, _length(values), name)
-        self._n_rows = first_row
+            require_rows(n_rows, _length(values), name)
+
+    def _with_votes(self, rows: TableBatch, first_row: int) -> tuple[TableBatch, Positions]:
+        """Returns the rows that are used, each with its votes, and their positions."""
+        if self.joined is not None:
+            rows.join = part = self.joined.between(first_row, rows.n_rows)
+            if self.annotated_only and len(part.rows) < rows.n_rows:
+                rows = rows.take(part.rows)
+                rows.join = Joined(np.arange(rows.n_rows), part.votes, rows.n_rows)
+                return rows, first_row + part.rows
+        return rows, range(first_row, first_row + rows.n_rows)
+
+    def _converted(
+        self, rows: TableBatch, positions: Positions, overlap: Overlap | None = None
+    ) -> FileBatch:
+        """Returns a batch with all its fields. A model's features are added to the `overlap`."""
+        model = self.table._model
+        if model is None:
+            batch = rows.batch(self.labels_are)
+        else:
+            features = rows.features()
+            if overlap is not None:
+                overlap.add(features if rows.join is None else features[rows.join.rows])
+            with rows.placed():
+                outputs = as_matrix(model.outputs(features, self.score))
+            outputs = outputs._replace(names=model.classes.names)
+            batch = rows.batch(self.labels_are, outputs, model.classes)
+        for name, values in self.arrays.items():
+            setattr(batch, name, _take(name, values, positions))
+        if self.truth is not None:
+            classes = self.table._read_classes(self.reader)
+            labels = self.reader.labels_of(classes).named(self.truth.of_rows(positions))
+            if self.truth.complete and self.labels_are == "candidates":
+                batch.candidates = labels
+            else:
+                batch.verified = labels
+        n_used_before = int(positions[0])
+        if self.annotated_only and self.joined is not None:
+            n_used_before = int(np.searchsorted(self.joined.rows, n_used_before))
+        batch._place = batch._place._replace(first_row=n_used_before)
+        if self.keeps_first_batch and self.first_batch is None:
+            self.first_batch = batch
+        return batch
 
     def _count_rows(self) -> int | None:
         """Returns the number of rows, if an earlier pass or Parquet's metadata tells it."""
         files = self.table._files
-        if self._n_rows is None and all(reader_of(file) is ParquetReader for file in files):
+        if self.reader.n_rows is None and all(reader_of(file) is ParquetReader for file in files):
             return sum(sum(ParquetReader(file, self.reader.layout).group_sizes) for file in files)
-        return self._n_rows
+        return self.reader.n_rows
 
 
 def named_columns(given: Batch) -> dict[str, str]:
@@ -254,7 +286,7 @@ def _length(values: Any) -> int:
     return int(values.shape[0] if hasattr(values, "shape") else len(values))
 
 
-def _take(name: str, values: Any, positions: range | Array) -> Any:
+def _take(name: str, values: Any, positions: Positions) -> Any:
     if positions[-1] >= _length(values):
         raise InputError(f"the table has more rows than the {_length(values):,} of {name}")
     if is_a(values, "pandas", "DataFrame", "Series"):
@@ -270,7 +302,9 @@ def _take(name: str, values: Any, positions: range | Array) -> Any:
     )
 
 
-def _cut(batches: Iterable[TableBatch], most_rows: int) -> Iterator[TableBatch]:
-    for rows in batches:
-        for start in range(0, rows.n_rows, most_rows):
-            yield rows.take(np.arange(start, min(start + most_rows, rows.n_rows)))
+def _cut(rows: TableBatch, most_rows: int | None) -> Iterator[TableBatch]:
+    if not most_rows:
+        yield rows
+        return
+    for start in range(0, rows.n_rows, most_rows):
+        yield rows.take(np.arange(start, min(start + most_rows, rows.n_rows)))

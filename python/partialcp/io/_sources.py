@@ -19,7 +19,8 @@ from partialcp.io._formats import reader_of
 from partialcp.io._json import JoinedReader, JsonReader
 from partialcp.io._layout import Header, KeyPath, Layout, Roles, find_path
 from partialcp.io._paths import Found
-from partialcp.io._raw import Cells, InFile, Reader
+from partialcp.io._raw import Cells, InFile, Reader, parts_of
+from partialcp.io._threads import in_order
 
 #: In place of a column of annotators: each file is one, or each tab of a workbook.
 BY_FILE = ":file"
@@ -69,7 +70,7 @@ class AnswerSource:
     def batches(self, paths: Sequence[KeyPath]) -> Iterator[tuple[Cells, InFile]]:
         """Yields the columns that hold these paths, and those of the partition."""
         roles = Roles(paths={".".join(path): path for path in paths})
-        for cells, place, _ in self.open().batches(roles):
+        for cells, place, _ in in_order(part.batches for part in parts_of(self.open(), roles)):
             n_rows = len(next(iter(cells.values())))
             for key, value in self.partition:
                 if key not in self.header.names:

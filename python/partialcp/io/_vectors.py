@@ -56,7 +56,8 @@ class GroupNames:
                 raise InputError("the group is missing; fill it in or drop the row")
             other = self._by_loose.setdefault(loose(name).rstrip("."), name)
             if other != name:
-                both = f"{brief(other)} and {brief(name)}"
+                # They are sorted, since threads may meet either first.
+                both = " and ".join(map(brief, sorted([other, name])))
                 if normalize("NFC", other) == normalize("NFC", name):  # They look the same.
                     both = both.encode("ascii", "backslashreplace").decode()
                 warn(f"{both} are two groups; spell them alike if one")

@@ -17,6 +17,22 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 static PORTABLE: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+    static HAS_ONE_CORE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The cores that this process may use, which a container's quota limits too.
+#[pyfunction]
+pub fn count_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+/// Keeps all of this thread's later calls on it, since other threads have the other cores.
+#[pyfunction]
+pub fn use_one_thread() {
+    HAS_ONE_CORE.set(true);
+}
+
 /// For tests: use the oldest instruction set, in tasks of a few rows so that small inputs use
 /// threads.
 #[pyfunction]
@@ -79,6 +95,9 @@ fn run_detached(
             interrupted: &interrupted,
             ..Runtime::default()
         };
+        if HAS_ONE_CORE.get() {
+            runtime.threads = Some(NonZeroUsize::MIN);
+        }
         if PORTABLE.load(Ordering::Relaxed) {
             runtime.kernels = Kernels::portable();
             runtime.task_cells = 64;
@@ -89,6 +108,8 @@ fn run_detached(
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(count_cores, module)?)?;
+    module.add_function(wrap_pyfunction!(use_one_thread, module)?)?;
     module.add_function(wrap_pyfunction!(use_portable_kernels, module)?)?;
     Ok(())
 }
