@@ -3,6 +3,7 @@
 Each is the fastest of several that were tried. A set of labels is a number with a bit for each.
 """
 
+import os
 import sys
 
 NAMES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
@@ -54,7 +55,12 @@ def polars_predict(scores: str, output: str, cut: str) -> None:
     rows = pl.scan_parquet(scores).select("id", bits=bits)
     size = pl.col("bits").bitwise_count_ones().cast(pl.Int64)
     rows = rows.select("id", set=pl.lit(sets).gather(pl.col("bits")), size=size)
-    rows.sink_csv(output) if is_csv else rows.sink_parquet(output, compression="snappy")
+    if is_csv:
+        rows.sink_csv(output)
+    elif output.endswith("/"):
+        rows.sink_parquet(pl.PartitionBy(output, max_rows_per_file=1 << 20), compression="snappy")
+    else:
+        rows.sink_parquet(output, compression="snappy")
 
 
 def sql(query: str) -> object:
@@ -115,6 +121,9 @@ def duckdb_table(table: str, _: str) -> float:
 def duckdb_predict(scores: str, output: str, cut: str) -> None:
     bits = " + ".join(f"({name} >= {cut}::float)::int * {bit}" for name, bit in BITS.items())
     sets = [*map("|".join, SETS)] if output.endswith(".csv") else SETS
+    if output.endswith("/"):  # A file for each thread would lose the rows' order.
+        os.mkdir(output)  # noqa: PTH102  Importing pathlib would cost the peers time.
+        output += "0.parquet"
     sql(
         f'copy (select id, {sets}[bits + 1] "set", bit_count(bits)::bigint size '
         f"from (select id, {bits} bits from '{scores}')) to '{output}'"
