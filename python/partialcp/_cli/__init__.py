@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
+import platform
 import sys
 from functools import cache
 from importlib import import_module
@@ -13,12 +15,15 @@ from typing import Any
 import click
 
 import partialcp
+from partialcp import _core
 from partialcp._atomic import redacted
 from partialcp._cli._command import Command
 
 #: In the order of the help. The command `name` is the function `name` of the module `_name`.
 _COMMANDS = ["demo", "calibrate", "predict", "aggregate", "verify", "audit", "gate"]
 _COMMANDS += ["evaluate", "report", "compare", "train", "reproduce"]
+#: The option of glibc's `mallopt` that limits its heaps. By default each thread gets its own.
+_M_ARENA_MAX = -8
 
 
 @cache
@@ -71,12 +76,21 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
+def _share_heaps() -> None:
+    """Lets one thread use the memory that another has freed, since fresh memory is slow to fill."""
+    # Arrow's own allocator holds on to some 80 MB more, and is no faster here.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
+    if has_glibc and "MALLOC_ARENA_MAX" not in os.environ:
+        # With fewer heaps than cores, threads would wait for each other.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _core.count_cores())
+
+
 def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # It was closed, so nobody wants what is written there.
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
-    # Arrow's own allocator holds on to some 80 MB more, and is no faster here.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    _share_heaps()
     # OpenBLAS's idle threads would spin for a tenth of a second once NumPy has started them.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.disable()  # Imports make many objects, and no garbage.

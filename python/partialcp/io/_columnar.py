@@ -77,7 +77,8 @@ class ParquetReader:
         """Yields each row group, or run of small ones, to be decoded by whoever takes it.
 
         The batches of a huge one would not all fit in memory. Arrow's threads decode those here, a
-        column each, and every batch is a part.
+        column each, and every batch is a part. They help with the last one too, which may have no
+        other beside it.
         """
         sizes = self.group_sizes
         if not any(sizes):
@@ -85,10 +86,12 @@ class ParquetReader:
         decoding = self._decoding(roles)
         stored = self._file.open()  # The parts share it, so all read one version of the file.
         first_row = sum(sizes[: self._groups.start])
+        end_row = sum(sizes[: self._groups.stop])
         for groups in self._runs(_LEAST_PART_BATCHES * decoding.batch_rows):
             n_rows = sum(sizes[at] for at in groups)
             is_huge = n_rows * decoding.row_bytes > _MOST_PART_BYTES
-            records = self._records(stored, groups, decoding, use_threads=is_huge)
+            is_last = first_row + n_rows == end_row
+            records = self._records(stored, groups, decoding, use_threads=is_huge or is_last)
             batches = _raw_batches(records, roles, self._ranges, self._file, first_row)
             if is_huge:
                 yield from (Part(batch.n_rows, [batch]) for batch in batches)
