@@ -149,6 +149,12 @@ impl Item {
     #[inline(always)]
     fn read(&mut self, votes: &VoteRows, row: usize) -> Result<()> {
         votes.read(row, &mut self.votes)?;
+        self.round_weights(votes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn round_weights(&mut self, votes: &VoteRows) {
         for vote in &mut self.votes {
             // Annotators are numbered as they appear, so their order must not show in a sum.
             vote.weight = match votes.annotators {
@@ -156,18 +162,22 @@ impl Item {
                 _ => vote.weight.min(MOST_WEIGHT),
             };
         }
-        Ok(())
     }
 
     /// Reads an item, whose classes are the labels with a vote.
     #[inline(always)]
     fn read_voted(&mut self, votes: &VoteRows, row: usize) -> Result<()> {
         self.read(votes, row)?;
+        self.list_voted();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn list_voted(&mut self) {
         self.classes.clear();
         self.classes
             .extend(self.votes.iter().map(|vote| vote.label));
         self.classes.dedup();
-        Ok(())
     }
 
     /// Adds each vote to its annotator's counts. The scores must be the posterior.
@@ -485,12 +495,14 @@ impl AnnotatorModel {
     /// Each item's most probable labels among those with a vote, with a count of 1 each.
     pub fn consensus(&self, votes: &VoteRows, runtime: &Runtime) -> Result<VoteCells> {
         check(votes, self.log_shares.len(), None)?;
-        votes.rewrite(runtime, |row, _, item: &mut Item, part| {
-            item.read_voted(votes, row)?;
+        votes.rewrite(runtime, |_, cells, item: &mut Item, part| {
+            std::mem::swap(cells, &mut item.votes);
+            item.list_voted();
             if let [label] = item.classes[..] {
                 part.push_label(label);
                 return Ok(());
             }
+            item.round_weights(votes);
             self.score(item);
             let best = largest(&item.scores);
             let winners = item

@@ -3,6 +3,7 @@
 //! An item with one label adds the same counts in every round, so they are counted once. The
 //! others are copied out with their places in the model's tables, in runs of one shape.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{AnnotatorModel, Counts, Item, lower_to_zero, normalise};
@@ -12,17 +13,16 @@ use crate::runtime::Runtime;
 use crate::votes::cells::VoteRows;
 use crate::votes::confusion::{Confusion, Entry, add};
 
-/// Consecutive items with as many votes, for as many labels.
-struct Run {
+/// How many votes an item has, and for how many labels.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Shape {
     n_votes: usize,
     n_labels: usize,
-    n_items: usize,
 }
 
-/// One task's items that have several labels.
+/// Items of one shape.
 #[derive(Default)]
-pub(super) struct Disputes {
-    runs: Vec<Run>,
+struct Run {
     /// Each item's labels, rising.
     labels: Vec<u32>,
     /// Each item's votes.
@@ -30,6 +30,10 @@ pub(super) struct Disputes {
     /// What each vote weighs; empty if all weigh 1.
     weights: Vec<f64>,
 }
+
+/// One task's items that have several labels.
+#[derive(Default)]
+pub(super) struct Disputes(BTreeMap<Shape, Run>);
 
 /// A table of votes, split for the rounds.
 pub(super) struct SplitVotes {
@@ -65,45 +69,20 @@ impl Disputes {
         item: &mut Item,
         settled: &mut Counts,
     ) -> Result<Self> {
-        let mut shapes = Vec::new();
+        let mut runs = BTreeMap::<Shape, Run>::new();
         for row in rows {
             item.read_voted(votes, row)?;
-            match item.classes.len() {
+            let shape = Shape {
+                n_votes: item.votes.len(),
+                n_labels: item.classes.len(),
+            };
+            match shape.n_labels {
                 0 | 1 => model.count(&item.votes, &item.classes, &[1.0], settled),
-                n_labels => shapes.push(((item.votes.len(), n_labels), row)),
+                _ => runs.entry(shape).or_default().push(item, &model.confusion),
             }
         }
-        shapes.sort_by_key(|&(shape, _)| shape);
-
-        let mut disputes = Self::default();
-        for run in shapes.chunk_by(|a, b| a.0 == b.0) {
-            let (n_votes, n_labels) = run[0].0;
-            disputes.runs.push(Run {
-                n_votes,
-                n_labels,
-                n_items: run.len(),
-            });
-            for &(_, row) in run {
-                item.read_voted(votes, row)?;
-                disputes.push(item, &model.confusion);
-            }
-        }
-        if disputes.weights.iter().all(|&weight| weight == 1.0) {
-            disputes.weights = Vec::new();
-        }
-        disputes.entries.shrink_to_fit();
-        disputes.labels.shrink_to_fit();
-        Ok(disputes)
-    }
-
-    fn push(&mut self, item: &Item, confusion: &Confusion) {
-        self.labels.extend(&item.classes);
-        let mut place = 0;
-        for vote in &item.votes {
-            place += usize::from(vote.label != item.classes[place]);
-            self.entries.push(confusion.entry(vote, place));
-            self.weights.push(vote.weight);
-        }
+        runs.values_mut().for_each(Run::shrink);
+        Ok(Self(runs))
     }
 
     /// Counts each vote by its item's posterior among its labels. `odds` is room for those.
@@ -117,48 +96,47 @@ impl Disputes {
         odds: &mut Vec<f64>,
         counts: &mut Counts,
     ) {
-        let (mut first_vote, mut first_label) = (0, 0);
-        for run in &self.runs {
-            let votes = first_vote..first_vote + run.n_items * run.n_votes;
-            let labels = first_label..first_label + run.n_items * run.n_labels;
-            (first_vote, first_label) = (votes.end, labels.end);
-            let items = Items {
-                entries: &self.entries[votes.clone()],
-                weights: self.weights.get(votes),
-                labels: &self.labels[labels],
-                n_votes: run.n_votes,
-                n_labels: run.n_labels,
-            };
-            // With its sizes as constants, the commonest shape takes half the time.
-            match (items.n_votes, items.n_labels, items.weights) {
-                (3, 2, None) => Items {
-                    n_votes: 3,
+        for (&shape, run) in &self.0 {
+            // Most disputes are between two labels. With that as a constant, their loops unroll.
+            if shape.n_labels == 2 {
+                let shape = Shape {
                     n_labels: 2,
-                    weights: None,
-                    ..items
-                }
-                .count(model, is_first, kernels, odds, counts),
-                _ => items.count(model, is_first, kernels, odds, counts),
+                    ..shape
+                };
+                run.count(shape, model, is_first, kernels, odds, counts);
+            } else {
+                run.count(shape, model, is_first, kernels, odds, counts);
             }
         }
     }
 }
 
-/// The items of one run.
-#[derive(Clone, Copy)]
-struct Items<'a> {
-    entries: &'a [Entry],
-    weights: Option<&'a [f64]>,
-    labels: &'a [u32],
-    n_votes: usize,
-    n_labels: usize,
-}
+impl Run {
+    #[inline(always)]
+    fn push(&mut self, item: &Item, confusion: &Confusion) {
+        self.labels.extend(&item.classes);
+        let mut place = 0;
+        for vote in &item.votes {
+            place += usize::from(vote.label != item.classes[place]);
+            self.entries.push(confusion.entry(vote, place));
+            self.weights.push(vote.weight);
+        }
+    }
 
-impl Items<'_> {
+    fn shrink(&mut self) {
+        if self.weights.iter().all(|&weight| weight == 1.0) {
+            self.weights.clear();
+        }
+        self.weights.shrink_to_fit();
+        self.entries.shrink_to_fit();
+        self.labels.shrink_to_fit();
+    }
+
     /// Each step is a loop of its own, in which many items are under way at once.
     #[inline(always)]
     fn count(
-        self,
+        &self,
+        shape: Shape,
         model: &AnnotatorModel,
         is_first: bool,
         kernels: Kernels,
@@ -169,22 +147,37 @@ impl Items<'_> {
         odds.clear();
         if is_first {
             odds.resize(self.labels.len(), 0.0);
-            self.each_vote(odds, |entry, weight, _, totals| {
+            self.each_vote(shape, odds, |entry, weight, _, totals| {
                 totals[entry.place as usize] += weight;
             });
         } else {
             let log_share = |&label: &u32| model.log_shares[label as usize];
             odds.extend(self.labels.iter().map(log_share));
-            self.each_vote(odds, |entry, weight, labels, scores| {
-                confusion.weigh_entry(entry, weight, labels, scores);
-            });
-            odds.chunks_exact_mut(self.n_labels).for_each(lower_to_zero);
+            self.each_vote(
+                shape,
+                odds,
+                #[inline(always)]
+                |entry, weight, labels, scores| {
+                    confusion.weigh_entry(entry, weight, labels, scores)
+                },
+            );
+            for scores in odds.chunks_exact_mut(shape.n_labels) {
+                lower_to_zero(scores);
+            }
             kernels.exp_all(odds);
         }
-        odds.chunks_exact_mut(self.n_labels).for_each(normalise);
-        self.each_vote(odds, |entry, weight, labels, posterior| {
-            confusion.count_entry(entry, weight, labels, posterior, &mut counts.answers);
-        });
+        for odds in odds.chunks_exact_mut(shape.n_labels) {
+            normalise(odds);
+        }
+        let answers = counts.answers.as_mut_slice();
+        self.each_vote(
+            shape,
+            odds,
+            #[inline(always)]
+            |entry, weight, labels, posterior| {
+                confusion.count_entry(entry, weight, labels, posterior, answers);
+            },
+        );
         for (&label, &probability) in self.labels.iter().zip(&*odds) {
             add(&mut counts.classes[label as usize], probability);
         }
@@ -192,14 +185,18 @@ impl Items<'_> {
 
     /// Visits each vote with its weight, and its item's labels and part of `odds`.
     #[inline(always)]
-    fn each_vote(self, odds: &mut [f64], mut visit: impl FnMut(Entry, f64, &[u32], &mut [f64])) {
-        let (n_votes, n_labels) = (self.n_votes, self.n_labels);
+    fn each_vote(
+        &self,
+        Shape { n_votes, n_labels }: Shape,
+        odds: &mut [f64],
+        mut visit: impl FnMut(Entry, f64, &[u32], &mut [f64]),
+    ) {
         for item in 0..self.labels.len() / n_labels {
             let labels = &self.labels[item * n_labels..][..n_labels];
             let odds = &mut odds[item * n_labels..][..n_labels];
             let entries = &self.entries[item * n_votes..][..n_votes];
             for (vote, &entry) in (item * n_votes..).zip(entries) {
-                let weight = self.weights.map_or(1.0, |weights| weights[vote]);
+                let weight = self.weights.get(vote).copied().unwrap_or(1.0);
                 visit(entry, weight, labels, odds);
             }
         }
