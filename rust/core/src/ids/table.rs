@@ -220,8 +220,7 @@ impl IdTable {
     pub fn first_rows(&mut self, out: &mut [i32], runtime: &Runtime) -> Result<()> {
         ensure(out.len() == self.n_rows, "one place per row is needed")?;
         if self.chunks.is_empty() && self.serials.are_dense(self.n_rows) {
-            self.serials.first_rows(out);
-            return Ok(());
+            return self.serials.first_rows(out, runtime);
         }
         self.hash_serials(runtime)?;
         // Each chunk's share of `out` is filled in the order of its parts, and then put in place.
