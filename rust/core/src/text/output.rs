@@ -72,12 +72,19 @@ impl Output {
 
     #[inline(always)]
     pub(super) fn piece(&mut self, piece: &Piece) {
-        self.len += piece.write_at(self.room(piece.room()), 0);
+        match *piece.text {
+            [] => {}
+            [byte] => self.extend(&[byte]),
+            _ => self.len += piece.write_at(self.room(piece.room()), 0),
+        }
     }
 
     #[inline(always)]
     pub(super) fn integer(&mut self, value: i64) {
-        self.extend(itoa::Buffer::new().format(value).as_bytes());
+        match u8::try_from(value) {
+            Ok(digit @ 0..10) => self.extend(&[b'0' + digit]),
+            _ => self.extend(itoa::Buffer::new().format(value).as_bytes()),
+        }
     }
 
     /// Takes back what was written from `start` on.
