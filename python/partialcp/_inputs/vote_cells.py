@@ -104,7 +104,7 @@ class _People(NamedTuple):
 
     def numbers(self, of_rows: Array, n_answers: int) -> Array:
         """Returns each answer's annotator, given those of all the table's rows."""
-        if self.is_used is None:
+        if self.is_used is None or self.codes is None:
             return np.full(n_answers, of_rows[self.rows])
         of_entries = np.zeros(len(self.is_used), np.int32)
         of_entries[self.is_used] = of_rows[self.rows]

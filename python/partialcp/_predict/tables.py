@@ -22,19 +22,21 @@ from partialcp._predict.rows import draws_by_id, predict_batch, rows_to_predict
 from partialcp.io._outputs import refuse_overwriting
 from partialcp.io._results import Results, tables
 from partialcp.io._rows import TableRows
-from partialcp.io._write import write
+from partialcp.io._write import is_encoded_on_one_thread, write
 from partialcp.io._write_text import write_text
 
 #: More draws than any table has rows.
 _RESERVED_DRAWS = 1 << 44
 
 
-def results(fitted: Fitted, given: Batch, options: Predicting) -> Iterator[Results]:
+def results(
+    fitted: Fitted, given: Batch, options: Predicting, by_batch: bool = False
+) -> Iterator[Results]:
     """Yields the rows' results in order. `given` holds the table, and the fields beside it."""
     rows = rows_to_predict(fitted._calibration, given, index_as_ids=True)
     layout = rows.reader.layout
     if rows.table._scheduler is None:
-        parts = _predict_here(fitted, rows, options)
+        parts = _predict_here(fitted, rows, options, by_batch)
     else:
         from partialcp._predict.cluster import predict_on_cluster
 
@@ -54,7 +56,9 @@ def results(fitted: Fitted, given: Batch, options: Predicting) -> Iterator[Resul
     yield held
 
 
-def _predict_here(fitted: Fitted, rows: TableRows, options: Predicting) -> Iterator[Results]:
+def _predict_here(
+    fitted: Fitted, rows: TableRows, options: Predicting, by_batch: bool
+) -> Iterator[Results]:
     """A row's draw follows from its position, whichever thread comes to it first."""
     calibration = fitted._calibration
     draws_afresh = calibration._score.seed is not None and options.seed is None
@@ -64,7 +68,7 @@ def _predict_here(fitted: Fitted, rows: TableRows, options: Predicting) -> Itera
         drawing = drawing_from(fitted, first_draw + batch._place.first_row)
         return predict_batch(drawing, batch, rows.reader.layout, options)
 
-    yield from rows.map(predict, as_threads(options.threads))
+    yield from rows.map(predict, as_threads(options.threads), by_batch)
     if draws_afresh:
         first_unused = first_draw + (rows.reader.n_rows or 0)
         calibration._drawn.give_back(first_unused, first_draw + _RESERVED_DRAWS)
@@ -76,8 +80,8 @@ def write_results(
     """Writes the rows' results, and returns their summary."""
     counts = Counter[str]()
 
-    def counted() -> Iterator[Results]:
-        for part in results(fitted, given, options):
+    def counted(by_batch: bool = False) -> Iterator[Results]:
+        for part in results(fitted, given, options, by_batch):
             counts["n_rows"] += part.n_rows
             if "accepted" in part.columns:
                 counts["n_accepted"] += int(np.count_nonzero(part.columns["accepted"]))
@@ -91,7 +95,7 @@ def write_results(
     threads = as_threads(options.threads)
     if isinstance(output, str | os.PathLike):
         refuse_overwriting(output, [given.proba])
-        write(counted(), output, threads)
+        write(counted(is_encoded_on_one_thread(output)), output, threads)
     else:
         write_text(tables(counted()), output, threads)
     n_rows = counts["n_rows"]

@@ -71,14 +71,15 @@ class ParquetReader:
         self.header, self._ranges = _header(self._schema, lambda: metadata.num_rows)
 
     def batches(self, roles: Roles) -> Iterator[RawBatch]:
-        return chain.from_iterable(part.batches for part in self.parts(roles))
+        """Arrow's threads decode each batch, a column each."""
+        for part in self.parts(roles, use_threads=True):
+            yield from part.batches
 
-    def parts(self, roles: Roles) -> Iterator[Part]:
+    def parts(self, roles: Roles, use_threads: bool = False) -> Iterator[Part]:
         """Yields each row group, or run of small ones, to be decoded by whoever takes it.
 
-        The batches of a huge one would not all fit in memory. Arrow's threads decode those here, a
-        column each, and every batch is a part. They help with the last one too, which may have no
-        other beside it.
+        The results of a huge one would not all fit in memory. Arrow's threads decode those here,
+        and every batch is a part. They help with the last one too, which has no other after it.
         """
         sizes = self.group_sizes
         if not any(sizes):
@@ -91,7 +92,7 @@ class ParquetReader:
             n_rows = sum(sizes[at] for at in groups)
             is_huge = n_rows * decoding.row_bytes > _MOST_PART_BYTES
             is_last = first_row + n_rows == end_row
-            records = self._records(stored, groups, decoding, use_threads=is_huge or is_last)
+            records = self._records(stored, groups, decoding, use_threads or is_huge or is_last)
             batches = _raw_batches(records, roles, self._ranges, self._file, first_row)
             if is_huge:
                 yield from (Part(batch.n_rows, [batch]) for batch in batches)

@@ -53,9 +53,9 @@ class Reader(Protocol):
         """Yields the columns that have a role. It may be called once."""
 
 
-def parts_of(reader: Reader, roles: Roles) -> Iterator[Part]:
-    """Yields the parts that a format has, or else makes one of each batch."""
-    if hasattr(reader, "parts"):
+def parts_of(reader: Reader, roles: Roles, by_batch: bool = False) -> Iterator[Part]:
+    """Yields the parts that a format has. Without any, or `by_batch`, each batch is a part."""
+    if hasattr(reader, "parts") and not by_batch:
         yield from reader.parts(roles)
         return
     for batch in reader.batches(roles):

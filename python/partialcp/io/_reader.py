@@ -67,11 +67,13 @@ class TableReader:
         work: Callable[[TableBatch, int], Iterable[_Result]],
         files: Iterable[File],
         threads: int | None = None,
+        by_batch: bool = False,
     ) -> Iterator[_Result]:
         """Yields, in order, what `work` makes of each batch and the position of its first row.
 
-        The thread that decodes a batch works on it too. What only all the rows can show is refused
-        at the end.
+        The thread that decodes a row group works on it too, and its results wait until they are
+        due. Large ones are therefore made `by_batch`. What only all the rows can show is refused at
+        the end.
         """
         token_mass = TokenMass()
 
@@ -86,7 +88,7 @@ class TableReader:
             n_rows = 0
             for file in files:
                 opening = partial(reader_of(file), file, self.layout)
-                for source, part in self._parts(opening, file.name, file.partition):
+                for source, part in self._parts(opening, file.name, file.partition, by_batch):
                     yield task(source, part, n_rows)
                     n_rows += part.n_rows
             self.n_rows = n_rows
@@ -116,7 +118,7 @@ class TableReader:
         token_mass.require_answers(self.number_names)
 
     def _parts(
-        self, opening: Callable[[], Reader], name: str, partition: Partition
+        self, opening: Callable[[], Reader], name: str, partition: Partition, by_batch: bool = False
     ) -> Iterator[tuple[_Source, Part]]:
         """Opens a file, gives its columns their roles, and yields its parts."""
         reader = opening()
@@ -143,7 +145,7 @@ class TableReader:
         source = _Source(name, header, roles, folders)
 
         may_lack_a_class = self.layout.closed and self.layout.numbers == "proba" and roles.spare
-        for part in parts_of(reader, roles):
+        for part in parts_of(reader, roles, by_batch):
             if may_lack_a_class:
                 _not_classes.refuse_other_classes(opening, roles)
                 may_lack_a_class = False

@@ -156,10 +156,13 @@ class TableRows:
 
     def batches(self, threads: int | None = None) -> Iterator[FileBatch]:
         """Makes one pass. Each batch knows its place among those before it."""
-        return self.map(lambda batch: batch, threads)
+        return self.map(lambda batch: batch, threads, by_batch=True)
 
     def map(
-        self, work: Callable[[FileBatch], _Result], threads: int | None = None
+        self,
+        work: Callable[[FileBatch], _Result],
+        threads: int | None = None,
+        by_batch: bool = False,
     ) -> Iterator[_Result]:
         """Makes one pass, and yields in order what `work` makes of each batch.
 
@@ -174,14 +177,14 @@ class TableRows:
             if overlap is not None:
                 overlap.check()
         else:
-            yield from self._pass(lambda *chosen: work(self._converted(*chosen)), threads)
+            yield from self._pass(lambda *chosen: work(self._converted(*chosen)), threads, by_batch)
 
     def raw_batches(self, threads: int | None = None) -> Iterator[tuple[TableBatch, Positions]]:
         """Makes one pass that converts no column, with the rows' positions in the table."""
-        return self._pass(lambda rows, positions: (rows, positions), threads)
+        return self._pass(lambda rows, positions: (rows, positions), threads, by_batch=True)
 
     def _pass(
-        self, work: Callable[[TableBatch, Positions], _Result], threads: int | None
+        self, work: Callable[[TableBatch, Positions], _Result], threads: int | None, by_batch: bool
     ) -> Iterator[_Result]:
         if self.table._frame is not None:
             raise InputError("a Table takes paths; pass a Dask data frame to partialcp.dask")
@@ -198,7 +201,7 @@ class TableRows:
                 first_row += rows.n_rows
 
         with progress_bar(f"pass {self._n_passes}", self.table._progress, total) as advance:
-            yield from self.reader.map(of_batch, self.table._files, threads)
+            yield from self.reader.map(of_batch, self.table._files, threads, by_batch)
         n_rows = self.reader.n_rows
         if joined is not None and n_rows != joined.n_rows:
             raise InputError(CHANGED_WHILE_READ)

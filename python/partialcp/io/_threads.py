@@ -16,6 +16,7 @@ from partialcp._errors import collected_warnings, warn
 
 #: Each thread holds a task's rows, and all share Python's lock.
 _MOST_THREADS = 8
+_FEW_RESULTS = 3
 _END: Any = object()
 
 _Item = TypeVar("_Item")
@@ -26,11 +27,16 @@ _Results = SimpleQueue[tuple[Any, list[str]]]
 _Taken = tuple[Iterable[Any] | None, dict[str, None]]
 
 
-def in_order(tasks: Iterable[Iterable[_Result]], threads: int | None = None) -> Iterator[_Result]:
+def in_order(
+    tasks: Iterable[Iterable[_Result]], threads: int | None = None, *, are_large: bool = False
+) -> Iterator[_Result]:
     """Yields what `chain(*tasks)` would, with its warnings and its first error.
 
     A task does its work as it is iterated, on one thread. The first result is made and used before
     any other is begun, so it may settle what the others share, such as the classes.
+
+    Each thread has one task under way. It has a second if tasks give few results, unless those
+    `are_large`.
     """
     n_threads = threads or min(_core.count_cores(), _MOST_THREADS)
     later = iter(tasks)
@@ -42,10 +48,12 @@ def in_order(tasks: Iterable[Iterable[_Result]], threads: int | None = None) -> 
         first = next(results, _END)
         if first is not _END:
             yield first
-            yield from _side_by_side(chain([results], later), n_threads)
+            yield from _side_by_side(chain([results], later), n_threads, are_large)
 
 
-def _side_by_side(tasks: Iterator[Iterable[_Result]], n_threads: int) -> Iterator[_Result]:
+def _side_by_side(
+    tasks: Iterator[Iterable[_Result]], n_threads: int, are_large: bool
+) -> Iterator[_Result]:
     """One thread takes the tasks in turn, which may mean reading a file, and others run them."""
     stopped = Event()
     with _pool(1) as taker, _pool(n_threads, _core.use_one_thread) as workers:
@@ -58,13 +66,17 @@ def _side_by_side(tasks: Iterator[Iterable[_Result]], n_threads: int) -> Iterato
         try:
             while True:
                 running, results = coming.popleft()
+                n_results = 0
                 for result, warnings in iter(results.get, _END):
                     for message in warnings:
                         warn(message)
                     yield result
+                    n_results += 1
                 if not running.result():
                     return
-                coming.append(start())
+                is_small = n_results <= _FEW_RESULTS and not are_large
+                while len(coming) < (2 * n_threads if is_small else n_threads):
+                    coming.append(start())
         finally:
             stopped.set()
 
@@ -93,10 +105,14 @@ def _run(taken: Future[_Taken], results: _Results, stopped: Event) -> bool:
 
 
 def in_parallel(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int | None = None
+    function: Callable[[_Item], _Result],
+    items: Iterable[_Item],
+    threads: int | None = None,
+    *,
+    are_large: bool = False,
 ) -> Iterator[_Result]:
     """Yields what `map` would. Each item is a task of `in_order`."""
-    return in_order((map(function, [item]) for item in items), threads)
+    return in_order((map(function, [item]) for item in items), threads, are_large=are_large)
 
 
 @contextmanager

@@ -71,6 +71,11 @@ def _syncing(file: IO[bytes]) -> Iterator[None]:
         syncs.result()
 
 
+def is_encoded_on_one_thread(path: Location) -> bool:
+    """Returns whether writing is so slow that results made far ahead of it would only wait."""
+    return not is_folder(path) and shown(path).lower().endswith((".parquet", ".gz"))
+
+
 def write(parts: Iterable[Results], path: Location, threads: int | None = None) -> None:
     """Writes at least one part: to a file by its suffix, or to a folder as Parquet."""
     if is_folder(path):

@@ -62,7 +62,8 @@ def parquet_parts(
             writer.add_key_value_metadata({_PART_KEY: json.dumps(list(first))})
         return encoded.getvalue()
 
-    for number, data in enumerate(in_parallel(encode, _gathered(batches, _PART_ROWS), threads)):
+    parts = _gathered(batches, _PART_ROWS)
+    for number, data in enumerate(in_parallel(encode, parts, threads, are_large=True)):
         yield f"part-{number:06}.parquet", data
 
 
