@@ -33,7 +33,7 @@ def aggregate(
     ] = None,
     *,
     output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="The table of labels.")
+        str | None, Option("--output", "-o", metavar="PATH", help="The labels: a file, or FOLDER/.")
     ] = None,
     wrong_first: Annotated[
         bool, Option("--wrong-first", help="Order it by how likely the given label is to be wrong.")

@@ -30,7 +30,7 @@ def audit(
     data: DataOrNone = None,
     *,
     output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="The table of labels.")
+        str | None, Option("--output", "-o", metavar="PATH", help="The labels: a file, or FOLDER/.")
     ] = None,
     error: Annotated[
         float | None,

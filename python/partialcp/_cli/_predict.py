@@ -32,7 +32,9 @@ def predict(
     *,
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="FILE", help="Where to write; CSV on stdout by default."),
+        Option(
+            "--output", "-o", metavar="PATH", help="A file or FOLDER/; CSV on stdout by default."
+        ),
     ] = None,
     allow_empty: AllowEmpty = True,
     narrow: Annotated[
@@ -48,11 +50,13 @@ def predict(
     """Write each row's id and prediction set, or a gate's label.
 
     Class columns are matched by name. The output may be .parquet, .arrow, .csv, .tsv, .jsonl, or
-    .npy for a mask. A gate writes the columns label, confidence and accepted.
+    .npy for a mask. A name that ends in / is a folder, which gets Parquet in parts, on all cores.
+    A gate writes the columns label, confidence and accepted.
 
     \b
     Examples:
       partialcp predict cal.json test.parquet -o sets.parquet
+      partialcp predict cal.json shards/ -o sets/
       partialcp predict cal.json test.csv --id image --no-allow-empty
     """
     if json and output is None:

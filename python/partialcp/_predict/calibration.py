@@ -186,8 +186,8 @@ class Calibration:
         Args:
             proba: As at calibration. A data frame's columns are matched by name.
             output: For a `Table`: a file to write each row's ids, `set` and `size` to, in flat
-                memory, or an open binary file for CSV. The result is then a dict of `n_rows`,
-                `mean_size`, `empty_share` and `singleton_share`.
+                memory; a `"folder/"`, for Parquet in parts; or an open binary file, for CSV. The
+                result is then a dict of `n_rows`, `mean_size`, `empty_share` and `singleton_share`.
             candidates: These rows' candidate sets, to intersect with; True takes a table's own.
                 That keeps coverage if they hold the truth, which votes may not.
             allow_empty: If false, an empty set gets its best label.
