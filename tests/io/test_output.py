@@ -214,12 +214,19 @@ def test_no_input_is_overwritten(command):
 
 @posix
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
-def test_a_signal_leaves_no_partial_file(name, folder):
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "replacing('cal.json') as path: path.write_text('x')",
+        "replacing_folder('sets/', bool) as path: (path / 'part').write_text('x')",
+    ],
+)
+def test_a_signal_leaves_no_partial_file(name, writing, folder):
     number = int(getattr(signal, name))
     code = (
-        "import signal; from partialcp._atomic import replacing\n"
+        "import signal; from partialcp._atomic import replacing, replacing_folder\n"
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
-        f"with replacing('cal.json') as path: path.write_text('x'); signal.raise_signal({number})"
+        f"with {writing}; signal.raise_signal({number})"
     )
     before = Path("cal.json").read_text()
     assert subprocess.run([sys.executable, "-c", code]).returncode == -number

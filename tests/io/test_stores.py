@@ -102,4 +102,7 @@ def test_errors_name_the_object_without_the_keys(bucket):
     assert bucket.system.get_file_info("bucket/never.csv").type == fs.FileType.NotFound
     assert "s3://bucket/no: there is no such file" in refusal(f"calibrate {bucket.uri('no')}")
     assert "also an input" in refusal(f"predict cal.json {bad} -o {bad}")
+    assert refusal(f"predict cal.json {bad} -o {bucket.uri('sets/')}").startswith(
+        "error: s3://bucket/sets/: an object store cannot take a folder"
+    )
     assert "PyArrow cannot reach this" in refusal("calibrate nothing://bucket/a.csv")

@@ -91,6 +91,15 @@ def test_more_rows_than_a_chunk_holds(spell):
     assert np.array_equal(first_rows(id_column(spell(ids))), firsts[inverse])
 
 
+@given(st.lists(st.lists(st.integers(0, 12), min_size=1, max_size=4), min_size=17, max_size=50))
+def test_serial_ids_in_many_batches(kernels, batches):
+    table = _core.IdTable()
+    for batch in batches:
+        table.add(to_core(id_column(np.array(batch))))
+    ids = [id for batch in batches for id in batch]
+    assert table.first_rows().tolist() == [ids.index(id) for id in ids]
+
+
 def test_unsigned_ids_are_not_their_signed_twins():
     unsigned = id_column(np.array([2**64 - 1, 5], np.uint64))
     assert positions_in(unsigned, id_column([5, -1])).tolist() == [-1, 0]
