@@ -11,7 +11,8 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, cast
 from urllib.parse import quote
@@ -125,28 +126,34 @@ def replacing_folder(path: Location, may_go: Callable[[Path], bool]) -> Iterator
         problem = "an object store cannot take a folder whole or not at all; name one .parquet file"
         raise InputError(problem, place=shown(path))
     refuse_replacing_answers(path)
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     _require_replaceable(target, may_go, shown(path))
-    token = secrets.token_hex(4)
-    temporary = target.with_name(f".{target.name[:100]}.{token}.tmp")
+    temporary = _hidden_beside(target)
+    earlier = temporary.with_suffix(".old")
     try:
         temporary.mkdir(target.stat().st_mode & 0o777 | 0o700 if target.exists() else 0o777)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, shown(path)) from None
-    with _named_in_errors(path), removed_afterwards(temporary):
+
+    def tidy() -> None:
+        if earlier.exists() and not target.exists():
+            earlier.rename(target)
+        _remove(temporary)
+        _remove(earlier)
+
+    with _named_in_errors(path), _afterwards(tidy):
         yield temporary
         _sync_folder(temporary)
         _require_replaceable(target, may_go, shown(path))  # A file may have come since.
         if target.exists():
             shutil.copymode(target, temporary)
-            _swap(temporary, target, earlier=target.with_name(f".{target.name[:100]}.{token}.old"))
-        else:
-            temporary.rename(target)
+            target.rename(earlier)  # No rename replaces a folder that has files.
+        temporary.rename(target)
     _sync_folder(target.parent)
 
 
 def _require_replaceable(folder: Path, may_go: Callable[[Path], bool], name: str) -> None:
-    if not folder.exists():
+    if not os.path.lexists(folder):
         return
     if not folder.is_dir():
         raise InputError("this is a file, and no folder; name another output", place=name)
@@ -154,20 +161,14 @@ def _require_replaceable(folder: Path, may_go: Callable[[Path], bool], name: str
         problem = "this folder is in use, and cannot be replaced whole; name a new one inside it"
         raise InputError(problem, place=name)
     for entry in sorted(folder.iterdir()):
-        if entry.name not in _LEFT_BY_FILE_BROWSERS and not may_go(entry):
+        is_litter = entry.name in _LEFT_BY_FILE_BROWSERS and entry.is_file()
+        if not (is_litter or may_go(entry)):
             problem = f"this folder holds {entry.name!r}, which is no earlier result"
             raise InputError(f"{problem}; name a new folder", place=name)
 
 
-def _swap(new: Path, target: Path, earlier: Path) -> None:
-    """No rename replaces a folder that has files, so the earlier one steps aside first."""
-    try:
-        target.rename(earlier)
-        new.rename(target)
-    finally:
-        if not target.exists():
-            earlier.rename(target)
-    shutil.rmtree(earlier)
+def _hidden_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
 
 
 @contextmanager
@@ -199,7 +200,7 @@ def _renaming(given: Path) -> Iterator[Path]:
         yield given  # A pipe or a device can be written to, but must not be replaced.
         return
     target = given.resolve()
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    temporary = _hidden_beside(target)
     try:
         # From the start, nobody may read it who may not read the target.
         mode = target.stat().st_mode & 0o777 | 0o600 if target.exists() else 0o666
@@ -228,17 +229,23 @@ def _sync(path: Path, access: int) -> None:
         os.close(handle)
 
 
-@contextmanager
-def removed_afterwards(path: Path) -> Iterator[None]:
-    """Removes a file or a folder: also after SIGTERM and SIGHUP, which skip `finally`."""
+def removed_afterwards(path: Path) -> AbstractContextManager[None]:
+    """Removes a file or a folder, however the block ends."""
+    return _afterwards(partial(_remove, path))
 
-    def remove() -> None:
-        if path.is_dir():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _afterwards(tidy: Callable[[], None]) -> Iterator[None]:
+    """Tidies up: also after SIGTERM and SIGHUP, which skip `finally`."""
 
     def terminate(number: int, _: object) -> None:
-        remove()
+        tidy()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
@@ -250,6 +257,6 @@ def removed_afterwards(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        remove()
+        tidy()
         for number in unhandled:
             signal.signal(number, signal.SIG_DFL)

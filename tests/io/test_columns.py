@@ -400,8 +400,7 @@ def test_half_precision_is_not_widened(packed):
 @pytest.mark.parametrize("other", ["North", "north.", "\N{FULLWIDTH LATIN SMALL LETTER N}orth"])
 def test_a_group_spelt_in_two_ways(other):
     frame(group=["north", other] * 40).to_csv("a.csv")
-    first, second = sorted(["north", other])
-    assert f"'{first}' and '{second}' are two groups" in run("calibrate a.csv").stderr
+    assert f"'north' and '{other}' are two groups" in run("calibrate a.csv").stderr
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

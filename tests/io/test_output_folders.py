@@ -2,6 +2,9 @@
 
 import errno
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -60,7 +63,7 @@ def add_a_column(path):
     ("name", "make"),
     [
         ("notes.txt", Path.touch),
-        ("inner", Path.mkdir),
+        (".DS_Store", Path.mkdir),
         ("part-000009.parquet", frame().to_parquet),
         ("part-000001.parquet", add_a_column),
     ],
@@ -78,6 +81,7 @@ def test_a_folder_with_anything_else_is_kept(name, make):
     [
         ("./", "this folder holds an input"),
         ("sets.csv/", "would get Parquet"),
+        ("sets.csv.gz/", "would get Parquet"),
         ("notes/", "this is a file"),
     ],
 )
@@ -129,6 +133,28 @@ def test_a_failed_swap_puts_the_earlier_result_back(monkeypatch):
     with pytest.raises(PermissionError):
         EXPECTED.predict(Table("a.parquet"), output="sets/")
     assert everything() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(("renamed", "kept"), [("sets", "earlier"), (".tmp", "new")])
+def test_a_signal_during_the_swap_leaves_one_whole_folder(renamed, kept):
+    Path("sets").mkdir()
+    Path("sets/earlier").touch()
+    code = f"""if True:
+        import pathlib, signal
+        from partialcp._atomic import replacing_folder
+
+        def rename_and_end(path, target, rename=pathlib.Path.rename):
+            rename(path, target)
+            if path.name.endswith({renamed!r}):
+                signal.raise_signal(signal.SIGTERM)
+
+        pathlib.Path.rename = rename_and_end
+        with replacing_folder("sets", bool) as folder:
+            (folder / "new").touch()
+    """
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
+    assert sorted(everything()) == ["a.parquet", "cal.json", "sets", f"sets/{kept}"]
 
 
 def test_best_labels_go_to_a_folder_but_not_over_sets():

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from pathlib import PurePath
 from typing import IO, Any
 
 from numpy.lib import format as npy
@@ -92,7 +91,7 @@ def write(parts: Iterable[Results], path: Location, threads: int | None = None) 
 
 
 def _write_folder(batches: Iterable[Columns], path: Location, threads: int | None) -> None:
-    if PurePath(shown(path)).suffix.lower() in _WRITERS.keys() - {".parquet"}:
+    if shown(path).rstrip("/").lower().endswith(tuple(_WRITERS.keys() - {".parquet"})):
         problem = "this is a folder, which would get Parquet; name a file, or drop the suffix"
         raise InputError(problem, place=shown(path))
     with replacing_folder(path, is_our_part) as temporary:
