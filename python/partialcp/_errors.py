@@ -119,25 +119,32 @@ class CalibrationWarning(UserWarning):
     __module__ = "partialcp"
 
 
-_collected: ContextVar[dict[str, None] | None] = ContextVar("warnings", default=None)
+_taker: ContextVar[Callable[[str], object] | None] = ContextVar("warnings", default=None)
+
+
+@contextmanager
+def redirected_warnings(take: Callable[[str], object]) -> Iterator[None]:
+    """Hands this thread's warnings to a function."""
+    token = _taker.set(take)
+    try:
+        yield
+    finally:
+        _taker.reset(token)
 
 
 @contextmanager
 def collected_warnings() -> Iterator[dict[str, None]]:
     """Holds back each distinct warning, so that it is given once, and where the user is."""
     held: dict[str, None] = {}
-    token = _collected.set(held)
-    try:
+    with redirected_warnings(held.setdefault):
         yield held
-    finally:
-        _collected.reset(token)
 
 
 def warn(message: str) -> None:
     """Warns at the nearest frame outside this package."""
-    held = _collected.get()
-    if held is not None:
-        held[message] = None
+    take = _taker.get()
+    if take is not None:
+        take(message)
         return
     frame = inspect.currentframe()
     level = 1

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import partialcp as pcp
 import samples
 from partialcp._errors import collected_warnings, warn
 from partialcp.io import Table, _columnar, read_votes
-from partialcp.io._threads import in_order, in_parallel
+from partialcp.io._threads import in_order, in_parallel, in_turn
 
 N_ROWS = 1500
 NAMES = ["a", "b", "c", "d"]
@@ -33,7 +34,10 @@ def task(steps):
             raise LookupError(steps)
         if step == "warn":
             warn(f"a task of {len(steps)} steps")
-        yield step
+        elif step == "in turn":
+            in_turn(partial(warn, "a step"))
+        else:
+            yield step
 
 
 def transcript(results):
@@ -44,12 +48,15 @@ def transcript(results):
                 events.append((result, list(said)))
                 said.clear()
         except LookupError as error:
-            events.append(error.args)
+            events.append((error.args, list(said)))
+    events.append(list(said))
     return events
 
 
 @given(
-    st.lists(st.lists(st.integers(0, 9) | st.sampled_from(["warn", "warn", "fail"]), max_size=5)),
+    st.lists(
+        st.lists(st.integers(0, 9) | st.sampled_from(["warn", "in turn", "fail"]), max_size=5)
+    ),
     st.integers(1, 5),
 )
 def test_results_warnings_and_the_first_error_are_those_of_one_thread(steps, threads):
@@ -159,11 +166,13 @@ def test_the_first_bad_row_is_named(store, threads):
     assert [entry.name for entry in Path().iterdir()] == [path]
 
 
-def test_a_late_part_warns_in_the_callers_thread(store):
-    groups = np.where(np.arange(N_ROWS) < 1200, "north", "North")
+@pytest.mark.parametrize("threads", [1, 5])
+def test_groups_are_compared_with_their_first_spelling(store, threads):
+    groups = np.repeat(["south", "North", "north", "NORTH"], [595, 5, 300, 600])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        pcp.calibrate(Table(store(group=groups)), threads=3)
+        pcp.calibrate(Table(store(group=groups)), alpha=0.5, threads=threads)
     assert [str(each.message).split(";")[0] for each in caught] == [
-        "'North' and 'north' are two groups"
+        "'North' and 'north' are two groups",
+        "'North' and 'NORTH' are two groups",
     ]

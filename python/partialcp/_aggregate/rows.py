@@ -83,7 +83,7 @@ class GuessedRows:
         if rows.votes is None and "votes" not in layout.named and not self.guesser.labels_are_votes:
             return
         try:
-            self.guesser.fit(rows.batches())
+            self.guesser.fit(rows.batches(self.guesser.threads))
         except InputError as error:
             is_of_outputs = error.column is not None or "numbers" in error.problem
             has_read_some = bool(error.row) or rows.reader.number_names is not None
@@ -106,7 +106,7 @@ class GuessedRows:
         guesser = replace(self.guesser, tempered=tempered)
         rows = self.table_rows
         if rows is not None:
-            return lambda: guesser.guesses(rows.batches())
+            return lambda: guesser.guesses(rows.batches(guesser.threads))
         if self._batch.proba is None:
             guesses = guesser.of_votes_alone(self._batch.candidates)
         else:

@@ -244,7 +244,7 @@ class Calibration:
             return self._p_values(batch, self._references, options)
         from partialcp._predict.rows import rows_to_predict
 
-        batches = rows_to_predict(self, batch).batches()
+        batches = rows_to_predict(self, batch).batches(as_threads(threads))
         parts = [(self._p_values(each, self._references, options), each.ids) for each in batches]
         if seed is not None and parts[0][1] is None and draws is None:
             refuse_seed_on_few_rows(sum(len(p_values) for p_values, _ in parts))

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from itertools import chain
 from queue import SimpleQueue
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from partialcp import _core
-from partialcp._errors import collected_warnings, warn
+from partialcp._errors import redirected_warnings, warn
 
 #: Each thread holds a task's rows, and all share Python's lock.
 _MOST_THREADS = 8
@@ -21,10 +23,15 @@ _END: Any = object()
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-#: A task's results, each with its warnings, and then `_END`.
-_Results = SimpleQueue[tuple[Any, list[str]]]
-#: The next task, if there is one, and the warnings that came of finding it.
-_Taken = tuple[Iterable[Any] | None, dict[str, None]]
+#: A task's results and steps, and then `_END`.
+_Outbox: TypeAlias = "SimpleQueue[Any]"
+_outbox: ContextVar[_Outbox | None] = ContextVar("outbox", default=None)
+
+
+class _Step(NamedTuple):
+    """What a task leaves to the thread that uses its results."""
+
+    run: Callable[[], None]
 
 
 def in_order(
@@ -51,6 +58,15 @@ def in_order(
             yield from _side_by_side(chain([results], later), n_threads, are_large)
 
 
+def in_turn(step: Callable[[], None]) -> None:
+    """Runs a step that depends on those of earlier tasks: once this task's results are due."""
+    outbox = _outbox.get()
+    if outbox is None:
+        step()
+    else:
+        outbox.put(_Step(step))
+
+
 def _side_by_side(
     tasks: Iterator[Iterable[_Result]], n_threads: int, are_large: bool
 ) -> Iterator[_Result]:
@@ -58,50 +74,66 @@ def _side_by_side(
     stopped = Event()
     with _pool(1) as taker, _pool(n_threads, _core.use_one_thread) as workers:
 
-        def start() -> tuple[Future[bool], _Results]:
-            results = _Results()
-            return workers.submit(_run, taker.submit(_take, tasks), results, stopped), results
+        def start() -> tuple[_Outbox, Future[bool]]:
+            outbox: _Outbox = SimpleQueue()
+            taken = taker.submit(_next, tasks, outbox)
+            return outbox, workers.submit(_run, taken, outbox, stopped)
 
         coming = deque(start() for _ in range(n_threads))
         try:
             while True:
-                running, results = coming.popleft()
-                n_results = 0
-                for result, warnings in iter(results.get, _END):
-                    for message in warnings:
-                        warn(message)
-                    yield result
-                    n_results += 1
-                if not running.result():
+                n_results = yield from _results_in(coming[0][0])
+                # In a variable, a failed task would make a cycle that keeps its file open.
+                if not coming.popleft()[1].result():
                     return
                 is_small = n_results <= _FEW_RESULTS and not are_large
                 while len(coming) < (2 * n_threads if is_small else n_threads):
                     coming.append(start())
         finally:
             stopped.set()
+            coming.clear()
 
 
-def _take(tasks: Iterator[Iterable[Any]]) -> _Taken:
-    with collected_warnings() as warnings:
-        return next(tasks, None), warnings
+def _results_in(outbox: _Outbox) -> Generator[Any, None, int]:
+    """Yields a task's results, runs the steps between them, and returns how many there were."""
+    n_results = 0
+    while True:
+        item = outbox.get()
+        if item is _END:
+            return n_results
+        if isinstance(item, _Step):
+            item.run()
+        else:
+            n_results += 1
+            yield item
 
 
-def _run(taken: Future[_Taken], results: _Results, stopped: Event) -> bool:
+def _run(taken: Future[Any], outbox: _Outbox, stopped: Event) -> bool:
     """Returns whether there was a task. It never waits for its results to be used."""
     try:
-        task, earlier_warnings = taken.result()
-        if task is None:
+        task = taken.result()
+        if task is _END:
             return False
-        with collected_warnings() as warnings:
-            warnings.update(earlier_warnings)
-            for result in task:
-                results.put((result, list(warnings)))
-                warnings.clear()
-                if stopped.is_set():
-                    break
+        results = iter(task)
+        while not stopped.is_set():
+            result = _next(results, outbox)
+            if result is _END:
+                break
+            outbox.put(result)
         return True
     finally:
-        results.put(_END)
+        del taken  # It may hold an error, whose traceback holds this frame.
+        outbox.put(_END)
+
+
+def _next(items: Iterator[Any], outbox: _Outbox) -> Any:
+    """Makes the next item, or `_END`. Its steps and warnings go to the outbox."""
+    token = _outbox.set(outbox)
+    try:
+        with redirected_warnings(lambda message: in_turn(partial(warn, message))):
+            return next(items, _END)
+    finally:
+        _outbox.reset(token)
 
 
 def in_parallel(

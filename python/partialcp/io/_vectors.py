@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from unicodedata import normalize
 
@@ -14,6 +15,7 @@ from partialcp._inputs.arrays import to_column
 from partialcp._inputs.spelling import loose
 from partialcp._inputs.vectors import as_text, distinct_values, first_row_of, is_missing
 from partialcp._native import Array
+from partialcp.io._threads import in_turn
 
 NOT_A_VECTOR = "this must hold text or numbers"
 
@@ -42,24 +44,29 @@ class GroupNames:
     """Reads groups as text, so that every format names them alike."""
 
     def __init__(self) -> None:
-        self._names: dict[str, str] = {}
+        self._seen: set[str] = set()
         self._by_loose: dict[str, str] = {}
 
     def __call__(self, column: Any) -> pa.Array:
-        codes, names = map_distinct(label_vector(column), self._name)
+        codes, names = map_distinct(label_vector(column), _group_name)
+        in_turn(partial(self._warn_of_twins, names))
         return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
 
-    def _name(self, text: str) -> str:
-        if text not in self._names:
-            name = text.strip()
-            if not name:
-                raise InputError("the group is missing; fill it in or drop the row")
+    def _warn_of_twins(self, names: list[str]) -> None:
+        for name in names:
+            if name in self._seen:
+                continue
+            self._seen.add(name)
             other = self._by_loose.setdefault(loose(name).rstrip("."), name)
             if other != name:
-                # They are sorted, since threads may meet either first.
-                both = " and ".join(map(brief, sorted([other, name])))
+                both = f"{brief(other)} and {brief(name)}"
                 if normalize("NFC", other) == normalize("NFC", name):  # They look the same.
                     both = both.encode("ascii", "backslashreplace").decode()
                 warn(f"{both} are two groups; spell them alike if one")
-            self._names[text] = name
-        return self._names[text]
+
+
+def _group_name(text: str) -> str:
+    name = text.strip()
+    if not name:
+        raise InputError("the group is missing; fill it in or drop the row")
+    return name

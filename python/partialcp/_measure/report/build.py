@@ -10,7 +10,7 @@ from typing import Any
 
 from partialcp._atomic import replacing
 from partialcp._audit.audit import Audit
-from partialcp._checks import as_rate
+from partialcp._checks import as_rate, as_threads
 from partialcp._errors import AssumptionError, InputError, Keyword, Message, Wording, brief, require
 from partialcp._gate.gate import Gate
 from partialcp._inputs.arrays import is_table
@@ -126,7 +126,7 @@ def report(
         given = Batch(proba, candidates, groups=groups, ids=ids, verified=labels)
         rows = rows_to_test(calibration, given, also=["group"])
         verified_at_random = verified_at_random or rows.verified_at_random
-        batches = rows.batches()
+        batches = rows.batches(as_threads(threads))
     elif isinstance(proba, Iterator | Batch):
         votes = shared_votes(candidates, labels, groups, ids)
         batches = (
