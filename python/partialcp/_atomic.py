@@ -209,11 +209,16 @@ def _renaming(given: Path) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror, shown(given)) from None
     with removed_afterwards(temporary):
         yield temporary
-        _sync(temporary, os.O_RDWR)
+        sync_file(temporary)
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
     _sync_folder(target.parent)
+
+
+def sync_file(path: Path) -> None:
+    """Waits until a file is on the disk."""
+    _sync(path, os.O_RDWR)
 
 
 def _sync_folder(folder: Path) -> None:

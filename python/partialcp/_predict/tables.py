@@ -22,7 +22,7 @@ from partialcp._predict.rows import draws_by_id, predict_batch, rows_to_predict
 from partialcp.io._outputs import refuse_overwriting
 from partialcp.io._results import Results, tables
 from partialcp.io._rows import TableRows
-from partialcp.io._write import is_encoded_on_one_thread, write
+from partialcp.io._write import is_slow_to_write, write
 from partialcp.io._write_text import write_text
 
 #: More draws than any table has rows.
@@ -95,7 +95,7 @@ def write_results(
     threads = as_threads(options.threads)
     if isinstance(output, str | os.PathLike):
         refuse_overwriting(output, [given.proba])
-        write(counted(is_encoded_on_one_thread(output)), output, threads)
+        write(counted(by_batch=is_slow_to_write(output)), output, threads)
     else:
         write_text(tables(counted()), output, threads)
     n_rows = counts["n_rows"]

@@ -34,18 +34,13 @@ class _Step(NamedTuple):
     run: Callable[[], None]
 
 
-def in_order(
-    tasks: Iterable[Iterable[_Result]], threads: int | None = None, *, are_large: bool = False
-) -> Iterator[_Result]:
+def in_order(tasks: Iterable[Iterable[_Result]], threads: int | None = None) -> Iterator[_Result]:
     """Yields what `chain(*tasks)` would, with its warnings and its first error.
 
     A task does its work as it is iterated, on one thread. The first result is made and used before
     any other is begun, so it may settle what the others share, such as the classes.
-
-    Each thread has one task under way. It has a second if tasks give few results, unless those
-    `are_large`.
     """
-    n_threads = threads or min(_core.count_cores(), _MOST_THREADS)
+    n_threads = _count(threads)
     later = iter(tasks)
     for task in later:
         results = iter(task)
@@ -55,7 +50,7 @@ def in_order(
         first = next(results, _END)
         if first is not _END:
             yield first
-            yield from _side_by_side(chain([results], later), n_threads, are_large)
+            yield from _side_by_side(chain([results], later), n_threads, are_large=False)
 
 
 def in_turn(step: Callable[[], None]) -> None:
@@ -70,7 +65,10 @@ def in_turn(step: Callable[[], None]) -> None:
 def _side_by_side(
     tasks: Iterator[Iterable[_Result]], n_threads: int, are_large: bool
 ) -> Iterator[_Result]:
-    """One thread takes the tasks in turn, which may mean reading a file, and others run them."""
+    """One thread takes the tasks in turn, which may mean reading a file, and others run them.
+
+    Each has one task under way, and a second if tasks give few results, unless those `are_large`.
+    """
     stopped = Event()
     with _pool(1) as taker, _pool(n_threads, _core.use_one_thread) as workers:
 
@@ -143,8 +141,16 @@ def in_parallel(
     *,
     are_large: bool = False,
 ) -> Iterator[_Result]:
-    """Yields what `map` would. Each item is a task of `in_order`."""
-    return in_order((map(function, [item]) for item in items), threads, are_large=are_large)
+    """Yields what `map` would. Items that `are_large` start at once, and one for each thread."""
+    tasks = (map(function, [item]) for item in items)
+    n_threads = _count(threads)
+    if are_large and n_threads > 1:
+        return _side_by_side(tasks, n_threads, are_large)
+    return in_order(tasks, threads)
+
+
+def _count(threads: int | None) -> int:
+    return threads or min(_core.count_cores(), _MOST_THREADS)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from numpy.lib import format as npy
 
-from partialcp._atomic import Location, is_folder, replacing, replacing_folder, shown
+from partialcp._atomic import Location, is_folder, replacing, replacing_folder, shown, sync_file
 from partialcp._errors import InputError
 from partialcp._inputs.label_sets import LabelSets
 from partialcp.io._files import File
@@ -70,9 +70,9 @@ def _syncing(file: IO[bytes]) -> Iterator[None]:
         syncs.result()
 
 
-def is_encoded_on_one_thread(path: Location) -> bool:
-    """Returns whether writing is so slow that results made far ahead of it would only wait."""
-    return not is_folder(path) and shown(path).lower().endswith((".parquet", ".gz"))
+def is_slow_to_write(path: Location) -> bool:
+    """Returns whether encoding takes longer than predicting, so that early results only wait."""
+    return is_folder(path) or shown(path).lower().endswith((".parquet", ".gz"))
 
 
 def write(parts: Iterable[Results], path: Location, threads: int | None = None) -> None:
@@ -94,9 +94,10 @@ def _write_folder(batches: Iterable[Columns], path: Location, threads: int | Non
     if shown(path).rstrip("/").lower().endswith(tuple(_WRITERS.keys() - {".parquet"})):
         problem = "this is a folder, which would get Parquet; name a file, or drop the suffix"
         raise InputError(problem, place=shown(path))
-    with replacing_folder(path, is_our_part) as temporary:
+    with replacing_folder(path, is_our_part) as temporary, ThreadPoolExecutor(1) as pool:
+        syncs = []
         for name, data in parquet_parts(batches, threads):
-            with (temporary / name).open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            (temporary / name).write_bytes(data)
+            syncs.append(pool.submit(sync_file, temporary / name))
+        for sync in syncs:
+            sync.result()
