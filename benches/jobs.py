@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -184,6 +185,14 @@ def answer(job: Job, tool: str, printed: str) -> object:
     return digest.hexdigest()
 
 
+def cache(files: Iterable[Path]) -> None:
+    """Reads files into the page cache, from which the tool before may have pushed them."""
+    for path in files:
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
 def measure(job: Job, tools: list[str], repeats: int, cut: float) -> dict[str, dict[str, float]]:
     """Medians. The tools take turns, so that a noisy moment falls on all alike."""
     runs, expected = {tool: [] for tool in tools}, None
@@ -192,6 +201,7 @@ def measure(job: Job, tools: list[str], repeats: int, cut: float) -> dict[str, d
             shutil.rmtree("sets", ignore_errors=True)
             for stale in Path().glob("sets.*"):
                 stale.unlink()
+            cache(filter(Path.is_file, map(Path, job.command.split())))
             if tool == "partialcp":
                 run = python(OURS, *job.command.split())
             elif tool == "baseline":
