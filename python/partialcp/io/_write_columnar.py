@@ -44,7 +44,8 @@ def write_parquet(batches: Iterable[Columns], file: IO[bytes], threads: int | No
     first, batches = _with_first(batches)
     with _parquet_writer(file, first) as writer:
         convert = partial(_table, schema=writer.schema, coded=True)
-        for table in in_parallel(convert, _gathered(batches, _GROUP_ROWS), threads):
+        groups = _gathered(batches, _GROUP_ROWS)
+        for table in in_parallel(convert, groups, threads, are_large=True):
             writer.write_table(table)
 
 
