@@ -190,7 +190,7 @@ def _ipc(stored: Any) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
 def _sliced(record: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """Yields a stored batch, which may hold all the rows, in slices that threads can share."""
     record.validate(full=True)  # IPC buffers are used as they lie, so damage would be followed.
-    n_cells = max(1, record.nbytes // 4)
+    n_cells = max(1, record.get_total_buffer_size() // 4)  # PyArrow 18 has no `nbytes` for views.
     step = max(LEAST_ROWS, BATCH_CELLS * len(record) // n_cells)
     for start in range(0, len(record), step):
         yield record.slice(start, step)
