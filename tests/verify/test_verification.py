@@ -70,6 +70,8 @@ def test_narrowing_any_rows(data, source, form):
     )
     verified = np.where(chosen, data.labels, np.nan)
     found = pcp.calibrate(data.proba, form(data.mask), verified=verified, **options)
+    if chosen.all():  # No candidate set is left that could lack the truth.
+        options.pop("miss_rate", None)
     assert found.thresholds == pcp.calibrate(data.proba, narrowed, **options).thresholds
     oracle = pcp.calibrate(data.proba, data.labels, **options).thresholds
     assert all(found.thresholds[key] >= oracle[key] for key in oracle)
